@@ -1,0 +1,52 @@
+//! Whole-text wildcards, for namespaces, files and settings.
+//!
+//! `*` is any run of characters, dots and slashes too, and `?` is any one. Nothing else is special:
+//! brackets occur in settings such as `scrape_configs[node]`. That is also why this is not `globset`,
+//! which would add a regular-expression engine to every pod besides.
+
+/// Whether `pattern` holds a wildcard.
+pub fn is_glob(pattern: &str) -> bool {
+    pattern.contains(['*', '?'])
+}
+
+/// Whether `pattern` matches all of `text`. Takes at most the product of their lengths.
+pub fn matches(pattern: &str, text: &str) -> bool {
+    let (mut pattern, mut text) = (pattern.chars(), text.chars());
+    // Only the latest star ever needs to take more.
+    let mut star = None;
+    loop {
+        let before = text.clone();
+        match (pattern.next(), text.next()) {
+            (None, None) => return true,
+            (Some('*'), _) => {
+                text = before;
+                star = Some((pattern.clone(), text.clone()));
+            }
+            (Some(wanted), Some(found)) if wanted == found || wanted == '?' => {}
+            _ => {
+                let Some((after_star, taken)) = &mut star else { return false };
+                if taken.next().is_none() {
+                    return false;
+                }
+                (pattern, text) = (after_star.clone(), taken.clone());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::matches;
+
+    #[test]
+    fn a_pattern_covers_the_whole_text() {
+        for (pattern, text) in
+            [("*", ""), ("bar", "bar"), ("a*b*c", "abxbc"), ("?é", "éé"), ("x[*].y", "x[a].y")]
+        {
+            assert!(matches(pattern, text), "{pattern} {text}");
+        }
+        for (pattern, text) in [("bar", "foobarbaz"), ("a*b", "abc"), ("?", ""), ("[ab]", "a"), ("", "a")] {
+            assert!(!matches(pattern, text), "{pattern} {text}");
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! A layer: an object in a stack, with its annotations read.
+
+mod select;
+mod weight;
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+use std::sync::Arc;
+
+pub use select::{PassedOver, Selection, Why, select};
+pub use weight::Weight;
+
+use crate::contract::{self, PREFIX, annotation, label};
+use crate::problem::{Place, Problem, Reason};
+use crate::selector::Selector;
+use crate::snapshot::{Kind, Object, ObjectId};
+use crate::text;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Layer {
+    pub object: Arc<Object>,
+    pub weight: Weight,
+    pub pods: Selector,
+    pub require: Vec<Requirement>,
+    /// A relative folder, known not to lead out of the output.
+    pub dir: Option<String>,
+    pub mode: Option<u32>,
+}
+
+impl Layer {
+    /// Reads an object's annotations, adding what is wrong with them to `problems`.
+    ///
+    /// One that cannot be read gives `None`: a default in its place could weaken a policy.
+    pub fn read(object: &Arc<Object>, problems: &mut Vec<Problem>) -> Option<Self> {
+        problems.extend(unknown_keys(object));
+        let weight = read(object, annotation::WEIGHT, str::parse, problems);
+        let pods = read(object, annotation::PODS, str::parse, problems);
+        let require = read(object, annotation::REQUIRE, Requirement::list, problems);
+        let dir = read(object, annotation::DIR, dir, problems);
+        let mode = read(object, annotation::MODE, mode, problems);
+        Some(Self {
+            object: Arc::clone(object),
+            weight: weight?.unwrap_or(Weight::default_for(object.id.kind)),
+            pods: pods?.unwrap_or_default(),
+            require: require?.unwrap_or_default(),
+            dir: dir?.flatten(),
+            mode: mode?,
+        })
+    }
+
+    pub fn id(&self) -> &ObjectId {
+        &self.object.id
+    }
+
+    pub fn place(&self) -> Place {
+        Place::of(self.id()).weight(self.weight)
+    }
+
+    /// Where the file under `key` goes in the output.
+    pub fn path(&self, key: &str) -> String {
+        self.dir.as_ref().map_or_else(|| key.to_owned(), |dir| format!("{dir}/{key}"))
+    }
+}
+
+/// `Some(None)` if the annotation is absent, and `None` if it is unreadable.
+fn read<T>(
+    object: &Object,
+    name: &str,
+    parse: fn(&str) -> Result<T, String>,
+    problems: &mut Vec<Problem>,
+) -> Option<Option<T>> {
+    let problem = |message: String| {
+        Problem::error(Reason::BadAnnotation, message, "correct the annotation")
+            .at(Place::of(&object.id).annotation(name))
+    };
+    object.annotation(name).map(parse).transpose().map_err(|message| problems.push(problem(message))).ok()
+}
+
+fn dir(text: &str) -> Result<Option<String>, String> {
+    let text = text.trim();
+    let parts: Vec<&str> = text.split('/').filter(|part| !["", "."].contains(part)).collect();
+    if text.starts_with('/') || text.len() > 1024 || !parts.iter().all(|part| contract::is_data_key(part)) {
+        return Err(format!("{text:?} is not a relative folder made of letters, digits, '-', '_' and '.'"));
+    }
+    Ok(Some(parts.join("/")).filter(|dir| !dir.is_empty()))
+}
+
+fn mode(text: &str) -> Result<u32, String> {
+    let digits = text.trim().trim_start_matches("0o");
+    u32::from_str_radix(digits, 8)
+        .ok()
+        .filter(|mode| *mode <= 0o777 && digits.len() >= 3 && !digits.starts_with('+'))
+        .ok_or_else(|| format!("{text:?} is not an octal mode from 0000 to 0777, such as 0640"))
+}
+
+/// Warnings for the `laminate.dev/` labels and annotations of `object` that mean nothing.
+pub fn unknown_keys(object: &Object) -> Vec<Problem> {
+    let annotations =
+        [&annotation::OF_LAYER[..], &annotation::OF_PUBLICATION, &annotation::OF_REPLICA].concat();
+    let sides = [
+        ("annotation", &object.annotations, &annotations[..], "a label", &label::OF_OBJECT[..]),
+        ("label", &object.labels, &label::OF_OBJECT[..], "an annotation", &annotations[..]),
+    ];
+    let short = |key: &'static str| key.trim_start_matches(PREFIX);
+    let mut warnings = Vec::new();
+    for (side, keys, known, other_side, known_there) in sides {
+        for key in keys.keys().filter(|key| contract::is_ours(key) && !known.contains(&key.as_str())) {
+            let name = key.get(PREFIX.len()..).unwrap_or_default();
+            let remedy = match text::nearest(name, known.iter().copied().map(short)) {
+                _ if known_there.contains(&key.as_str()) => format!("make it {other_side}"),
+                Some(near) => format!("did you mean {PREFIX}{near}?"),
+                None => "remove it".to_owned(),
+            };
+            let message = format!("the {side} {key} means nothing");
+            warnings.push(Problem::warning(Reason::UnknownKey, message, remedy).at(Place::of(&object.id)));
+        }
+    }
+    warnings
+}
+
+/// A layer that must be present: `[KIND/]NAME`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Requirement {
+    pub kind: Option<Kind>,
+    pub name: String,
+}
+
+impl Requirement {
+    pub fn list(text: &str) -> Result<Vec<Self>, String> {
+        text::list(text).map(str::parse).collect()
+    }
+}
+
+impl FromStr for Requirement {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let unreadable = || format!("{text:?} is not NAME, configmap/NAME or secret/NAME");
+        let (kind, name) = match text.split_once('/') {
+            Some((kind, name)) => (Some(Kind::parse(kind).ok_or_else(unreadable)?), name.trim()),
+            None => (None, text.trim()),
+        };
+        contract::is_object_name(name).then(|| Self { kind, name: name.to_owned() }).ok_or_else(unreadable)
+    }
+}
+
+impl Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.kind.iter().try_for_each(|kind| write!(f, "{kind}/"))?;
+        f.write_str(&self.name)
+    }
+}
