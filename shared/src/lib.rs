@@ -11,6 +11,7 @@ pub mod generation;
 pub mod glob;
 pub mod impact;
 pub mod layer;
+pub mod manifest;
 pub mod problem;
 pub mod selector;
 pub mod snapshot;

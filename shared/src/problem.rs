@@ -60,6 +60,8 @@ reasons! {
     // Injection.
 
     // Manifests and commands.
+    /// An API server would refuse this manifest, or would not read it as it was meant.
+    BadManifest = "bad-manifest",
 
     // Running.
     /// The API server refused a request for lack of a permission.

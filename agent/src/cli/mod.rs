@@ -1,0 +1,3 @@
+//! The commands for people. They gather input and print; what they decide is in `laminate_shared`.
+
+pub(crate) mod input;
