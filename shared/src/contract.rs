@@ -40,10 +40,43 @@ pub mod annotation {
     pub const REQUEST: &str = "laminate.dev/request";
 }
 
+pub mod template {
+    //! Annotations of a pod template. Each may end in `.CONTAINER`.
+    pub const STACK: &str = "laminate.dev/stack";
+    pub const MOUNT_PATH: &str = "laminate.dev/mount-path";
+    pub const CONTAINERS: &str = "laminate.dev/containers";
+    pub const SECRETS: &str = "laminate.dev/secrets";
+    pub const REQUIRE: &str = "laminate.dev/require";
+    pub const ALLOW_EMPTY: &str = "laminate.dev/allow-empty";
+    pub const ONCE: &str = "laminate.dev/once";
+    pub const ON_CHANGE: &str = "laminate.dev/on-change";
+    pub const RELOAD_URL: &str = "laminate.dev/reload-url";
+    pub const RELOAD_SIGNAL: &str = "laminate.dev/reload-signal";
+    pub const RESOURCES: &str = "laminate.dev/resources";
+    pub const AFTER: &str = "laminate.dev/after";
+    pub const PORT: &str = "laminate.dev/port";
+    pub const ALL: [&str; 13] = [
+        STACK,
+        MOUNT_PATH,
+        CONTAINERS,
+        SECRETS,
+        REQUIRE,
+        ALLOW_EMPTY,
+        ONCE,
+        ON_CHANGE,
+        RELOAD_URL,
+        RELOAD_SIGNAL,
+        RESOURCES,
+        AFTER,
+        PORT,
+    ];
+}
+
 pub mod port {
     //! Where each server listens unless told otherwise.
     pub const AGENT: u16 = 9754;
     pub const PUBLISHER: u16 = 9755;
+    pub const WEBHOOK: u16 = 9756;
 }
 
 pub mod limit {

@@ -58,6 +58,14 @@ reasons! {
     // Publishing.
 
     // Injection.
+    /// The agent does not fit the pod as it is written.
+    BadTemplate = "bad-template",
+    /// A pod template looks meant for injection, and lacks the label.
+    NotInjected = "not-injected",
+    /// An output is mounted by `subPath`, which never updates.
+    FrozenMount = "frozen-mount",
+    /// More than the agent can use the agent's permissions.
+    ExposedSecrets = "exposed-secrets",
 
     // Manifests and commands.
     /// An API server would refuse this manifest, or would not read it as it was meant.
