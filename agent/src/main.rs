@@ -1,1 +1,40 @@
-fn main() {}
+//! The `laminate` binary: all of the I/O. The decisions are in `laminate_shared`.
+
+mod io;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// One merged, always-current set of config files for a Kubernetes workload
+#[derive(Debug, Parser)]
+#[command(name = "laminate", version)]
+struct Laminate {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {}
+
+async fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {}
+}
+
+/// Exits with 0 if all is well, 1 if the input or the cluster is at fault, and 2 on wrong usage.
+fn main() -> ExitCode {
+    let Laminate { command } = Laminate::parse();
+    // One thread is enough for work that mostly waits, and each further one costs every pod memory.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
+        let outcome = runtime.block_on(run(command));
+        // Dropping it would wait for a name lookup that hangs.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        let _ = writeln!(std::io::stderr(), "error: {error:#}");
+        ExitCode::from(if error.is::<io::Usage>() { 2 } else { 1 })
+    })
+}

@@ -13,6 +13,7 @@ pub mod impact;
 pub mod inject;
 pub mod layer;
 pub mod manifest;
+pub mod pace;
 pub mod problem;
 pub mod rbac;
 pub mod selector;

@@ -1,0 +1,122 @@
+//! Why a request failed, in words that are safe to log.
+
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+use laminate_shared::problem::{Problem, Reason};
+use laminate_shared::text::Inert;
+use serde::Deserialize;
+
+use super::Target;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("cannot {request}: {cause}")]
+pub struct ApiError {
+    /// A verb and its target.
+    pub request: String,
+    pub cause: Cause,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Cause {
+    #[error("{0}")]
+    Refused(Refusal),
+    #[error("{}", Inert(.0))]
+    Unreachable(String),
+    #[error("the API server did not answer in time")]
+    Silent,
+    /// serde's own message is dropped: it quotes the value that it stumbled on.
+    #[error("the API server's answer cannot be decoded")]
+    Undecodable,
+}
+
+/// An answer that is not a success.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Refusal {
+    pub code: u16,
+    /// Empty where it might quote a Secret.
+    pub message: String,
+    /// The kinds of its causes, such as `NamespaceTerminating`.
+    pub causes: Vec<String>,
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    code: u16,
+    message: String,
+    details: Details,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Details {
+    causes: Vec<StatusCause>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StatusCause {
+    reason: String,
+}
+
+impl Refusal {
+    /// Reads a `Status`. One that ends a watch has no `code` but its own.
+    pub fn read(target: &Target, code: Option<u16>, body: &[u8]) -> Self {
+        let status: Status = serde_json::from_slice(body).unwrap_or_default();
+        let causes: Vec<String> = status.details.causes.into_iter().map(|cause| cause.reason).collect();
+        // Validation and admission webhooks may echo what they were sent, so of a Secret only known phrases pass.
+        let message = if target.is_secret() {
+            const KNOWN: [&str; 6] = [
+                "exceeded quota",
+                "being terminated",
+                "already exists",
+                "field is immutable",
+                "ValidatingAdmissionPolicy",
+                "admission webhook",
+            ];
+            KNOWN.into_iter().find(|phrase| status.message.contains(phrase)).unwrap_or_default().to_owned()
+        } else {
+            status.message.chars().take(400).collect()
+        };
+        Self { code: code.unwrap_or(status.code), message, causes, retry_after: None }
+    }
+}
+
+impl Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = http::StatusCode::from_u16(self.code).ok().and_then(|code| code.canonical_reason());
+        write!(f, "{} {}", self.code, name.unwrap_or("Error"))?;
+        if self.message.is_empty() { Ok(()) } else { write!(f, " ({})", Inert(&self.message)) }
+    }
+}
+
+impl ApiError {
+    pub fn new(verb: &str, target: &Target, cause: Cause) -> Self {
+        Self { request: format!("{verb} {target}"), cause }
+    }
+
+    pub fn refusal(&self) -> Option<&Refusal> {
+        if let Cause::Refused(refusal) = &self.cause { Some(refusal) } else { None }
+    }
+
+    /// The HTTP status, if the server answered with one.
+    pub fn code(&self) -> Option<u16> {
+        self.refusal().map(|refusal| refusal.code)
+    }
+
+    /// How long the server asked us to stay away.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.refusal()?.retry_after
+    }
+
+    pub fn problem(&self) -> Problem {
+        let (reason, remedy) = match self.code() {
+            Some(403) => (Reason::Forbidden, "grant that in a Role; this is retried"),
+            Some(401) => (Reason::Forbidden, "check the service account's token; this is retried"),
+            _ => (Reason::Unreachable, "check the API server and the way to it; this is retried"),
+        };
+        Problem::error(reason, self.to_string(), remedy)
+    }
+}

@@ -1,0 +1,243 @@
+//! Requests to an API server: each has a deadline, none is retried, and no error holds a body.
+
+mod connect;
+mod error;
+mod target;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use connect::Cluster;
+pub use error::{ApiError, Cause, Refusal};
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::{Method, Request};
+use http_body_util::BodyExt;
+use kube::Client;
+use kube::client::Body;
+use laminate_shared::snapshot::{Kind, Metadata, Object, Wire};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_json::value::RawValue;
+pub use target::Target;
+use tokio::sync::Mutex;
+
+use super::root_cause;
+
+/// A cheap handle. It connects on first use, and copies share their connections.
+#[derive(Clone)]
+pub struct Api {
+    shared: Arc<(Cluster, Mutex<Option<Client>>)>,
+    deadline: Duration,
+}
+
+impl fmt::Debug for Api {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.shared.0.fmt(f)
+    }
+}
+
+/// Makes what is kept of one object from its JSON; `None` if it cannot be decoded.
+pub type Reader<T> = dyn Fn(&str) -> Option<T> + Send + Sync;
+
+/// Reads a ConfigMap or Secret.
+pub fn read_object(kind: Kind, json: &str) -> Option<Object> {
+    serde_json::from_str::<Wire>(json).ok()?.into_object(kind).ok()
+}
+
+/// Reads the `metadata` of any object.
+pub fn read_metadata(json: &str) -> Option<Metadata> {
+    #[derive(Deserialize)]
+    struct Any {
+        metadata: Metadata,
+    }
+    serde_json::from_str::<Any>(json).ok().map(|object| object.metadata)
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: Cursor,
+    #[serde(borrow, deserialize_with = "Option::deserialize")]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+/// Where a list or a watch has got to.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Cursor {
+    pub resource_version: String,
+    #[serde(default)]
+    r#continue: String,
+}
+
+impl Api {
+    pub fn new(cluster: Cluster) -> Self {
+        Self { shared: Arc::new((cluster, Mutex::new(None))), deadline: Duration::from_secs(30) }
+    }
+
+    /// The same connections, with another bound on each request.
+    pub fn with_deadline(&self, deadline: Duration) -> Self {
+        Self { shared: Arc::clone(&self.shared), deadline }
+    }
+
+    /// The namespace of the pod, or of the kubeconfig's context. This sends nothing.
+    pub async fn own_namespace(&self) -> Result<String, ApiError> {
+        let client =
+            self.client().await.map_err(|cause| ApiError { request: "find a cluster".to_owned(), cause })?;
+        Ok(client.default_namespace().to_owned())
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, target: &Target) -> Result<T, ApiError> {
+        self.call("get", Method::GET, target, None).await
+    }
+
+    pub async fn create<T: DeserializeOwned>(&self, target: &Target, object: &Value) -> Result<T, ApiError> {
+        self.call("create", Method::POST, target, Some(object)).await
+    }
+
+    /// Fails with 409 unless `object` has the current `resourceVersion`.
+    pub async fn update<T: DeserializeOwned>(&self, target: &Target, object: &Value) -> Result<T, ApiError> {
+        self.call("update", Method::PUT, target, Some(object)).await
+    }
+
+    /// `options` are `DeleteOptions`, which is where preconditions go.
+    pub async fn delete(&self, target: &Target, options: &Value) -> Result<(), ApiError> {
+        self.fetch("delete", Method::DELETE, target, target.path(), Some(options)).await.map(drop)
+    }
+
+    /// Every object of `target` as of one moment, or an error: never a part.
+    pub async fn list<T>(&self, target: &Target, read: &Reader<T>) -> Result<Vec<T>, ApiError> {
+        self.list_to_watch(target, read).await.map(|(items, _)| items)
+    }
+
+    pub(super) async fn list_to_watch<T>(
+        &self,
+        target: &Target,
+        read: &Reader<T>,
+    ) -> Result<(Vec<T>, Cursor), ApiError> {
+        let undecodable = || ApiError::new("list", target, Cause::Undecodable);
+        let (mut items, mut next) = (Vec::new(), String::new());
+        loop {
+            // No resourceVersion: with one, a lagging server could answer from before a policy was written.
+            let query = target.query(&[("limit", target.page_size()), ("continue", &next)]);
+            let body = self.fetch("list", Method::GET, target, query, None).await?;
+            let page: Page<'_> = serde_json::from_slice(&body).map_err(|_| undecodable())?;
+            for item in page.items.into_iter().flatten() {
+                items.push(read(item.get()).ok_or_else(undecodable)?);
+            }
+            if page.metadata.r#continue.is_empty() {
+                return Ok((items, page.metadata));
+            }
+            next = page.metadata.r#continue;
+        }
+    }
+
+    /// Opens a watch that the server ends after `seconds`.
+    pub(super) async fn watch(&self, target: &Target, from: &Cursor, seconds: u64) -> Result<Body, Cause> {
+        let query = target.query(&[
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("resourceVersion", &from.resource_version),
+            ("timeoutSeconds", &seconds.to_string()),
+        ]);
+        self.send("watch", Method::GET, target, query, None).await
+    }
+
+    /// Has the next request start afresh if this one's failure casts doubt on the connections or the credentials.
+    ///
+    /// That reads the token and the CA again, so a rotation is followed without waiting for kube's minute.
+    pub(super) async fn failed(&self, verb: &str, target: &Target, cause: Cause) -> ApiError {
+        if !matches!(&cause, Cause::Refused(refusal) if refusal.code != 401) {
+            self.shared.1.lock().await.take();
+        }
+        ApiError::new(verb, target, cause)
+    }
+
+    async fn call<T: DeserializeOwned>(
+        &self,
+        verb: &str,
+        method: Method,
+        target: &Target,
+        body: Option<&Value>,
+    ) -> Result<T, ApiError> {
+        let answer = self.fetch(verb, method, target, target.path(), body).await?;
+        serde_json::from_slice(&answer).map_err(|_| ApiError::new(verb, target, Cause::Undecodable))
+    }
+
+    async fn fetch(
+        &self,
+        verb: &str,
+        method: Method,
+        target: &Target,
+        uri: String,
+        body: Option<&Value>,
+    ) -> Result<Vec<u8>, ApiError> {
+        // Boxed, so that each caller's future holds a pointer and not a whole request.
+        let exchange = Box::pin(async { collect(self.send(verb, method, target, uri, body).await?).await });
+        match tokio::time::timeout(self.deadline, exchange).await.unwrap_or(Err(Cause::Silent)) {
+            Ok(answer) => Ok(answer),
+            Err(cause) => Err(self.failed(verb, target, cause).await),
+        }
+    }
+
+    /// Uses only `Client::send`: kube's other calls log the bodies that they cannot decode.
+    async fn send(
+        &self,
+        verb: &str,
+        method: Method,
+        target: &Target,
+        uri: String,
+        body: Option<&Value>,
+    ) -> Result<Body, Cause> {
+        tracing::trace!(%method, uri, "request");
+        let request = Request::builder()
+            .method(method)
+            .uri(uri)
+            .header(USER_AGENT, concat!("laminate/", env!("CARGO_PKG_VERSION")))
+            .header(ACCEPT, target.accept(verb))
+            .header(CONTENT_TYPE, "application/json")
+            .body(body.map_or_else(Body::empty, |body| Body::from(body.to_string().into_bytes())))
+            .map_err(|error| unreachable(&error))?;
+        let response = self.client().await?.send(request).await.map_err(|error| match error {
+            kube::Error::Auth(_) => Cause::Unreachable("the credentials cannot be renewed".to_owned()),
+            other => unreachable(&other),
+        })?;
+        let (head, body) = response.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let seconds =
+            head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+        let refusal = Refusal::read(target, Some(head.status.as_u16()), &collect(body).await?);
+        Err(Cause::Refused(Refusal {
+            retry_after: seconds.map(|s| Duration::from_secs(s.min(60))),
+            ..refusal
+        }))
+    }
+
+    async fn client(&self) -> Result<Client, Cause> {
+        let (cluster, client) = &*self.shared;
+        let mut client = client.lock().await;
+        match &*client {
+            Some(client) => Ok(client.clone()),
+            None => Ok(client.insert(Box::pin(cluster.connect()).await.map_err(Cause::Unreachable)?).clone()),
+        }
+    }
+}
+
+fn unreachable(error: &(dyn std::error::Error + 'static)) -> Cause {
+    Cause::Unreachable(format!("the connection to the API server failed: {}", root_cause(error)))
+}
+
+/// Adds the next piece of `body` to `buffer`, and says whether there was one.
+pub(super) async fn read_more(body: &mut Body, buffer: &mut Vec<u8>) -> Result<bool, Cause> {
+    let frame = body.frame().await.transpose().map_err(|error| unreachable(&error))?;
+    Ok(frame.inspect(|frame| buffer.extend_from_slice(frame.data_ref().map_or(&[], |data| data))).is_some())
+}
+
+async fn collect(mut body: Body) -> Result<Vec<u8>, Cause> {
+    let mut buffer = Vec::new();
+    while read_more(&mut body, &mut buffer).await? {}
+    Ok(buffer)
+}

@@ -1,0 +1,219 @@
+//! The output folder, laid out as kubelet lays out a ConfigMap volume.
+//!
+//! ```text
+//! app.yaml -> ..data/app.yaml
+//! ..data   -> ..gen-7
+//! ..gen-7/app.yaml
+//! ```
+//!
+//! A generation is written in full beside the current one, and one rename of `..data` switches every file.
+//! Nothing is synced to disk: the volume ends with the pod. Whatever else is in the folder is left alone.
+
+use std::collections::BTreeSet;
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use laminate_shared::contract::limit;
+use laminate_shared::generation::{File, Generation};
+use laminate_shared::snapshot::Content;
+
+use super::files::{DATA_LINK, at, read_capped, walk};
+
+const FOLDER_PREFIX: &str = "..gen-";
+const NEW_LINK: &str = "..new";
+
+#[derive(Debug)]
+pub struct Volume {
+    root: PathBuf,
+    /// Of the generation that `..data` should lead to; 0 if there is none.
+    number: u64,
+    /// Two writers would undo each other's work for ever.
+    _lock: fs::File,
+}
+
+impl Volume {
+    /// Makes the folder if need be, and takes over what an earlier run left in it.
+    pub fn open(root: &Path) -> io::Result<Self> {
+        fs::create_dir_all(root).map_err(at(root))?;
+        let lock = fs::File::open(root).map_err(at(root))?;
+        if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
+            return Err(at(root)(io::Error::other("another laminate is writing to this folder")));
+        }
+        let number = match fs::read_link(root.join(DATA_LINK)) {
+            Ok(target) => {
+                target.to_str().and_then(number_of).ok_or_else(|| in_the_way(&root.join(DATA_LINK)))?
+            }
+            Err(_) => 0,
+        };
+        Ok(Self { root: root.to_owned(), number, _lock: lock })
+    }
+
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// The generation of that number, if it is still on disk.
+    pub fn read(&self, number: u64) -> Option<Generation> {
+        let folder = self.folder(number);
+        let file = |(name, metadata): (String, fs::Metadata)| {
+            // A mode can shut out even the owner. Such a file counts as changed.
+            let content = read_capped(&folder.join(&name), limit::GENERATION_BYTES).map(Content::from);
+            (name, content.unwrap_or_default(), metadata.permissions().mode() & 0o777)
+        };
+        Some(Generation::found(walk(&folder).ok()?.into_iter().map(file)))
+    }
+
+    /// Switches to `new`, or fails and leaves the files as they were.
+    ///
+    /// `old` is what the volume should hold now. A file that it has too is linked and not copied, which keeps
+    /// its time and takes no room. The old generation stays until [`Volume::sweep`], for readers on their way into it.
+    pub fn write(&mut self, new: &Generation, old: Option<&Generation>) -> io::Result<()> {
+        self.switch(new, old, true)
+    }
+
+    /// Writes `generation` again, trusting nothing that is on disk.
+    pub fn restore(&mut self, generation: &Generation) -> io::Result<()> {
+        self.switch(generation, Some(generation), false)
+    }
+
+    /// The paths that an app reads `generation` through.
+    pub fn paths(&self, generation: &Generation) -> Vec<PathBuf> {
+        top_names(generation).into_iter().chain([DATA_LINK]).map(|name| self.root.join(name)).collect()
+    }
+
+    /// Whether an app would read exactly `generation`.
+    pub fn holds(&self, generation: &Generation) -> bool {
+        let folder = self.folder(self.number);
+        let same = |((name, found), file): ((&String, &fs::Metadata), &std::sync::Arc<File>)| {
+            let content = file.content.expose();
+            let same_bytes =
+                || read_capped(&folder.join(name), content.len()).is_ok_and(|read| read == content);
+            found.permissions().mode() & 0o777 == file.mode && (file.mode & 0o400 == 0 || same_bytes())
+        };
+        fs::read_link(self.root.join(DATA_LINK)).is_ok_and(|target| self.root.join(target) == folder)
+            && top_names(generation).into_iter().all(|name| self.is_our_link(name))
+            && walk(&folder).is_ok_and(|found| {
+                found.keys().eq(generation.files.keys())
+                    && found.iter().zip(generation.files.values()).all(same)
+            })
+    }
+
+    /// Removes earlier generations, and whatever a failed or interrupted write left.
+    pub fn sweep(&self) {
+        self.remove_dead_links();
+        for name in self.names().filter(|name| number_of(name).is_some_and(|number| number != self.number)) {
+            let _ = fs::remove_dir_all(self.root.join(name));
+        }
+    }
+
+    fn switch(&mut self, new: &Generation, old: Option<&Generation>, reuse: bool) -> io::Result<()> {
+        let ours = old.map(top_names).unwrap_or_default();
+        let unlinked: Vec<&str> = top_names(new).into_iter().filter(|name| !self.is_our_link(name)).collect();
+        // A name that was ours is taken back, as after `sed -i`. Any other belongs to someone else.
+        let taken = |name: &&&str| !ours.contains(**name) && self.root.join(name).symlink_metadata().is_ok();
+        if let Some(name) = unlinked.iter().find(taken) {
+            return Err(in_the_way(&self.root.join(name)));
+        }
+
+        let number = self.number.wrapping_add(1).max(1);
+        let attempt = || {
+            self.fill(&self.folder(number), new, old.filter(|_| reuse))?;
+            // New links come first and lead nowhere yet, so that new files appear with the switch.
+            unlinked.iter().try_for_each(|name| self.link(name, &Path::new(DATA_LINK).join(name)))?;
+            self.link(DATA_LINK, Path::new(&format!("{FOLDER_PREFIX}{number}")))
+        };
+        // Leftovers may be in the way, or take the room that is needed.
+        let sweep = |_: &io::Error| self.sweep();
+        attempt().inspect_err(sweep).or_else(|_| attempt()).inspect_err(sweep)?;
+        self.number = number;
+        if old.is_none() || !ours.is_subset(&top_names(new)) {
+            self.remove_dead_links();
+        }
+        Ok(())
+    }
+
+    fn fill(&self, folder: &Path, new: &Generation, old: Option<&Generation>) -> io::Result<()> {
+        fs::create_dir_all(&self.root).map_err(at(&self.root))?;
+        make_folder(folder)?;
+        let mut made: BTreeSet<&str> = BTreeSet::new();
+        for (name, file) in &new.files {
+            // The merge has checked this too, but here is where a path could leave the volume.
+            if name.split('/').any(|part| part.is_empty() || part == "." || part.starts_with("..")) {
+                return Err(io::Error::other(format!("{name:?} is not a path inside the output")));
+            }
+            let parents = name.match_indices('/').filter_map(|(end, _)| name.get(..end));
+            parents
+                .filter(|parent| made.insert(parent))
+                .try_for_each(|parent| make_folder(&folder.join(parent)))?;
+
+            let path = folder.join(name);
+            let before = old.and_then(|old| old.files.get(name));
+            let unchanged =
+                before.is_some_and(|before| before.mode == file.mode && before.content == file.content);
+            if !unchanged || fs::hard_link(self.folder(self.number).join(name), &path).is_err() {
+                make_file(&path, file).map_err(at(&self.root.join(name)))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn link(&self, name: &str, target: &Path) -> io::Result<()> {
+        let (new, path) = (self.root.join(NEW_LINK), self.root.join(name));
+        let _ = fs::remove_file(&new);
+        symlink(target, &new).and_then(|()| fs::rename(&new, &path)).map_err(at(&path))
+    }
+
+    fn is_our_link(&self, name: &str) -> bool {
+        fs::read_link(self.root.join(name)).is_ok_and(|target| target == Path::new(DATA_LINK).join(name))
+    }
+
+    fn remove_dead_links(&self) {
+        let dead =
+            |name: &String| self.is_our_link(name) && matches!(self.root.join(name).try_exists(), Ok(false));
+        for name in self.names().filter(|name| name == NEW_LINK || dead(name)) {
+            let _ = fs::remove_file(self.root.join(name));
+        }
+    }
+
+    fn names(&self) -> impl Iterator<Item = String> {
+        fs::read_dir(&self.root)
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+    }
+
+    fn folder(&self, number: u64) -> PathBuf {
+        self.root.join(format!("{FOLDER_PREFIX}{number}"))
+    }
+}
+
+fn number_of(folder: &str) -> Option<u64> {
+    folder.strip_prefix(FOLDER_PREFIX)?.parse().ok()
+}
+
+fn top_names(generation: &Generation) -> BTreeSet<&str> {
+    generation.files.keys().filter_map(|path| path.split('/').next()).collect()
+}
+
+fn in_the_way(path: &Path) -> io::Error {
+    at(path)(io::Error::new(ErrorKind::AlreadyExists, "Laminate did not make this, and will not replace it"))
+}
+
+// Modes are set outright after creation, so that the umask has no say.
+
+fn make_folder(path: &Path) -> io::Result<()> {
+    fs::create_dir(path)
+        .and_then(|()| fs::set_permissions(path, Permissions::from_mode(0o755)))
+        .map_err(at(path))
+}
+
+fn make_file(path: &Path, file: &File) -> io::Result<()> {
+    let mut written = fs::File::options().write(true).create_new(true).mode(file.mode).open(path)?;
+    written.write_all(file.content.expose())?;
+    written.set_permissions(Permissions::from_mode(file.mode))
+}
+
+#[cfg(test)]
+mod tests;

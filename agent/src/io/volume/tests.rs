@@ -1,0 +1,82 @@
+use std::os::unix::fs::MetadataExt;
+
+use super::*;
+
+fn generation(files: &[(&str, &str)]) -> Generation {
+    Generation::found(files.iter().map(|(path, text)| (path.to_string(), Content::from(*text), 0o640)))
+}
+
+fn names(volume: &Volume) -> Vec<String> {
+    volume.names().collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+#[test]
+fn a_write_keeps_unchanged_files_and_strangers_and_drops_the_rest() {
+    let root = tempfile::tempdir().unwrap();
+    let mut volume = Volume::open(root.path()).unwrap();
+    let (old, new) =
+        (generation(&[("a", "1"), ("d/e/b", "2"), ("c", "3")]), generation(&[("c/a", "4"), ("d/e/b", "2")]));
+    volume.write(&old, None).unwrap();
+    fs::write(root.path().join("mine"), "").unwrap();
+    let inode = || fs::metadata(root.path().join("d/e/b")).unwrap().ino();
+    let before = inode();
+
+    volume.write(&new, Some(&old)).unwrap();
+    assert!(volume.read(1).unwrap().same_files(&old));
+    volume.sweep();
+
+    assert_eq!(names(&volume), ["..data", "..gen-2", "c", "d", "mine"]);
+    assert!(volume.holds(&new) && inode() == before);
+}
+
+#[test]
+fn a_strangers_file_is_not_replaced() {
+    let root = tempfile::tempdir().unwrap();
+    fs::write(root.path().join("b"), "mine").unwrap();
+    let mut volume = Volume::open(root.path()).unwrap();
+    let error = volume.write(&generation(&[("a", "1"), ("b", "2")]), None).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::AlreadyExists);
+    assert_eq!(names(&volume), ["b"]);
+}
+
+#[test]
+fn a_failed_write_leaves_no_trace() {
+    let root = tempfile::tempdir().unwrap();
+    let mut volume = Volume::open(&root.path().join("out")).unwrap();
+    let old = generation(&[("a", "1")]);
+    volume.write(&old, None).unwrap();
+    for path in ["b/../../../x", "/x", "..data", &"x".repeat(300)] {
+        assert!(volume.write(&generation(&[("a", "2"), (path, "")]), Some(&old)).is_err(), "{path}");
+        assert_eq!(names(&volume), ["..data", "..gen-1", "a"]);
+        assert!(volume.holds(&old) && !root.path().join("x").exists());
+    }
+}
+
+#[test]
+fn every_kind_of_damage_is_noticed_and_undone() {
+    let damages: [fn(&Path) -> io::Result<()>; 7] = [
+        |root| fs::write(root.join("a"), "2"),
+        |root| fs::remove_file(root.join("a")),
+        |root| fs::remove_file(root.join("a")).and_then(|()| fs::write(root.join("a"), "1")),
+        |root| fs::set_permissions(root.join("a"), Permissions::from_mode(0o666)),
+        |root| fs::write(root.join("d/extra"), ""),
+        |root| fs::remove_file(root.join("..data")),
+        |root| fs::remove_dir_all(root),
+    ];
+    let root = tempfile::tempdir().unwrap();
+    let (mut volume, files) = (Volume::open(root.path()).unwrap(), generation(&[("a", "1"), ("d/b", "2")]));
+    volume.write(&files, None).unwrap();
+    for (index, damage) in damages.iter().enumerate() {
+        damage(root.path()).unwrap();
+        assert!(!volume.holds(&files), "damage {index}");
+        volume.restore(&files).unwrap();
+        assert!(volume.holds(&files), "damage {index}");
+    }
+}
+
+#[test]
+fn a_folder_has_one_writer() {
+    let root = tempfile::tempdir().unwrap();
+    let _first = Volume::open(root.path()).unwrap();
+    assert!(Volume::open(root.path()).unwrap_err().to_string().contains("another laminate"));
+}
