@@ -15,6 +15,7 @@ pub mod layer;
 pub mod manifest;
 pub mod pace;
 pub mod problem;
+pub mod publication;
 pub mod rbac;
 pub mod selector;
 pub mod snapshot;

@@ -56,6 +56,24 @@ reasons! {
     Conflict = "conflict",
 
     // Publishing.
+    /// The source is of a kind that is never published, or asks for what this publisher cannot do.
+    Refused = "refused",
+    /// The source oversteps what the rules allow its namespace.
+    OutOfBounds = "out-of-bounds",
+    /// `keys` names a key that the source lacks.
+    MissingKey = "missing-key",
+    /// A rule's source does not exist.
+    MissingSource = "missing-source",
+    /// A rule's owner is not in the target namespace.
+    MissingOwner = "missing-owner",
+    /// Someone else's object has the replica's name.
+    Clash = "clash",
+    /// A stronger source that wants the same replica is invalid or unreadable.
+    Held = "held",
+    /// A namespace requests what nothing publishes to it.
+    UnmetRequest = "unmet-request",
+    /// The rules file cannot be used.
+    BadRules = "bad-rules",
 
     // Injection.
     /// The agent does not fit the pod as it is written.

@@ -1,0 +1,142 @@
+//! Where a publication goes and how it is shaped, read from annotations or from a rule's fields.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+
+use crate::contract::{self, annotation};
+use crate::selector::Selector;
+use crate::snapshot::Namespace;
+use crate::{glob, text};
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Declaration {
+    /// The replica's name.
+    pub name: String,
+    pub to: Patterns,
+    pub selector: Option<Selector>,
+    pub on_request: bool,
+    /// Each of the replica's keys, with the source's key that fills it. `None` is all, unchanged.
+    pub keys: Option<BTreeMap<String, String>>,
+    pub keep: bool,
+    pub owner: Option<OwnerName>,
+}
+
+/// An object in the target namespace whose deletion takes the replica with it.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct OwnerName {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+}
+
+/// An annotation's name, and why it cannot be read.
+pub(super) type Faults = Vec<(&'static str, String)>;
+
+impl Declaration {
+    pub fn read(source_name: &str, annotations: &BTreeMap<String, String>) -> Result<Self, Faults> {
+        let mut fields = Fields { annotations, faults: Faults::new() };
+        if !annotations.contains_key(annotation::TO) {
+            let message = "it is missing, and must name the target namespaces, or be empty for none";
+            fields.faults.push((annotation::TO, message.to_owned()));
+        }
+        let declaration = Self {
+            to: fields.read(annotation::TO, Patterns::of_namespaces).unwrap_or_default(),
+            selector: fields.read(annotation::TO_SELECTOR, selector),
+            on_request: fields.read(annotation::ON_REQUEST, text::switch).unwrap_or_default(),
+            name: fields.read(annotation::AS, name).unwrap_or_else(|| source_name.to_owned()),
+            keys: fields.read(annotation::KEYS, keys),
+            keep: fields.read(annotation::KEEP, text::switch).unwrap_or_default(),
+            owner: None,
+        };
+        if fields.faults.is_empty() { Ok(declaration) } else { Err(fields.faults) }
+    }
+
+    pub fn aims_at(&self, name: &str, namespace: &Namespace) -> bool {
+        let requested =
+            || text::list(namespace.request.as_deref().unwrap_or_default()).any(|n| n == self.name);
+        self.to.matches(name)
+            && self.selector.as_ref().is_none_or(|selector| selector.matches(&namespace.labels))
+            && (!self.on_request || requested())
+    }
+}
+
+struct Fields<'a> {
+    annotations: &'a BTreeMap<String, String>,
+    faults: Faults,
+}
+
+impl Fields<'_> {
+    fn read<T>(&mut self, name: &'static str, parse: fn(&str) -> Result<T, String>) -> Option<T> {
+        parse(self.annotations.get(name)?).map_err(|message| self.faults.push((name, message))).ok()
+    }
+}
+
+/// An empty selector, like empty `keys`, is mostly a template's accident. Taken as "everything", it would
+/// hand a Secret to more readers than its author meant.
+fn selector(text: &str) -> Result<Selector, String> {
+    let selector = Some(text.parse::<Selector>()?).filter(|selector| !selector.is_empty());
+    selector.ok_or_else(|| "it is empty; leave it out to take every namespace in `to`".to_owned())
+}
+
+fn name(text: &str) -> Result<String, String> {
+    let name = Some(text.trim()).filter(|name| contract::is_object_name(name));
+    name.map(str::to_owned)
+        .ok_or_else(|| format!("{text:?} is not a name that a ConfigMap or Secret can have"))
+}
+
+fn keys(text: &str) -> Result<BTreeMap<String, String>, String> {
+    let mut keys = BTreeMap::new();
+    for item in text::list(text) {
+        let (from, to) = item.split_once('=').map_or((item, item), |(from, to)| (from.trim(), to.trim()));
+        if !contract::is_data_key(from) || !contract::is_data_key(to) {
+            return Err(format!("{item:?} is not KEY or KEY=NEW-KEY"));
+        }
+        if keys.insert(to.to_owned(), from.to_owned()).is_some_and(|earlier| earlier != from) {
+            return Err(format!("two keys would both become {to:?}"));
+        }
+    }
+    if keys.is_empty() { Err("it is empty; leave it out to publish every key".to_owned()) } else { Ok(keys) }
+}
+
+/// Names and whole-name globs. With none, nothing matches.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(super) struct Patterns {
+    /// Apart from the globs, so that a list of a thousand names is not scanned for each namespace.
+    names: BTreeSet<String>,
+    globs: Vec<String>,
+}
+
+impl Patterns {
+    pub fn of_namespaces(text: &str) -> Result<Self, String> {
+        Self::read(text, contract::is_namespace_name, "a namespace's")
+    }
+
+    pub fn of_objects(text: &str) -> Result<Self, String> {
+        Self::read(text, contract::is_object_name, "an object's")
+    }
+
+    fn read(text: &str, is_name: fn(&str) -> bool, whose: &str) -> Result<Self, String> {
+        let mut patterns = Self::default();
+        for item in text::list(text) {
+            if !is_name(&item.replace(['*', '?'], "x")) {
+                return Err(format!("{item:?} is neither {whose} name nor a glob such as team-*"));
+            } else if glob::is_glob(item) {
+                patterns.globs.push(item.to_owned());
+            } else {
+                patterns.names.insert(item.to_owned());
+            }
+        }
+        Ok(patterns)
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.names.contains(name) || self.globs.iter().any(|pattern| glob::matches(pattern, name))
+    }
+
+    /// Those that are spelt out in full.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str)
+    }
+}

@@ -1,0 +1,157 @@
+//! What the target namespaces hold, with each replica reduced to digests.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Debug};
+
+use ring::digest::{Context, SHA256};
+
+use super::payload::Payload;
+use crate::contract::{annotation, label};
+use crate::selector::Labels;
+use crate::snapshot::{Gap, Namespace, Object, ObjectId, Snapshot};
+use crate::text;
+
+#[derive(Debug, Clone, Default)]
+pub struct Inventory {
+    /// The only namespaces that are ever written to.
+    pub namespaces: BTreeMap<String, Namespace>,
+    pub occupants: BTreeMap<ObjectId, Occupant>,
+    /// Where `namespaces` or `occupants` may be wrong.
+    pub gaps: Vec<Gap>,
+}
+
+/// What has a name that a replica could have.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Occupant {
+    Ours(Box<Replica>),
+    /// Anything else, another instance's replica too.
+    Stranger,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Replica {
+    pub uid: String,
+    /// Its `resourceVersion`.
+    pub version: String,
+    pub(super) source: Option<ObjectId>,
+    pub(super) source_version: Option<String>,
+    pub(super) content: Digest,
+    pub(super) labels: Digest,
+    pub(super) secret_type: Option<String>,
+    pub(super) immutable: bool,
+    pub(super) terminating: bool,
+    /// Whether it is never pruned.
+    pub(super) keep: bool,
+}
+
+impl Inventory {
+    pub fn of(snapshot: &Snapshot, instance: &str) -> Self {
+        let occupant = |object: &Object| (object.id.clone(), Occupant::of(object, instance, false));
+        Self {
+            namespaces: snapshot.namespaces.clone(),
+            occupants: snapshot.objects.values().map(|object| occupant(object)).collect(),
+            gaps: snapshot.gaps.clone(),
+        }
+    }
+}
+
+impl Occupant {
+    /// A replica has three marks: the instance's label, the `source` annotation, and the API server's record
+    /// that this instance wrote it (`written_by_us`). Any two make it ours. So one that was stripped of its
+    /// label is repaired, while a stranger's object with one stray mark is never adopted.
+    pub fn of(object: &Object, instance: &str, written_by_us: bool) -> Self {
+        let publisher = object.label(label::PUBLISHER);
+        let source = object.annotation(annotation::SOURCE);
+        let marks = [publisher.is_some(), source.is_some(), written_by_us];
+        if publisher.is_some_and(|name| name != instance) || marks.iter().filter(|mark| **mark).count() < 2 {
+            return Self::Stranger;
+        }
+        let source = source.and_then(|source| source.split_once('/'));
+        let kept = object.annotation(annotation::KEEP).is_some_and(|keep| text::switch(keep) == Ok(true));
+        Self::Ours(Box::new(Replica {
+            uid: object.uid.clone(),
+            version: object.version.clone(),
+            source: source.map(|(namespace, name)| ObjectId::new(object.id.kind, namespace, name)),
+            source_version: object.annotation(annotation::SOURCE_VERSION).map(str::to_owned),
+            content: Digest::of_content(object),
+            labels: Digest::of_labels(&object.labels),
+            secret_type: object.secret_type.clone(),
+            immutable: object.immutable,
+            terminating: object.terminating,
+            // One that is marked for publishing is likely someone's new source, begun as a copy of a replica.
+            keep: kept || object.labels.contains_key(label::PUBLISH),
+        }))
+    }
+
+    /// What the API server made of a write of `payload`. Labels that admission added are accepted, since
+    /// writing again would only bring them back.
+    pub fn written(object: &Object, instance: &str, payload: &Payload) -> Self {
+        let mut occupant = Self::of(object, instance, true);
+        let has_all = payload.label_set().iter().all(|(key, value)| object.label(key) == Some(value));
+        if let (Self::Ours(replica), true) = (&mut occupant, has_all) {
+            replica.labels = payload.labels;
+        }
+        occupant
+    }
+
+    pub fn replica(&self) -> Option<&Replica> {
+        match self {
+            Self::Ours(replica) => Some(replica),
+            Self::Stranger => None,
+        }
+    }
+}
+
+/// An unkeyed hash of what may be a Secret, so it never leaves memory: it cannot be printed or serialized.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Digest([u8; 32]);
+
+impl Digest {
+    /// Covers all that a replica carries, but for its other labels, its `source-version` and its owner's UID.
+    pub fn of_content(object: &Object) -> Self {
+        let mut hash = Hash(Context::new(&SHA256));
+        hash.add("type", &[object.secret_type.as_deref().unwrap_or_default().as_bytes()]);
+        object.label(label::STACK).iter().for_each(|stack| hash.add("stack", &[stack.as_bytes()]));
+        for (key, value) in object.annotations.iter().filter(|(key, _)| *key != annotation::SOURCE_VERSION) {
+            hash.add("annotation", &[key.as_bytes(), value.as_bytes()]);
+        }
+        for owner in &object.owners {
+            hash.add("owner", &[owner.api_version.as_bytes(), owner.kind.as_bytes(), owner.name.as_bytes()]);
+        }
+        for (key, value) in &object.data {
+            let side = if object.binary_keys.contains(key) { "binary" } else { "data" };
+            hash.add(side, &[key.as_bytes(), value.expose()]);
+        }
+        hash.finish()
+    }
+
+    pub fn of_labels(labels: &Labels) -> Self {
+        let mut hash = Hash(Context::new(&SHA256));
+        labels.iter().for_each(|(key, value)| hash.add("label", &[key.as_bytes(), value.as_bytes()]));
+        hash.finish()
+    }
+}
+
+impl Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<hidden>")
+    }
+}
+
+struct Hash(Context);
+
+impl Hash {
+    /// Every part goes in with its length, so that no two objects run together into the same bytes.
+    fn add(&mut self, tag: &str, parts: &[&[u8]]) {
+        for part in [tag.as_bytes()].iter().chain(parts) {
+            self.0.update(&part.len().to_le_bytes());
+            self.0.update(part);
+        }
+    }
+
+    fn finish(self) -> Digest {
+        let mut bytes = [0; 32];
+        bytes.copy_from_slice(self.0.finish().as_ref());
+        Digest(bytes)
+    }
+}

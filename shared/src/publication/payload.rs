@@ -1,0 +1,194 @@
+//! What a publication's replicas carry: the source's data, shaped and checked, and nothing else of it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+
+use super::Config;
+use super::declaration::{Declaration, OwnerName};
+use super::inventory::Digest;
+use crate::contract::{annotation, label};
+use crate::generation::generate;
+use crate::layer::Layer;
+use crate::problem::{Place, Problem, Reason};
+use crate::snapshot::{Kind, Object, ObjectId, Owner};
+use crate::text;
+
+/// Credentials that the control plane acts on: a copy would be filled in, deleted or honoured.
+const REFUSED_TYPES: [&str; 2] = ["kubernetes.io/service-account-token", "bootstrap.kubernetes.io/token"];
+
+/// One version of a publication's replica, for any namespace.
+#[derive(Debug, Clone)]
+pub struct Payload {
+    /// It has the source's id, so that a problem in it names the object to edit.
+    object: Arc<Object>,
+    pub(super) content: Digest,
+    pub(super) labels: Digest,
+    /// The source's version when this content was first seen.
+    pub(super) version: String,
+    warnings: Vec<Problem>,
+}
+
+/// Payloads that have passed their checks, by content.
+pub(super) type Known = HashMap<Digest, Arc<Payload>>;
+
+impl Payload {
+    /// Shapes the data of `source`, and gives it the settings of `layer`.
+    pub(super) fn make(
+        source: &Object,
+        declaration: &Declaration,
+        layer: &Layer,
+        config: &Config,
+        known: &Known,
+        problems: &mut Vec<Problem>,
+    ) -> Option<Arc<Self>> {
+        let mut object = shape(source, declaration).map_err(|found| problems.extend(found)).ok()?;
+        mark(&mut object, &layer.object, declaration, config);
+        let (content, labels) = (Digest::of_content(&object), Digest::of_labels(&object.labels));
+        if let Some(payload) = known.get(&content).filter(|payload| payload.labels == labels) {
+            problems.extend(payload.warnings.iter().cloned());
+            return Some(Arc::clone(payload));
+        }
+        let object = Arc::new(object);
+        let warnings = check_syntax(Layer { object: Arc::clone(&object), ..layer.clone() }, declaration);
+        problems.extend(warnings.iter().cloned());
+        let valid = !warnings.iter().any(Problem::is_error);
+        valid.then(|| Arc::new(Self { object, content, labels, version: source.version.clone(), warnings }))
+    }
+
+    /// Whether both would make the same replica.
+    pub fn same_as(&self, other: &Self) -> bool {
+        (self.content, self.labels) == (other.content, other.labels)
+    }
+
+    /// The owner to look up in the target namespace before a write.
+    pub fn owner(&self) -> Option<OwnerName> {
+        let Owner { api_version, kind, name, .. } = self.object.owners.first()?.clone();
+        Some(OwnerName { api_version, kind, name })
+    }
+
+    pub(super) fn secret_type(&self) -> Option<&str> {
+        self.object.secret_type.as_deref()
+    }
+
+    pub(super) fn label_set(&self) -> &BTreeMap<String, String> {
+        &self.object.labels
+    }
+
+    /// The replica that belongs in `slot`.
+    pub fn replica(&self, slot: &ObjectId) -> Object {
+        Object { id: slot.clone(), ..Object::clone(&self.object) }
+            .with_annotation(annotation::SOURCE_VERSION, &self.version)
+    }
+
+    /// The body of the request that creates the replica or, given the version that it replaces, updates it.
+    pub fn manifest(&self, slot: &ObjectId, replaces: Option<&str>, owner: Option<Owner>) -> Value {
+        let replica = self.replica(slot);
+        let (mut data, mut binary) = (BTreeMap::new(), BTreeMap::new());
+        for (key, content) in &replica.data {
+            let encoded = || BASE64_STANDARD.encode(content.expose());
+            match std::str::from_utf8(content.expose()) {
+                _ if slot.kind == Kind::Secret => data.insert(key, encoded()),
+                Ok(text) if !replica.binary_keys.contains(key) => data.insert(key, text.to_owned()),
+                _ => binary.insert(key, encoded()),
+            };
+        }
+        let last =
+            replica.secret_type.map_or_else(|| ("binaryData", json!(binary)), |name| ("type", json!(name)));
+        json!({
+            "apiVersion": "v1",
+            "kind": slot.kind,
+            "metadata": {
+                "name": slot.name,
+                "namespace": slot.namespace,
+                "resourceVersion": replaces,
+                "labels": replica.labels,
+                "annotations": replica.annotations,
+                "ownerReferences": owner.as_slice(),
+            },
+            "data": data,
+            last.0: last.1,
+        })
+    }
+}
+
+/// Why `source` may not be published, however it is declared.
+pub(super) fn refusal(source: &Object) -> Option<Problem> {
+    let problem = if source.labels.contains_key(label::PUBLISHER) {
+        let remedy = format!("publish the original, or remove the label {} from this copy", label::PUBLISHER);
+        Problem::error(Reason::Refused, "a replica is never a source", remedy)
+    } else {
+        let name = source.secret_type.as_deref().filter(|name| REFUSED_TYPES.contains(name))?;
+        let message = format!("a Secret of type {name} is a credential of the cluster itself");
+        Problem::error(Reason::Refused, message, "issue each namespace a token of its own")
+    };
+    Some(problem.at(Place::of(&source.id)))
+}
+
+fn shape(source: &Object, declaration: &Declaration) -> Result<Object, Vec<Problem>> {
+    let mut object = Object::new(source.id.clone());
+    let all = || source.data.keys().map(|key| (key.clone(), key.clone())).collect();
+    let keys = declaration.keys.clone().unwrap_or_else(all);
+    let mut missing = Vec::new();
+    for (to, from) in &keys {
+        let Some(content) = source.data.get(from) else {
+            let near = text::nearest(from, source.data.keys().map(String::as_str));
+            let remedy =
+                near.map_or("add it, or take it out of `keys`".into(), |key| format!("did you mean {key}?"));
+            let problem = Problem::error(Reason::MissingKey, "`keys` names a key that is not there", remedy);
+            missing.push(problem.at(Place::of(&source.id).key(from)));
+            continue;
+        };
+        object.data.insert(to.clone(), content.clone());
+        object.binary_keys.extend(source.binary_keys.contains(from).then(|| to.clone()));
+    }
+    // A type promises certain keys, and the API server refuses a Secret that lacks them.
+    let promised = |key: &&String| match source.secret_type.as_deref().unwrap_or_default() {
+        "kubernetes.io/tls" => ["tls.crt", "tls.key"].contains(&key.as_str()),
+        "kubernetes.io/basic-auth" => ["username", "password"].contains(&key.as_str()),
+        "kubernetes.io/dockerconfigjson" => *key == ".dockerconfigjson",
+        "kubernetes.io/dockercfg" => *key == ".dockercfg",
+        "kubernetes.io/ssh-auth" => *key == "ssh-privatekey",
+        _ => true,
+    };
+    if source.data.keys().filter(promised).all(|key| keys.get(key) == Some(key)) {
+        object.secret_type.clone_from(&source.secret_type);
+    }
+    if missing.is_empty() { Ok(object) } else { Err(missing) }
+}
+
+/// Metadata is built from a list of what belongs, so that nothing unforeseen on a source can be copied.
+fn mark(object: &mut Object, settings: &Object, declaration: &Declaration, config: &Config) {
+    object.labels.clone_from(&config.labels);
+    object.labels.insert(label::PUBLISHER.to_owned(), config.instance.clone());
+    if let Some(stack) = settings.label(label::STACK) {
+        object.labels.insert(label::STACK.to_owned(), stack.to_owned());
+        let given = |name: &&str| Some(((*name).to_owned(), settings.annotation(name)?.to_owned()));
+        object.annotations.extend(annotation::OF_LAYER.iter().filter_map(given));
+    }
+    let source = format!("{}/{}", object.id.namespace, object.id.name);
+    object.annotations.insert(annotation::SOURCE.to_owned(), source);
+    if declaration.keep {
+        // On the replica, because it has to outlive the source.
+        object.annotations.insert(annotation::KEEP.to_owned(), "true".to_owned());
+    }
+    let owner = |OwnerName { api_version, kind, name }| Owner { api_version, kind, name, uid: String::new() };
+    object.owners.extend(declaration.owner.clone().map(owner));
+}
+
+/// Checks a layer as an agent would if it stood alone, under the names that its files will have there.
+fn check_syntax(layer: Layer, declaration: &Declaration) -> Vec<Problem> {
+    if layer.object.label(label::STACK).is_none() {
+        return Vec::new();
+    }
+    let mut problems = generate(&[layer]).map_or_else(|problems| problems, |generation| generation.warnings);
+    for key in problems.iter_mut().flat_map(|problem| &mut problem.places).flat_map(|place| &mut place.key) {
+        if let Some(original) = declaration.keys.as_ref().and_then(|keys| keys.get(key)) {
+            key.clone_from(original);
+        }
+    }
+    problems
+}

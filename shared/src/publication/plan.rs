@@ -1,0 +1,210 @@
+//! The one decision: given who wants a slot and what is in it, what to do.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::catalog::Publications;
+use super::inventory::{Inventory, Occupant, Replica};
+use super::payload::Payload;
+use super::source::{Publication, State, unreadable};
+use crate::problem::{Place, Problem, Reason};
+use crate::snapshot::{Namespace, ObjectId, Snapshot};
+
+/// A write, with the replica that it expects to find: it must fail if that has changed since.
+#[derive(Debug, Clone)]
+pub enum Write {
+    Create(Arc<Payload>),
+    Update(Arc<Payload>, Replica),
+    /// Delete, then create: the replica is immutable, or a Secret of another type.
+    Replace(Arc<Payload>, Replica),
+    /// Due only once it has been the verdict for the whole grace period.
+    Delete(Replica),
+}
+
+impl Write {
+    pub fn payload(&self) -> Option<&Arc<Payload>> {
+        match self {
+            Self::Create(payload) | Self::Update(payload, _) | Self::Replace(payload, _) => Some(payload),
+            Self::Delete(_) => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Verdict<'a> {
+    /// The publication that has the slot, if one does.
+    pub winner: Option<&'a Publication>,
+    pub write: Option<Write>,
+    /// Why a slot that is wanted is left alone.
+    pub blocked: Option<Problem>,
+}
+
+impl Verdict<'_> {
+    const LEAVE: Self = Self { winner: None, write: None, blocked: None };
+}
+
+/// Decides one slot. It takes time only for the publications of that name.
+pub fn decide<'a>(slot: &ObjectId, inventory: &Inventory, publications: &'a Publications) -> Verdict<'a> {
+    let Some(namespace) = inventory.namespaces.get(&slot.namespace).filter(|own| !own.terminating) else {
+        return Verdict::LEAVE;
+    };
+    let occupant = inventory.occupants.get(slot);
+    let replica = occupant.and_then(Occupant::replica);
+    let gap = inventory.gaps.iter().find(|gap| gap.covers(slot));
+    let contenders = contenders(slot, namespace, publications);
+    let mut valid = contenders.clone().filter_map(|publication| Some((publication, publication.payload()?)));
+
+    let Some((winner, payload)) = valid.next() else {
+        let unwanted = |replica: &&Replica| {
+            gap.is_none() && contenders.count() == 0 && may_prune(slot, replica, publications)
+        };
+        return Verdict { write: replica.filter(unwanted).cloned().map(Write::Delete), ..Verdict::LEAVE };
+    };
+    let blocked = |winner, problem| Verdict { winner, write: None, blocked: Some(problem) };
+    if let Some(gap) = gap {
+        return blocked(None, unreadable(slot, &gap.cause));
+    }
+    if let Some((rival, _)) = valid.next().filter(|(rival, _)| rival.rank == winner.rank) {
+        let message = format!("both want to be {slot}, which is left as it is");
+        let problem = Problem::error(Reason::Conflict, message, "give one a lower weight, or another name");
+        return blocked(Some(winner), problem.at(winner.place()).at(rival.place()));
+    }
+    if let Some(source) = held_by(slot, replica, winner, contenders, publications) {
+        let message = format!("it may have the better claim to {slot}, and is invalid or unreadable");
+        let problem = Problem::error(Reason::Held, message, "repair or withdraw it");
+        return blocked(Some(winner), problem.at(Place::of(source)));
+    }
+    let write = match occupant {
+        None => Some(Write::Create(Arc::clone(payload))),
+        Some(Occupant::Ours(replica)) => repair(replica, payload),
+        Some(Occupant::Stranger) => {
+            let message = "this publisher did not make it, so it is left alone";
+            let problem = Problem::error(Reason::Clash, message, "delete it, or publish under another name");
+            return blocked(Some(winner), problem.at(Place::of(slot)));
+        }
+    };
+    Verdict { winner: Some(winner), write, blocked: None }
+}
+
+/// The publications that want `slot`, the strongest first.
+fn contenders<'a>(
+    slot: &ObjectId,
+    namespace: &Namespace,
+    publications: &'a Publications,
+) -> impl Iterator<Item = &'a Publication> + Clone {
+    publications.named(&slot.name).filter(move |publication| {
+        publication.source.object.kind == slot.kind
+            && !matches!(publication.state, State::Absent)
+            && publication.targets(&slot.namespace, namespace)
+    })
+}
+
+/// A source that cannot be used now, but that `winner` might lose to. Passing over it would quietly put
+/// weaker values in its place.
+fn held_by<'a: 'b, 'b>(
+    slot: &ObjectId,
+    replica: Option<&'b Replica>,
+    winner: &Publication,
+    mut contenders: impl Iterator<Item = &'a Publication>,
+    publications: &'a Publications,
+) -> Option<&'b ObjectId> {
+    let stronger = |other: &&Publication| other.is_held() && other.rank <= winner.rank;
+    if let Some(replica) = replica.filter(|replica| winner.made(replica)) {
+        // A broken canary does not freeze what it has not taken over. But a namesake in another cluster
+        // cannot be told from the winner, and may be the one that made the replica.
+        return contenders
+            .find(|other| stronger(other) && other.made(replica))
+            .map(|other| &other.source.object);
+    }
+    // The replica's own source counts wherever it aims now, since its aim may be what is broken.
+    let maker = replica.and_then(|replica| replica.source.as_ref());
+    let unseen = |source: &&ObjectId| publications.gaps.iter().any(|gap| gap.covers(source));
+    let own = maker.and_then(|source| publications.declared_on(source));
+    let held = own
+        .filter(|own| own.may_reach(&slot.namespace))
+        .filter(stronger)
+        .or_else(|| contenders.find(stronger));
+    held.map(|other| &other.source.object).or(maker.filter(unseen))
+}
+
+fn may_prune(slot: &ObjectId, replica: &Replica, publications: &Publications) -> bool {
+    let declared = replica.source.as_ref().and_then(|source| publications.declared_on(source));
+    let ruled = publications.named(&slot.name).filter(|own| own.by_rule && own.made(replica));
+    let keeps = |own: &Publication| own.declaration.as_ref().is_some_and(|declaration| declaration.keep);
+    !replica.keep
+        && !replica.terminating
+        // Any source that could not be listed might want it.
+        && !publications.gaps.iter().any(|gap| gap.kind == slot.kind)
+        && !declared.is_some_and(Publication::is_held)
+        && !declared.into_iter().chain(ruled).any(keeps)
+}
+
+fn repair(replica: &Replica, payload: &Arc<Payload>) -> Option<Write> {
+    if replica.immutable || replica.secret_type.as_deref() != payload.secret_type() {
+        return Some(Write::Replace(Arc::clone(payload), replica.clone()));
+    }
+    // The value of `source-version` is not compared: a metadata edit moves the source's version too.
+    let current = replica.content == payload.content && replica.labels == payload.labels;
+    (!current || replica.source_version.is_none())
+        .then(|| Write::Update(Arc::clone(payload), replica.clone()))
+}
+
+impl Inventory {
+    /// Every slot that is wanted or occupied, in one namespace or in all.
+    pub fn slots(&self, publications: &Publications, only: Option<&str>) -> BTreeSet<ObjectId> {
+        use crate::snapshot::Kind::{ConfigMap, Secret};
+        let from = only.unwrap_or_default().to_owned();
+        let mut slots = BTreeSet::new();
+        for (name, namespace) in
+            self.namespaces.range(from..).take_while(|(name, _)| only.is_none_or(|only| only == *name))
+        {
+            let wanted = publications.iter().filter(|publication| publication.targets(name, namespace));
+            slots.extend(
+                wanted.filter_map(|own| Some(ObjectId::new(own.source.object.kind, name, own.name()?))),
+            );
+            for kind in [ConfigMap, Secret] {
+                let occupied = self.occupants.range(ObjectId::new(kind, name, "")..).map(|(slot, _)| slot);
+                slots.extend(
+                    occupied.take_while(|slot| slot.kind == kind && slot.namespace == *name).cloned(),
+                );
+            }
+        }
+        slots
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Plan {
+    pub steps: Vec<Step>,
+    /// Why slots that are wanted are left alone. A source's own problems are with its [`Publication`].
+    pub blocked: Vec<Problem>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Step {
+    pub slot: ObjectId,
+    pub write: Write,
+}
+
+/// Decides every slot.
+pub fn plan(inventory: &Inventory, publications: &Publications) -> Plan {
+    let mut plan = Plan::default();
+    for slot in inventory.slots(publications, None) {
+        let Verdict { write, blocked, .. } = decide(&slot, inventory, publications);
+        plan.blocked.extend(blocked);
+        plan.steps.extend(write.map(|write| Step { slot, write }));
+    }
+    plan
+}
+
+impl Plan {
+    /// Does to `snapshot` what the publisher would do to the cluster.
+    pub fn apply(&self, snapshot: &mut Snapshot) {
+        for Step { slot, write } in &self.steps {
+            match write.payload() {
+                Some(payload) => snapshot.insert(payload.replica(slot)),
+                None => drop(snapshot.objects.remove(slot)),
+            }
+        }
+    }
+}
