@@ -1,6 +1,8 @@
 //! The `laminate` binary: all of the I/O. The decisions are in `laminate_shared`.
 
+mod cli;
 mod io;
+mod webhook;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -16,10 +18,21 @@ struct Laminate {
 }
 
 #[derive(Debug, Subcommand)]
-enum Command {}
+enum Command {
+    /// Add the agent to the labelled workloads in manifests
+    Inject(cli::inject::Flags),
+    /// Print the smallest Role and RoleBinding for each workload in manifests
+    Rbac(cli::rbac::Flags),
+    /// Serve the admission webhook, which injects pods and checks layers
+    Webhook(Box<webhook::Flags>),
+}
 
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
-    match command {}
+    match command {
+        Command::Inject(flags) => cli::inject::run(&flags),
+        Command::Rbac(flags) => cli::rbac::run(&flags),
+        Command::Webhook(flags) => webhook::run(*flags).await,
+    }
 }
 
 /// Exits with 0 if all is well, 1 if the input or the cluster is at fault, and 2 on wrong usage.

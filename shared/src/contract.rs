@@ -77,6 +77,7 @@ pub mod port {
     pub const AGENT: u16 = 9754;
     pub const PUBLISHER: u16 = 9755;
     pub const WEBHOOK: u16 = 9756;
+    pub const WEBHOOK_TLS: u16 = 9757;
 }
 
 pub mod limit {

@@ -84,6 +84,8 @@ reasons! {
     FrozenMount = "frozen-mount",
     /// More than the agent can use the agent's permissions.
     ExposedSecrets = "exposed-secrets",
+    /// The webhook cannot load or renew its certificate.
+    Certificate = "certificate",
 
     // Manifests and commands.
     /// An API server would refuse this manifest, or would not read it as it was meant.

@@ -49,7 +49,8 @@ impl Files {
         let mut input = Input::default();
         for path in self.list()? {
             let name = if is_stdin(&path) { "<stdin>".into() } else { path.to_string_lossy() };
-            let bytes = if is_stdin(&path) { bounded(io::stdin()) } else { File::open(&path).and_then(bounded) };
+            let bytes =
+                if is_stdin(&path) { bounded(io::stdin()) } else { File::open(&path).and_then(bounded) };
             let bytes = bytes.with_context(|| format!("cannot read {}", Inert(&name)))?;
             // What a failed `helm template` leaves in a pipe must not pass for manifests with no fault.
             ensure!(!is_stdin(&path) || !bytes.trim_ascii().is_empty(), "standard input is empty");
