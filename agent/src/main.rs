@@ -2,6 +2,7 @@
 
 mod cli;
 mod io;
+mod publisher;
 mod webhook;
 
 use std::io::Write;
@@ -19,6 +20,8 @@ struct Laminate {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Copy ConfigMaps and Secrets into the namespaces that they name
+    Publisher(Box<publisher::Flags>),
     /// Add the agent to the labelled workloads in manifests
     Inject(cli::inject::Flags),
     /// Print the smallest Role and RoleBinding for each workload in manifests
@@ -29,6 +32,7 @@ enum Command {
 
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Publisher(flags) => publisher::run(*flags).await,
         Command::Inject(flags) => cli::inject::run(&flags),
         Command::Rbac(flags) => cli::rbac::run(&flags),
         Command::Webhook(flags) => webhook::run(*flags).await,

@@ -39,7 +39,8 @@ pub struct Replica {
     pub(super) labels: Digest,
     pub(super) secret_type: Option<String>,
     pub(super) immutable: bool,
-    pub(super) terminating: bool,
+    /// Deleted, but held back by a finalizer.
+    pub terminating: bool,
     /// Whether it is never pruned.
     pub(super) keep: bool,
 }
@@ -83,15 +84,13 @@ impl Occupant {
         }))
     }
 
-    /// What the API server made of a write of `payload`. Labels that admission added are accepted, since
-    /// writing again would only bring them back.
-    pub fn written(object: &Object, instance: &str, payload: &Payload) -> Self {
-        let mut occupant = Self::of(object, instance, true);
-        let has_all = payload.label_set().iter().all(|(key, value)| object.label(key) == Some(value));
-        if let (Self::Ours(replica), true) = (&mut occupant, has_all) {
-            replica.labels = payload.labels;
-        }
-        occupant
+    /// What the API server made of a write of `payload`; `None` if admission changed it. Labels that were only
+    /// added are accepted, since writing again would bring them back.
+    pub fn written(object: &Object, instance: &str, payload: &Payload) -> Option<Self> {
+        let Self::Ours(mut replica) = Self::of(object, instance, true) else { return None };
+        let has_labels = payload.label_set().iter().all(|(key, value)| object.label(key) == Some(value));
+        replica.labels = payload.labels;
+        (has_labels && replica.content == payload.content).then_some(Self::Ours(replica))
     }
 
     pub fn replica(&self) -> Option<&Replica> {

@@ -53,10 +53,11 @@ impl Election {
         sent + self.duration * 2 / 3
     }
 
-    /// How long to wait before the next look. A standby looks often, since that bounds a hand-over.
-    pub fn pause(&self, leading: bool) -> Duration {
+    /// How long to wait before the next round. A standby looks often, since that bounds a hand-over, and so
+    /// does a leader whose round has failed, since its term is running out.
+    pub fn pause(&self, leading: bool, failed: bool) -> Duration {
         let renewal = self.duration / 6;
-        if leading { renewal } else { renewal.min(Duration::from_millis(500)) }
+        if leading != failed { renewal } else { renewal.min(Duration::from_millis(500)) }
     }
 }
 

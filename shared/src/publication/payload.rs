@@ -59,9 +59,8 @@ impl Payload {
         valid.then(|| Arc::new(Self { object, content, labels, version: source.version.clone(), warnings }))
     }
 
-    /// Whether both would make the same replica.
-    pub fn same_as(&self, other: &Self) -> bool {
-        (self.content, self.labels) == (other.content, other.labels)
+    pub fn source(&self) -> &ObjectId {
+        &self.object.id
     }
 
     /// The owner to look up in the target namespace before a write.

@@ -24,7 +24,7 @@ pub struct PublisherStatus {
     pub instance: String,
     /// Whether this copy holds the Lease. Only the leader knows of failed writes.
     pub leader: bool,
-    /// Whether the first lists are in.
+    /// Whether the first lists are in, and the Lease can be reached.
     pub ready: bool,
     pub publications: Vec<PublicationStatus>,
     pub streams: Vec<StreamStatus>,

@@ -16,6 +16,7 @@ pub struct Target {
     subresource: Option<&'static str>,
     labels: Option<String>,
     metadata_only: bool,
+    field_manager: Option<String>,
 }
 
 impl Target {
@@ -56,6 +57,11 @@ impl Target {
         Self { metadata_only: true, ..self }
     }
 
+    /// The name under which the server records a write in `managedFields`.
+    pub fn managed_by(self, manager: &str) -> Self {
+        Self { field_manager: Some(manager.to_owned()), ..self }
+    }
+
     pub(super) fn is_secret(&self) -> bool {
         self.resource == "secrets"
     }
@@ -78,6 +84,7 @@ impl Target {
         let mut path = self.collection();
         path.extend(self.name.iter().map(|name| format!("/{}", escape(name))));
         path.extend(self.subresource.iter().map(|subresource| format!("/{subresource}")));
+        path.extend(self.field_manager.iter().map(|manager| format!("?fieldManager={}", escape(manager))));
         path
     }
 

@@ -1,0 +1,78 @@
+//! The publisher's metrics. None has a label for the target namespace, so their number follows the publications.
+
+use laminate_shared::problem::Reason;
+use laminate_shared::publication::PublisherStatus;
+use laminate_shared::status::Phase;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+type ByPublication = Family<[(&'static str, String); 4], Gauge>;
+
+#[derive(Debug, Default)]
+pub(super) struct Metrics {
+    leader: Gauge,
+    rules_valid: Gauge,
+    stale_streams: Gauge,
+    phase: ByPublication,
+    targets: ByPublication,
+    writes: Family<[(&'static str, &'static str); 2], Counter>,
+}
+
+impl Metrics {
+    pub fn registry(&self) -> Registry {
+        let mut registry = crate::io::telemetry::registry();
+        let own = registry.sub_registry_with_prefix("publisher");
+        own.register("leader", "Whether this copy holds the Lease", self.leader.clone());
+        own.register(
+            "rules_valid",
+            "Whether the rules file as it stands is in force",
+            self.rules_valid.clone(),
+        );
+        own.register("stale_streams", "Watches that are not current", self.stale_streams.clone());
+        own.register("publication_phase", "1 for the phase that a publication is in", self.phase.clone());
+        own.register("targets", "A publication's target namespaces, by state", self.targets.clone());
+        own.register("writes", "Writes to replicas", self.writes.clone());
+        // A series that begins at 1 shows no increase.
+        for verb in ["create", "update", "replace", "delete"] {
+            ["ok", "conflict", "error"].into_iter().for_each(|result| drop(self.writes(verb, result)));
+        }
+        registry
+    }
+
+    pub fn writes(&self, verb: &'static str, result: &'static str) -> Counter {
+        self.writes.get_or_create(&[("verb", verb), ("result", result)]).clone()
+    }
+
+    pub fn show(&self, status: &PublisherStatus) {
+        let number = |count: usize| i64::try_from(count).unwrap_or(i64::MAX);
+        self.leader.set(status.leader.into());
+        self.rules_valid.set(
+            (!status.problems.iter().any(|own| own.reason == Reason::BadRules && own.is_error())).into(),
+        );
+        self.stale_streams.set(number(status.streams.iter().filter(|stream| !stream.live).count()));
+        self.phase.clear();
+        self.targets.clear();
+        // A standby knows nothing of failed writes, and would double every sum.
+        for publication in status.publications.iter().filter(|_| status.leader) {
+            let id = &publication.source.object;
+            let labels = |key, value: String| {
+                let replica = publication.name.clone().unwrap_or_default();
+                let source = format!("{}/{}", id.namespace, id.name);
+                [("kind", id.kind.to_string()), ("source", source), ("replica", replica), (key, value)]
+            };
+            // Added up, since two rules may publish namesakes from different clusters.
+            for phase in Phase::ALL {
+                self.phase
+                    .get_or_create(&labels("phase", phase.to_string()))
+                    .inc_by((phase == publication.phase).into());
+            }
+            let pending = publication.targets - publication.ready - publication.failed;
+            let counts = [publication.ready, pending, publication.failed, publication.overridden];
+            for (state, count) in ["ready", "pending", "failed", "overridden"].into_iter().zip(counts) {
+                self.targets.get_or_create(&labels("state", state.to_owned())).inc_by(number(count));
+            }
+        }
+    }
+}
