@@ -3,6 +3,7 @@
 mod cli;
 mod io;
 mod publisher;
+mod sidecar;
 mod webhook;
 
 use std::io::Write;
@@ -22,6 +23,9 @@ struct Laminate {
 enum Command {
     /// Copy ConfigMaps and Secrets into the namespaces that they name
     Publisher(Box<publisher::Flags>),
+    /// Keep a folder equal to the merge of a namespace's layers, and tell the app
+    #[command(after_help = sidecar::EXAMPLE)]
+    Agent(Box<laminate_shared::spec::AgentFlags>),
     /// Add the agent to the labelled workloads in manifests
     Inject(cli::inject::Flags),
     /// Print the smallest Role and RoleBinding for each workload in manifests
@@ -33,6 +37,7 @@ enum Command {
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Publisher(flags) => publisher::run(*flags).await,
+        Command::Agent(flags) => sidecar::run(&flags).await,
         Command::Inject(flags) => cli::inject::run(&flags),
         Command::Rbac(flags) => cli::rbac::run(&flags),
         Command::Webhook(flags) => webhook::run(*flags).await,

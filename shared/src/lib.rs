@@ -8,6 +8,7 @@
 pub mod admission;
 pub mod contract;
 pub mod document;
+pub mod footprint;
 pub mod generation;
 pub mod glob;
 pub mod impact;

@@ -1,6 +1,6 @@
 //! What an agent says of itself at `/status`. Fields may be added; none changes or goes.
 
-use std::fmt::{self, Debug, Display};
+use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
@@ -80,12 +80,25 @@ pub struct AgentStatus {
     /// The number of the generation on disk; 0 if there is none.
     pub generation: u64,
     pub files: Vec<String>,
+    /// Their size, rounded up to 4 KiB.
+    pub bytes: usize,
     /// The layers that the files on disk are known to be the merge of, weakest first.
     pub layers: Vec<LayerStatus>,
     pub streams: Vec<StreamStatus>,
     /// What the app has yet to be told, the highest level first.
     pub owed: Vec<OwedStatus>,
     pub problems: Vec<Problem>,
+}
+
+impl AgentStatus {
+    /// What stands between the agent and its next generation, one thing a line.
+    pub fn waiting_for(&self) -> Vec<String> {
+        let unlisted = self.streams.iter().filter(|stream| !stream.live);
+        let unlisted = unlisted.map(|stream| format!("waiting for the list of {}", stream.name));
+        let errors = self.problems.iter().filter(|problem| problem.is_error()).map(ToString::to_string);
+        let lines: Vec<String> = unlisted.chain(errors).collect();
+        if lines.is_empty() { vec!["waiting for the files to be written".to_owned()] } else { lines }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::api::{Api, ApiError, Cause, Cursor, Reader, Refusal, Target, read_more};
+use super::api::{Api, ApiError, Cause, Cursor, LARGEST_ANSWER, Reader, Refusal, Target, read_more};
 
 #[derive(Debug)]
 pub enum Update<T> {
@@ -170,9 +170,6 @@ impl<T> Watcher<T> {
 }
 
 impl Open {
-    /// An object is at most 1.5 MiB, and JSON can spell a byte with six.
-    const LONGEST_LINE: usize = 16 << 20;
-
     /// `None` when the server has ended the watch.
     async fn next_line(&mut self) -> Result<Option<Vec<u8>>, Cause> {
         let mut searched = 0;
@@ -183,8 +180,8 @@ impl Open {
                 return Ok(Some(std::mem::replace(&mut self.buffer, rest)));
             }
             searched = self.buffer.len();
-            if searched > Self::LONGEST_LINE {
-                return Err(Cause::Undecodable);
+            if searched > LARGEST_ANSWER {
+                return Err(Cause::TooLarge);
             }
             if !read_more(&mut self.body, &mut self.buffer).await? {
                 return if self.buffer.is_empty() { Ok(None) } else { Err(Cause::Undecodable) };

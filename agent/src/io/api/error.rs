@@ -28,6 +28,8 @@ pub enum Cause {
     /// serde's own message is dropped: it quotes the value that it stumbled on.
     #[error("the API server's answer cannot be decoded")]
     Undecodable,
+    #[error("the API server's answer is larger than any object can be")]
+    TooLarge,
 }
 
 /// An answer that is not a success.

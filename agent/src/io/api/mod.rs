@@ -25,6 +25,11 @@ use tokio::sync::Mutex;
 
 use super::root_cause;
 
+/// An object is at most 1.5 MiB, and JSON can spell a byte with six.
+pub(super) const LARGEST_ANSWER: usize = 16 << 20;
+/// A page is held whole. One that grows past this is asked for again, in smaller ones.
+const LARGEST_PAGE: usize = 2 << 20;
+
 /// A cheap handle. It connects on first use, and copies share their connections.
 #[derive(Clone)]
 pub struct Api {
@@ -103,7 +108,9 @@ impl Api {
 
     /// `options` are `DeleteOptions`, which is where preconditions go.
     pub async fn delete(&self, target: &Target, options: &Value) -> Result<(), ApiError> {
-        self.fetch("delete", Method::DELETE, target, target.path(), Some(options)).await.map(drop)
+        self.fetch("delete", Method::DELETE, target, target.path(), Some(options), LARGEST_ANSWER)
+            .await
+            .map(drop)
     }
 
     /// Every object of `target` as of one moment, or an error: never a part.
@@ -117,11 +124,18 @@ impl Api {
         read: &Reader<T>,
     ) -> Result<(Vec<T>, Cursor), ApiError> {
         let undecodable = || ApiError::new("list", target, Cause::Undecodable);
-        let (mut items, mut next) = (Vec::new(), String::new());
+        let (mut items, mut next, mut limit) = (Vec::new(), String::new(), target.page_size());
         loop {
             // No resourceVersion: with one, a lagging server could answer from before a policy was written.
-            let query = target.query(&[("limit", target.page_size()), ("continue", &next)]);
-            let body = self.fetch("list", Method::GET, target, query, None).await?;
+            let query = target.query(&[("limit", limit), ("continue", &next)]);
+            let most = if limit == "1" { LARGEST_ANSWER } else { LARGEST_PAGE };
+            let body = match self.fetch("list", Method::GET, target, query, None, most).await {
+                Err(ApiError { cause: Cause::TooLarge, .. }) if limit != "1" => {
+                    limit = if limit == "500" { "50" } else { "1" };
+                    continue;
+                }
+                answer => answer?,
+            };
             let page: Page<'_> = serde_json::from_slice(&body).map_err(|_| undecodable())?;
             for item in page.items.into_iter().flatten() {
                 items.push(read(item.get()).ok_or_else(undecodable)?);
@@ -148,7 +162,8 @@ impl Api {
     ///
     /// That reads the token and the CA again, so a rotation is followed without waiting for kube's minute.
     pub(super) async fn failed(&self, verb: &str, target: &Target, cause: Cause) -> ApiError {
-        if !matches!(&cause, Cause::Refused(refusal) if refusal.code != 401) {
+        if matches!(cause, Cause::Unreachable(_) | Cause::Silent | Cause::Refused(Refusal { code: 401, .. }))
+        {
             self.shared.1.lock().await.take();
         }
         ApiError::new(verb, target, cause)
@@ -161,7 +176,7 @@ impl Api {
         target: &Target,
         body: Option<&Value>,
     ) -> Result<T, ApiError> {
-        let answer = self.fetch(verb, method, target, target.path(), body).await?;
+        let answer = self.fetch(verb, method, target, target.path(), body, LARGEST_ANSWER).await?;
         serde_json::from_slice(&answer).map_err(|_| ApiError::new(verb, target, Cause::Undecodable))
     }
 
@@ -172,9 +187,11 @@ impl Api {
         target: &Target,
         uri: String,
         body: Option<&Value>,
+        most: usize,
     ) -> Result<Vec<u8>, ApiError> {
         // Boxed, so that each caller's future holds a pointer and not a whole request.
-        let exchange = Box::pin(async { collect(self.send(verb, method, target, uri, body).await?).await });
+        let exchange =
+            Box::pin(async { collect(self.send(verb, method, target, uri, body).await?, most).await });
         match tokio::time::timeout(self.deadline, exchange).await.unwrap_or(Err(Cause::Silent)) {
             Ok(answer) => Ok(answer),
             Err(cause) => Err(self.failed(verb, target, cause).await),
@@ -209,7 +226,8 @@ impl Api {
         }
         let seconds =
             head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-        let refusal = Refusal::read(target, Some(head.status.as_u16()), &collect(body).await?);
+        let refusal =
+            Refusal::read(target, Some(head.status.as_u16()), &collect(body, LARGEST_ANSWER).await?);
         Err(Cause::Refused(Refusal {
             retry_after: seconds.map(|s| Duration::from_secs(s.min(60))),
             ..refusal
@@ -236,8 +254,12 @@ pub(super) async fn read_more(body: &mut Body, buffer: &mut Vec<u8>) -> Result<b
     Ok(frame.inspect(|frame| buffer.extend_from_slice(frame.data_ref().map_or(&[], |data| data))).is_some())
 }
 
-async fn collect(mut body: Body) -> Result<Vec<u8>, Cause> {
+async fn collect(mut body: Body, most: usize) -> Result<Vec<u8>, Cause> {
     let mut buffer = Vec::new();
-    while read_more(&mut body, &mut buffer).await? {}
+    while read_more(&mut body, &mut buffer).await? {
+        if buffer.len() > most {
+            return Err(Cause::TooLarge);
+        }
+    }
     Ok(buffer)
 }

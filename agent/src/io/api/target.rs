@@ -66,7 +66,7 @@ impl Target {
         self.resource == "secrets"
     }
 
-    /// A page is held whole, and a ConfigMap or Secret can be 1 MiB.
+    /// How many objects to ask for at first.
     pub(super) fn page_size(&self) -> &'static str {
         if !self.metadata_only && (self.is_secret() || self.resource == "configmaps") { "50" } else { "500" }
     }

@@ -1,0 +1,47 @@
+//! One run of one action.
+
+mod evict;
+mod http;
+mod signal;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use laminate_shared::impact::{Action, Delivery, Notice};
+use laminate_shared::problem::Problem;
+use laminate_shared::selector::Labels;
+use laminate_shared::spec::AgentSpec;
+
+use crate::io::api::Api;
+
+#[derive(Debug)]
+pub struct Failure {
+    pub delivery: Delivery,
+    pub problem: Box<Problem>,
+}
+
+impl Failure {
+    fn missed(problem: Problem) -> Self {
+        Self { delivery: Delivery::Missed, problem: Box::new(problem) }
+    }
+
+    fn unsure(problem: Problem) -> Self {
+        Self { delivery: Delivery::Unsure, problem: Box::new(problem) }
+    }
+}
+
+/// Nothing happens until the result is awaited.
+pub fn run<'a>(
+    action: &'a Action,
+    notice: &Notice,
+    spec: &'a AgentSpec,
+    api: &'a Api,
+    labels: Option<&Labels>,
+) -> BoxFuture<'a, Result<(), Failure>> {
+    match action {
+        Action::Http(endpoint) => {
+            http::post(endpoint, serde_json::to_vec(notice).unwrap_or_default()).boxed()
+        }
+        Action::Signal { signal, process } => async { signal::send(*signal, process) }.boxed(),
+        Action::Evict => evict::own_pod(api, spec, labels.cloned().unwrap_or_default()).boxed(),
+    }
+}

@@ -1,0 +1,53 @@
+//! `laminate agent`: keeps one folder equal to the merge of one namespace's layers, and tells the app.
+
+mod actions;
+mod courier;
+mod driver;
+mod local;
+mod output;
+mod process;
+mod report;
+mod state;
+mod streams;
+
+use std::process::ExitCode;
+
+use laminate_shared::spec::AgentFlags;
+
+use self::driver::Driver;
+use crate::io::api::{Api, Cluster};
+use crate::io::http::Server;
+use crate::io::shutdown::Shutdown;
+use crate::io::{Usage, telemetry};
+
+pub const EXAMPLE: &str = "\
+Example:
+  laminate agent --stack web --out /etc/laminate --reload-url http://127.0.0.1:9090/-/reload";
+
+/// Only what is wrong at the start is an error. After that, the agent runs until it is asked to stop.
+pub async fn run(flags: &AgentFlags) -> anyhow::Result<ExitCode> {
+    let mut shutdown = Shutdown::listen()?;
+    let mut spec = flags.validate().map_err(|bad| Usage(bad.to_string()))?;
+    telemetry::start_logging(spec.logging);
+    process::hide_from_neighbours();
+    spec.memory_limit = spec.memory_limit.or_else(process::memory_limit);
+
+    let api = Api::new(Cluster::default());
+    if !spec.wants.stacks.is_empty() || spec.on_change.evicts() {
+        let own = api.own_namespace().await?;
+        spec.namespace.get_or_insert(own);
+    }
+    let mut driver = Driver::new(&spec, &api);
+    if !spec.once {
+        tokio::spawn(Server::bind(spec.listen)?.serve(None, driver.pages(), std::future::pending()));
+    }
+    // A write never awaits, so stopping cannot interrupt one. An action that is cut short stays owed.
+    tokio::select! {
+        outcome = driver.run() => outcome.map(|()| ExitCode::SUCCESS),
+        () = shutdown.requested() => {
+            anyhow::ensure!(!spec.once, "stopped before the files were written");
+            tracing::info!("stopping");
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Keeps the output folder equal to one generation: takes it over, replaces it, repairs it and tidies it.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use laminate_shared::generation::Generation;
+use laminate_shared::pace::Backoff;
+use laminate_shared::problem::{Problem, Reason};
+
+use crate::io::volume::Volume;
+
+/// How long a replaced generation stays, for a reader that had already followed `..data` into it.
+const LINGER: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub struct Output<'a> {
+    path: &'a Path,
+    volume: Option<Volume>,
+    current: Option<Generation>,
+    /// Whether `current` came from a merge. What was merely found on disk is no ground for a repair.
+    merged: bool,
+    damaged: bool,
+    failure: Option<(Problem, Instant)>,
+    backoff: Backoff,
+    sweep_at: Option<Instant>,
+}
+
+/// What became of a generation that was put to the output.
+#[derive(Debug)]
+pub enum Put {
+    Unchanged,
+    Written { replaced: Option<Generation> },
+    Failed,
+}
+
+impl<'a> Output<'a> {
+    /// If the folder cannot be opened, each write tries again and reports why.
+    pub fn open(path: &'a Path) -> Self {
+        let volume = Volume::open(path).ok();
+        let current = volume.as_ref().and_then(|volume| volume.read(volume.number()));
+        let backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
+        Self { path, volume, current, merged: false, damaged: false, failure: None, backoff, sweep_at: None }
+    }
+
+    pub fn current(&self) -> Option<&Generation> {
+        self.current.as_ref()
+    }
+
+    /// The files that an earlier run left, until a merge confirms or replaces them.
+    pub fn inherited(&self) -> Option<&Generation> {
+        self.current.as_ref().filter(|_| !self.merged)
+    }
+
+    pub fn earlier(&self, number: u64) -> Option<Generation> {
+        self.volume.as_ref()?.read(number)
+    }
+
+    pub fn number(&self) -> u64 {
+        self.volume.as_ref().map_or(0, Volume::number)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.current.is_some() && !self.damaged
+    }
+
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.volume.iter().zip(&self.current).flat_map(|(volume, current)| volume.paths(current)).collect()
+    }
+
+    pub fn problem(&self) -> Option<Problem> {
+        self.failure.as_ref().map(|(problem, _)| problem.clone())
+    }
+
+    pub fn put(&mut self, new: Generation, now: Instant) -> Put {
+        let written = match self.write(&new) {
+            Ok(written) => written,
+            Err(error) => {
+                self.fail("write the files", &error, now);
+                return Put::Failed;
+            }
+        };
+        if written || !self.damaged {
+            self.failure = None;
+            self.backoff.reset();
+        }
+        if written || !self.merged {
+            self.sweep_at = Some(now + LINGER);
+        }
+        self.merged = true;
+        let replaced = self.current.replace(new);
+        if written { Put::Written { replaced } } else { Put::Unchanged }
+    }
+
+    /// Says whether there was anything to write.
+    fn write(&mut self, new: &Generation) -> io::Result<bool> {
+        let volume = match &mut self.volume {
+            Some(volume) => volume,
+            None => {
+                let volume = self.volume.insert(Volume::open(self.path)?);
+                self.current = volume.read(volume.number());
+                volume
+            }
+        };
+        if self.current.as_ref().is_some_and(|current| current.same_files(new)) {
+            return Ok(false);
+        }
+        // At most one replaced generation stays, so a burst takes no more room than a single change.
+        if self.sweep_at.is_some() {
+            volume.sweep();
+        }
+        volume.write(new, self.current.as_ref()).map(|()| true)
+    }
+
+    /// Undoes what someone else did to the files, and says whether it had to.
+    pub fn repair(&mut self, now: Instant) -> bool {
+        let (Some(volume), Some(current), true) = (&mut self.volume, &self.current, self.merged) else {
+            return false;
+        };
+        let was_damaged = std::mem::replace(&mut self.damaged, !volume.holds(current));
+        // A failed repair stirs the files itself, so the next one waits for its turn.
+        if self.damaged && was_damaged && self.failure.as_ref().is_some_and(|(_, retry)| now < *retry) {
+            return false;
+        }
+        let outcome = if self.damaged { volume.restore(current) } else { Ok(()) };
+        if let Err(error) = outcome {
+            self.fail("restore the files that someone else changed", &error, now);
+            return false;
+        }
+        self.failure.take_if(|_| was_damaged);
+        if self.damaged {
+            self.sweep_at.get_or_insert(now + LINGER);
+        }
+        std::mem::take(&mut self.damaged)
+    }
+
+    /// Whether it is time to try again what has failed.
+    pub fn is_retry_due(&self, now: Instant) -> bool {
+        self.failure.as_ref().is_some_and(|(_, retry)| *retry <= now)
+    }
+
+    /// Forgets a failure whose retry came, and found nothing to write.
+    pub fn forget_failure(&mut self, now: Instant) {
+        self.failure.take_if(|(_, retry)| *retry <= now);
+    }
+
+    pub fn sweep(&mut self, now: Instant) {
+        if self.sweep_at.take_if(|at| *at <= now).is_some() {
+            self.volume.iter().for_each(Volume::sweep);
+        }
+    }
+
+    /// Sweeps now, since there will be no later.
+    pub fn finish(&mut self) {
+        self.sweep_at.into_iter().for_each(|at| self.sweep(at));
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.failure.iter().map(|(_, retry)| *retry).chain(self.sweep_at).min()
+    }
+
+    fn fail(&mut self, task: &str, error: &io::Error, now: Instant) {
+        let remedy = match error.kind() {
+            io::ErrorKind::StorageFull => "make room on the volume, or raise its sizeLimit; this is retried",
+            io::ErrorKind::AlreadyExists | io::ErrorKind::IsADirectory => "move it away; this is retried",
+            _ => "give the agent a folder of its own that it may write to; this is retried",
+        };
+        let problem = Problem::error(Reason::WriteFailed, format!("cannot {task}: {error}"), remedy);
+        self.failure = Some((problem, now + self.backoff.next(fastrand::u8(..))));
+    }
+}

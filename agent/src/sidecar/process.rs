@@ -1,0 +1,18 @@
+//! The agent's own process: what others may see of it, and how much memory it may use.
+
+use std::fs;
+
+/// An app with the agent's uid in a shared process namespace could otherwise read its token through `/proc/PID/root`.
+pub fn hide_from_neighbours() {
+    #[cfg(target_os = "linux")]
+    if let Err(error) = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)
+    {
+        tracing::warn!("cannot hide this process from others of its uid: {error}");
+    }
+}
+
+/// The container's limit in bytes, under either version of cgroups.
+pub fn memory_limit() -> Option<u64> {
+    let files = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
+    files.into_iter().find_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok())
+}

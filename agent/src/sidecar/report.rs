@@ -1,0 +1,142 @@
+//! How the agent shows its state: the log, Events, and the four pages.
+
+use std::sync::Arc;
+
+use http::StatusCode;
+use laminate_shared::impact::{Action, Level};
+use laminate_shared::problem::{Problem, Severity};
+use laminate_shared::spec::AgentSpec;
+use laminate_shared::status::{AgentStatus, Phase};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+use tokio::sync::watch;
+
+use crate::io::api::Api;
+use crate::io::events::{Events, Subject};
+use crate::io::http::{self as server, Handler};
+use crate::io::telemetry::{self, ProblemLog};
+
+type Labelled<M> = Family<Vec<(&'static str, String)>, M>;
+
+#[derive(Debug)]
+pub struct Report {
+    status: watch::Sender<AgentStatus>,
+    log: ProblemLog,
+    events: Option<(Events, Subject)>,
+    pub counters: Counters,
+}
+
+/// Copies count together.
+#[derive(Debug, Clone, Default)]
+pub struct Counters {
+    generations: Counter,
+    changes: Labelled<Counter>,
+    actions: Labelled<Counter>,
+}
+
+impl Counters {
+    pub fn generation(&self) {
+        self.generations.inc();
+    }
+
+    pub fn change(&self, level: Level) {
+        self.changes.get_or_create(&vec![("level", level.to_string())]).inc();
+    }
+
+    pub fn action(&self, action: &Action, ok: bool) {
+        self.action_counter(action, ok).inc();
+    }
+
+    fn action_counter(&self, action: &Action, ok: bool) -> Counter {
+        let result = if ok { "ok" } else { "failed" };
+        self.actions
+            .get_or_create_owned(&vec![("action", action.kind().to_owned()), ("result", result.to_owned())])
+    }
+}
+
+impl Report {
+    pub fn new(spec: &AgentSpec, api: &Api) -> Self {
+        let events = spec.pod.clone().zip(spec.namespace.clone()).map(|(pod, namespace)| {
+            (
+                Events::start(api, "laminate"),
+                Subject { kind: "Pod".to_owned(), namespace, name: pod.name, uid: pod.uid },
+            )
+        });
+        // A series that first appears at 1 shows no increase to an alert.
+        let counters = Counters::default();
+        for action in spec.on_change.actions() {
+            let _ = [true, false].map(|ok| counters.action_counter(action, ok));
+        }
+        Self { status: watch::Sender::default(), log: ProblemLog::default(), events, counters }
+    }
+
+    pub fn publish(&mut self, status: AgentStatus) {
+        for problem in self.log.update(&status.problems) {
+            self.events.iter().for_each(|(events, pod)| events.problem(pod, problem));
+        }
+        self.status.send_replace(status);
+    }
+
+    /// Reports something that is over as soon as it is known.
+    pub fn mention(&self, problem: &Problem) {
+        tracing::warn!(reason = %problem.reason, "{problem}");
+        self.events.iter().for_each(|(events, pod)| events.problem(pod, problem));
+    }
+
+    pub fn pages(&self) -> Handler {
+        let (status, counters) = (self.status.subscribe(), Arc::new(self.counters.clone()));
+        server::pages(move |path| {
+            let status = status.borrow();
+            Some(match path {
+                "/healthz" => server::text(StatusCode::OK, "ok\n"),
+                "/readyz" if status.ready => server::text(StatusCode::OK, "ok\n"),
+                "/readyz" => {
+                    server::text(StatusCode::SERVICE_UNAVAILABLE, status.waiting_for().join("\n") + "\n")
+                }
+                "/status" => server::json(&*status),
+                "/metrics" => server::metrics(&metrics(&status, &counters)),
+                _ => return None,
+            })
+        })
+    }
+}
+
+/// Gauges are read off the status for each scrape, so the two cannot disagree.
+fn metrics(status: &AgentStatus, counters: &Counters) -> Registry {
+    let gauge = |value: usize| {
+        let gauge: Gauge = Gauge::default();
+        gauge.set(i64::try_from(value).unwrap_or(i64::MAX));
+        gauge
+    };
+    let [phases, streams, problems]: [Labelled<Gauge>; 3] = Default::default();
+    for phase in Phase::ALL {
+        phases.get_or_create(&vec![("phase", phase.to_string())]).set((phase == status.phase).into());
+    }
+    for stream in &status.streams {
+        streams.get_or_create(&vec![("stream", stream.name.clone())]).set(stream.live.into());
+    }
+    for problem in &status.problems {
+        let severity = if problem.severity == Severity::Error { "error" } else { "warning" };
+        problems
+            .get_or_create(&vec![("reason", problem.reason.to_string()), ("severity", severity.to_owned())])
+            .inc();
+    }
+    let owed: usize = status.owed.iter().map(|owed| owed.changes).sum();
+
+    let mut registry = telemetry::registry();
+    let agent = registry.sub_registry_with_prefix("agent");
+    agent.register("phase", "1 for the current phase", phases);
+    agent.register("ready", "1 while a complete generation is on disk", gauge(status.ready.into()));
+    agent.register("stream_live", "1 while that watch is current", streams);
+    agent.register("problems", "Current problems", problems);
+    agent.register("layers", "Layers in the generation on disk", gauge(status.layers.len()));
+    agent.register("files", "Files in the generation on disk", gauge(status.files.len()));
+    agent.register("bytes", "The size of those files, rounded up to 4 KiB", gauge(status.bytes));
+    agent.register("owed_changes", "Changes that the app has not been told of", gauge(owed));
+    agent.register("generations", "Generations written", counters.generations.clone());
+    agent.register("changes", "Settings changed", counters.changes.clone());
+    agent.register("actions", "Runs of an action", counters.actions.clone());
+    registry
+}

@@ -1,0 +1,191 @@
+//! The difference between the files on disk and what the app is known to have loaded.
+//!
+//! It is kept by setting, so each action is acknowledged on its own and a change that is taken back
+//! is owed no longer. It holds keyed digests and no values, since it is stored.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
+use ring::hmac;
+use serde::{Deserialize, Serialize};
+
+use super::{Action, Level, OnChange};
+use crate::generation::{Change, Value};
+use crate::snapshot::ObjectId;
+
+/// Of the stored form. A release reads every version up to its own.
+const VERSION: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ledger {
+    version: u32,
+    key: [u8; 16],
+    /// The generation that the entries lead up to; 0 before the first.
+    pub generation: u64,
+    /// By file, then setting.
+    entries: BTreeMap<String, BTreeMap<String, Entry>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct Entry {
+    level: Level,
+    layer: Option<ObjectId>,
+    told: Mark,
+    written: Mark,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Mark {
+    Absent,
+    Digest(String),
+    /// Differs from everything.
+    Unknown,
+}
+
+/// One action that is due, for changes of this level and perhaps lower ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Owed<'a> {
+    pub level: Level,
+    pub action: &'a Action,
+    pub changes: usize,
+}
+
+/// What one run of an action tells. As JSON, it is the body of an `http` action.
+#[derive(Debug, Clone, Serialize)]
+pub struct Notice {
+    generation: u64,
+    changes: Vec<Item>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+struct Item {
+    file: String,
+    setting: String,
+    level: Level,
+    layer: Option<ObjectId>,
+    /// What the app had before this run.
+    #[serde(skip)]
+    told: Mark,
+}
+
+/// How a run of an action ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Delivery {
+    Told,
+    /// It cannot have reached the app.
+    Missed,
+    /// It failed, but the app may have read the files all the same.
+    Unsure,
+}
+
+impl Ledger {
+    /// Owes nothing as of `generation`. `key` is random.
+    pub fn new(key: [u8; 16], generation: u64) -> Self {
+        Self { version: VERSION, key, generation, entries: BTreeMap::new() }
+    }
+
+    pub fn decode(stored: &[u8]) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        match serde_json::from_slice(stored) {
+            Ok(Versioned { version }) if version > VERSION => {
+                Err(format!("version {version} is of a later release"))
+            }
+            _ => serde_json::from_slice(stored).map_err(|_| "it is damaged".to_owned()),
+        }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).unwrap_or_default()
+    }
+
+    /// Enters a change that has been written.
+    pub fn record(&mut self, change: &Change, level: Level) {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, &self.key);
+        let mark = |value: &Option<Value>| {
+            let digest = |value: &Value| BASE64_STANDARD_NO_PAD.encode(hmac::sign(&key, value.text.expose()));
+            value.as_ref().map_or(Mark::Absent, |value| Mark::Digest(digest(value)))
+        };
+        let settings = self.entries.entry(change.file.clone()).or_default();
+        let told = match settings.remove(&change.setting) {
+            Some(earlier) => earlier.told,
+            // The merge saw a difference that the texts do not show.
+            None if mark(&change.old) == mark(&change.new) => Mark::Unknown,
+            None => mark(&change.old),
+        };
+        let entry = Entry { level, layer: change.layer.clone(), told, written: mark(&change.new) };
+        settings.insert(change.setting.clone(), entry);
+    }
+
+    /// Enters a file of which it is not known what the app has. That is no ground for replacing a pod,
+    /// so it takes the highest level whose action is not to.
+    pub fn doubt(&mut self, file: &str, rules: &OnChange) {
+        let mild = |level: &Level| rules.action(*level).is_some_and(|action| *action != Action::Evict);
+        if let Some(level) = [Level::Critical, Level::High, Level::Medium].into_iter().find(mild) {
+            let entry = Entry { level, layer: None, told: Mark::Unknown, written: Mark::Absent };
+            self.entries.entry(file.to_owned()).or_default().entry("$".to_owned()).or_insert(entry);
+        }
+    }
+
+    /// Drops what is owed no longer, and what nobody is to be told of.
+    pub fn prune(&mut self, rules: &OnChange) {
+        self.entries.retain(|_, settings| {
+            settings.retain(|_, entry| entry.told != entry.written && rules.action(entry.level).is_some());
+            !settings.is_empty()
+        });
+    }
+
+    /// Each action once, the highest level's first.
+    pub fn owed<'a>(&self, rules: &'a OnChange) -> Vec<Owed<'a>> {
+        let mut by_level: BTreeMap<Level, usize> = BTreeMap::new();
+        for entry in self.entries.values().flat_map(BTreeMap::values) {
+            *by_level.entry(entry.level).or_default() += 1;
+        }
+        let mut owed: Vec<Owed<'a>> = Vec::new();
+        for (level, changes) in by_level.into_iter().rev() {
+            let Some(action) = rules.action(level) else { continue };
+            match owed.iter_mut().find(|owed| owed.action == action) {
+                Some(owed) => owed.changes += changes,
+                None => owed.push(Owed { level, action, changes }),
+            }
+        }
+        owed
+    }
+
+    /// Starts a run of `action`. Until it is settled, what the app has is unknown.
+    pub fn begin(&mut self, action: &Action, rules: &OnChange) -> Notice {
+        let mut changes = Vec::new();
+        for (file, settings) in &mut self.entries {
+            for (setting, entry) in
+                settings.iter_mut().filter(|(_, entry)| rules.action(entry.level) == Some(action))
+            {
+                let told = std::mem::replace(&mut entry.told, Mark::Unknown);
+                let (file, setting, layer) = (file.clone(), setting.clone(), entry.layer.clone());
+                changes.push(Item { file, setting, level: entry.level, layer, told });
+            }
+        }
+        Notice { generation: self.generation, changes }
+    }
+
+    pub fn settle(&mut self, notice: Notice, delivery: Delivery, rules: &OnChange) {
+        // A reload reads whatever is on disk by then. If that was replaced meanwhile, the app may have either.
+        let overtaken = notice.generation != self.generation;
+        for Item { file, setting, told, .. } in notice.changes {
+            if let Some(entry) = self.entries.get_mut(&file).and_then(|settings| settings.get_mut(&setting)) {
+                entry.told = match delivery {
+                    Delivery::Told if !overtaken => entry.written.clone(),
+                    Delivery::Missed => told,
+                    Delivery::Told | Delivery::Unsure => Mark::Unknown,
+                };
+            }
+        }
+        self.prune(rules);
+    }
+}
+
+#[cfg(test)]
+mod tests;
