@@ -1,0 +1,96 @@
+{{- /* Takes a list: the root context, a policy's name without the release's, and the namespaces to leave alone. */}}
+{{- define "laminate.guardBinding" -}}
+{{- $root := first . -}}
+{{- $selector := deepCopy $root.Values.namespaceSelector -}}
+{{- with last . }}
+  {{- $apart := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" . }}
+  {{- $_ := set $selector "matchExpressions" (append ($selector.matchExpressions | default list) $apart) }}
+{{- end -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  {{- include "laminate.metadata" (initial .) | nindent 2 }}
+spec:
+  policyName: {{ include "laminate.fullname" $root }}-{{ index . 1 }}
+  validationActions: [Deny]
+  {{- with $selector }}
+  matchResources:
+    namespaceSelector:
+      {{- toYaml . | nindent 6 }}
+  {{- end }}
+{{- end }}
+
+{{- /* Takes a list: the root context and further users. */}}
+{{- define "laminate.notExempt" -}}
+{{- $guard := (first .).Values.guard -}}
+- name: is-not-exempt
+  expression: >-
+    !(request.userInfo.username in {{ concat (last .) $guard.exemptUsers | default list | toJson }})
+    {{- with $guard.exemptGroups }}
+    && !request.userInfo.?groups.orValue([]).exists(group, group in {{ toJson . }})
+    {{- end }}
+{{- end }}
+
+{{- if .Values.guard.enabled }}
+{{- $trusted := list
+  (print "system:serviceaccount:" .Release.Namespace ":" (include "laminate.fullname" .) "-publisher")
+  "system:serviceaccount:kube-system:namespace-controller"
+  "system:serviceaccount:kube-system:generic-garbage-collector"
+  "system:kube-controller-manager" }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "laminate.metadata" (list . "layers") | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps, secrets], operations: [CREATE, UPDATE, DELETE]}
+  # Without the controllers among these, a namespace with a replica in it could never be deleted.
+  matchConditions:
+    {{- include "laminate.notExempt" (list . $trusted) | nindent 4 }}
+  validations:
+    # The old object counts too, or taking the label off would be allowed.
+    - expression: >-
+        (object == null || !object.metadata.?labels[?'laminate.dev/publisher'].hasValue()) &&
+        (oldObject == null || !oldObject.metadata.?labels[?'laminate.dev/publisher'].hasValue())
+      reason: Forbidden
+      message: only the publisher may write or delete a replica; change its source instead
+    # What is allowed is spelt out, so that no other spelling of a negative number gets through.
+    - expression: >-
+        object == null ||
+        object.metadata.?annotations[?'laminate.dev/weight'].orValue('0').matches('^(0|[1-9][0-9]*)$')
+      reason: Forbidden
+      message: weights below zero are reserved for published policies; write a plain number such as "0" or "10"
+    {{- with .Values.guard.namePrefix }}
+    - expression: object == null || !object.metadata.name.startsWith('{{ . }}')
+      reason: Forbidden
+      message: names that begin with {{ . }} are reserved for replicas; choose another
+    {{- end }}
+---
+{{ include "laminate.guardBinding" (list . "layers" (append (include "laminate.sourceNamespaces" . | fromJsonArray) .Release.Namespace | uniq)) }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "laminate.metadata" (list . "eviction") | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE]}
+  matchConditions:
+    - name: is-a-service-account-of-that-namespace
+      expression: request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':')
+    {{- include "laminate.notExempt" (list . list) | nindent 4 }}
+  validations:
+    # An operator that may delete these pods, or an autoscaler that may evict anywhere, is not an agent.
+    - expression: >-
+        request.name in request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([]) ||
+        authorizer.group('').resource('pods').namespace(request.namespace).check('delete').allowed() ||
+        authorizer.group('').resource('pods').subresource('eviction').check('create').allowed()
+      reason: Forbidden
+      message: a pod may evict only itself
+---
+{{ include "laminate.guardBinding" (list . "eviction" list) }}
+{{- end }}

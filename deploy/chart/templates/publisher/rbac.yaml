@@ -1,0 +1,40 @@
+{{- if .Values.publisher.enabled }}
+{{- $values := .Values.publisher }}
+{{- $core := list "" }}
+{{- $objects := list "configmaps" "secrets" }}
+{{- $read := list "list" "watch" }}
+{{- $write := prepend $values.extraRoleRules (dict "apiGroups" $core "resources" $objects "verbs" (list "get" "list" "watch" "create" "update" "delete")) }}
+{{- $events := dict "apiGroups" $core "resources" (list "events") "verbs" (list "create") }}
+{{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
+{{- $lease := print ($values.instance | default (include "laminate.fullname" .)) "-publisher" }}
+
+{{- /* The rules of each namespace. Those under "" are cluster-wide. */}}
+{{- $rules := dict .Release.Namespace (list
+  (merge (dict "verbs" (list "create")) $leases)
+  (merge (dict "verbs" (list "get" "update") "resourceNames" (list $lease)) $leases)) }}
+{{- range $values.targetNamespaces }}
+  {{- $_ := set $rules . (concat (get $rules . | default list) $write) }}
+{{- else }}
+  {{- $_ := set $rules "" (prepend $write (dict "apiGroups" $core "resources" (list "namespaces") "verbs" $read)) }}
+{{- end }}
+{{- range include "laminate.sourceNamespaces" . | fromJsonArray }}
+  {{- $_ := set $rules . (append (get $rules . | default list) $events) }}
+  {{- if and $values.targetNamespaces (not (has . $values.targetNamespaces)) }}
+    {{- $_ := set $rules . (append (get $rules .) (dict "apiGroups" $core "resources" $objects "verbs" $read)) }}
+  {{- end }}
+{{- end }}
+{{- range $values.rules.publications }}
+  {{- $home := .source.namespace }}
+  {{- if not .source.kubeconfig }}
+    {{- $resource := hasPrefix "secret" (lower .source.kind) | ternary "secrets" "configmaps" }}
+    {{- $_ := set $rules $home (append (get $rules $home | default list) $events) }}
+    {{- if and $values.targetNamespaces (not (has $home $values.targetNamespaces)) }}
+      {{- $_ := set $rules $home (append (get $rules $home) (dict "apiGroups" $core "resources" (list $resource) "resourceNames" (list .source.name) "verbs" $read)) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- range $namespace, $own := $rules }}
+{{- include "laminate.grant" (dict "root" $ "component" "publisher" "namespace" $namespace "rules" (uniq $own)) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,95 @@
+# Written by deploy/generate. Change the chart, not this file.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: laminate-layers
+  labels:
+    app.kubernetes.io/component: layers
+    app.kubernetes.io/instance: laminate
+    app.kubernetes.io/name: laminate
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps, secrets], operations: [CREATE, UPDATE, DELETE]}
+  # Without the controllers among these, a namespace with a replica in it could never be deleted.
+  matchConditions:
+    - name: is-not-exempt
+      expression: >-
+        !(request.userInfo.username in ["system:serviceaccount:platform:laminate-publisher","system:serviceaccount:kube-system:namespace-controller","system:serviceaccount:kube-system:generic-garbage-collector","system:kube-controller-manager"])
+  validations:
+    # The old object counts too, or taking the label off would be allowed.
+    - expression: >-
+        (object == null || !object.metadata.?labels[?'laminate.dev/publisher'].hasValue()) &&
+        (oldObject == null || !oldObject.metadata.?labels[?'laminate.dev/publisher'].hasValue())
+      reason: Forbidden
+      message: only the publisher may write or delete a replica; change its source instead
+    # What is allowed is spelt out, so that no other spelling of a negative number gets through.
+    - expression: >-
+        object == null ||
+        object.metadata.?annotations[?'laminate.dev/weight'].orValue('0').matches('^(0|[1-9][0-9]*)$')
+      reason: Forbidden
+      message: weights below zero are reserved for published policies; write a plain number such as "0" or "10"
+    - expression: object == null || !object.metadata.name.startsWith('laminate-')
+      reason: Forbidden
+      message: names that begin with laminate- are reserved for replicas; choose another
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: laminate-eviction
+  labels:
+    app.kubernetes.io/component: eviction
+    app.kubernetes.io/instance: laminate
+    app.kubernetes.io/name: laminate
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE]}
+  matchConditions:
+    - name: is-a-service-account-of-that-namespace
+      expression: request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':')
+    - name: is-not-exempt
+      expression: >-
+        !(request.userInfo.username in [])
+  validations:
+    # An operator that may delete these pods, or an autoscaler that may evict anywhere, is not an agent.
+    - expression: >-
+        request.name in request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([]) ||
+        authorizer.group('').resource('pods').namespace(request.namespace).check('delete').allowed() ||
+        authorizer.group('').resource('pods').subresource('eviction').check('create').allowed()
+      reason: Forbidden
+      message: a pod may evict only itself
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: laminate-layers
+  labels:
+    app.kubernetes.io/component: layers
+    app.kubernetes.io/instance: laminate
+    app.kubernetes.io/name: laminate
+spec:
+  policyName: laminate-layers
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - platform
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: laminate-eviction
+  labels:
+    app.kubernetes.io/component: eviction
+    app.kubernetes.io/instance: laminate
+    app.kubernetes.io/name: laminate
+spec:
+  policyName: laminate-eviction
+  validationActions: [Deny]
