@@ -9,7 +9,7 @@ mod webhook;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// One merged, always-current set of config files for a Kubernetes workload
 #[derive(Debug, Parser)]
@@ -21,6 +21,8 @@ struct Laminate {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    #[command(flatten)]
+    ForPeople(cli::Command),
     /// Copy ConfigMaps and Secrets into the namespaces that they name
     Publisher(Box<publisher::Flags>),
     /// Keep a folder equal to the merge of a namespace's layers, and tell the app
@@ -36,6 +38,7 @@ enum Command {
 
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::ForPeople(command) => command.run(Laminate::command).await,
         Command::Publisher(flags) => publisher::run(*flags).await,
         Command::Agent(flags) => sidecar::run(&flags).await,
         Command::Inject(flags) => cli::inject::run(&flags),

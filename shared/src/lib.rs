@@ -16,6 +16,7 @@ pub mod inject;
 pub mod layer;
 pub mod manifest;
 pub mod pace;
+pub mod preview;
 pub mod problem;
 pub mod publication;
 pub mod rbac;

@@ -107,7 +107,7 @@ fn is_stdin(path: &Path) -> bool {
 }
 
 /// Reads one byte past the limit at most, which is enough for it to be refused.
-fn bounded(source: impl Read) -> io::Result<Vec<u8>> {
+pub(super) fn bounded(source: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(manifest::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)

@@ -1,5 +1,79 @@
 //! The commands for people. They gather input and print; what they decide is in `laminate_shared`.
 
+mod check;
+mod diff;
+mod flags;
 pub(crate) mod inject;
 pub(crate) mod input;
+mod load;
+mod output;
 pub(crate) mod rbac;
+mod render;
+mod status;
+mod survey;
+mod table;
+
+use std::env;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Error, Result};
+use clap_complete::Shell;
+
+use output::Faults;
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    /// Write the files that a workload gets
+    Render(Box<render::Flags>),
+    /// Find every invalid layer, invalid publication and conflict
+    Check(Box<check::Flags>),
+    /// Show what applying manifests would change, and at what impact
+    Diff(Box<diff::Flags>),
+    /// Show how publications, layers and pods stand, or wait for a change to reach every app
+    Status(Box<status::Flags>),
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = "Example:\n  source <(laminate completion bash)")]
+    Completion {
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
+}
+
+impl Command {
+    /// `all` makes the definition of every command, for completions.
+    pub(crate) async fn run(self, all: fn() -> clap::Command) -> Result<ExitCode> {
+        let result = match self {
+            Self::Render(flags) => render::run(&flags).await,
+            Self::Check(flags) => check::run(&flags).await,
+            Self::Diff(flags) => diff::run(&flags).await,
+            Self::Status(flags) => status::run(&flags).await,
+            Self::Completion { shell } => completion(shell, all()),
+        };
+        match result {
+            Err(error) if error.is::<Faults>() => {
+                output::remark(describe(&error));
+                Ok(ExitCode::FAILURE)
+            }
+            result => result,
+        }
+    }
+}
+
+/// Faults bring their own `error:`, after their file and line.
+fn describe(error: &Error) -> String {
+    if error.is::<Faults>() { error.to_string() } else { format!("error: {error:#}") }
+}
+
+/// Completes the name that the binary goes by, which may be `kubectl-laminate`.
+fn completion(shell: Shell, mut all: clap::Command) -> Result<ExitCode> {
+    let path = PathBuf::from(env::args_os().next().unwrap_or_default());
+    let name = if path.file_stem().is_some_and(|name| name == "kubectl-laminate") {
+        "kubectl-laminate"
+    } else {
+        "laminate"
+    };
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut all, name, &mut script);
+    output::print(&script).map(|()| ExitCode::SUCCESS)
+}

@@ -51,6 +51,16 @@ impl Item {
         self.document.value.pointer(&self.pointer()).unwrap_or(&Value::Null)
     }
 
+    /// Its value with its kind in it, which a member of a typed list leaves out.
+    pub fn to_object(&self) -> Value {
+        let mut value = self.value().clone();
+        if let Some(fields) = value.as_object_mut() {
+            fields.insert("kind".to_owned(), self.kind.as_str().into());
+            fields.insert("apiVersion".to_owned(), self.api_version.as_str().into());
+        }
+        value
+    }
+
     /// The text at a JSON pointer, unless it is empty.
     pub(crate) fn text(&self, pointer: &str) -> Option<&str> {
         self.value().pointer(pointer)?.as_str().filter(|text| !text.is_empty())

@@ -1,0 +1,88 @@
+//! `laminate check`: every problem that a publisher or an agent would report.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use laminate_shared::preview::check::{self, Report};
+use laminate_shared::preview::{Choice, Consumer, World};
+
+use super::load::{Source, chosen, unpicked};
+use super::output::{Output, Style, Tone, count, paragraphs};
+use super::survey::{Survey, only};
+
+/// How many of the workloads that meet a problem are named under it.
+const NAMED: usize = 3;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  helm template web ./chart | laminate check -f - -f platform/policies -n shop
+  laminate check -A")]
+pub(crate) struct Flags {
+    /// Check the whole cluster
+    #[arg(long, short = 'A', conflicts_with_all = ["named", "namespace", "paths"])]
+    all_namespaces: bool,
+
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
+    let mut choice = flags.source.subject.choice()?;
+    let world =
+        if flags.source.is_live() { survey(flags, &mut choice).await? } else { flags.source.offline()? };
+    let report = match choice.is_specific().then(|| choice.agents(&world)) {
+        None => check::everything(&world),
+        Some(Ok(consumers)) => check::only(&world, &consumers),
+        // The workload may be in the very file that does not parse.
+        Some(Err(_)) if world.ensure_sound().is_err() => check::only(&world, &[]),
+        Some(Err(why)) => return Err(unpicked(why)),
+    };
+    flags.output.print(&report, |style| text(&report, style))?;
+    Ok(if report.errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn survey(flags: &Flags, choice: &mut Choice) -> Result<World> {
+    let mut survey = Survey::new(flags.source.connection.api());
+    let scope = if flags.all_namespaces {
+        survey.workloads(&None).await?;
+        let consumers: Vec<Consumer> = survey.world.consumers().cloned().collect();
+        survey.layers(&None, &consumers).await?;
+        None
+    } else {
+        let namespace = survey.namespace(choice.namespace.as_deref()).await?;
+        choice.namespace = Some(namespace.clone());
+        chosen(&mut survey, choice, &namespace).await?;
+        only(&namespace)
+    };
+    let publisher = survey.publisher(&flags.source.publishing).await?;
+    survey.publications(&publisher, &scope, !choice.is_specific()).await?;
+    survey.world.check_publications(&publisher.config, scope.as_ref());
+    Ok(survey.world)
+}
+
+fn text(report: &Report, style: Style) -> Vec<String> {
+    let mut problems = Vec::new();
+    for entry in &report.problems {
+        problems.push(style.finding(&entry.finding));
+        let named: Vec<String> = entry.workloads.iter().take(NAMED).map(ToString::to_string).collect();
+        let more = entry.workloads.len().checked_sub(NAMED).filter(|more| *more > 0);
+        let more = more.map(|more| format!(" and {more} more")).unwrap_or_default();
+        problems.extend(
+            (!named.is_empty())
+                .then(|| style.paint(Tone::Faint, format!("  affects {}{more}", named.join(", ")))),
+        );
+    }
+    let verdict = match (report.errors, report.warnings) {
+        (0, 0) => style.paint(Tone::Good, "no problems"),
+        (errors, warnings) => format!("{}, {}", count(errors, "error"), count(warnings, "warning")),
+    };
+    let summary = format!(
+        "Checked {}, {} and {}: {verdict}.",
+        count(report.workloads.len(), "workload"),
+        count(report.layers, "layer"),
+        count(report.publications, "publication"),
+    );
+    paragraphs([problems, style.partial(&report.partial).chain([summary]).collect()])
+}

@@ -1,0 +1,220 @@
+//! `laminate diff`: what applying manifests to the cluster would change, and at what impact.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use laminate_shared::contract::label;
+use laminate_shared::manifest::{Finding, Manifests};
+use laminate_shared::preview::apply::{self, History, LastApplied};
+use laminate_shared::preview::diff::{self, Change, Effect, Report};
+use laminate_shared::preview::{Choice, Consumer, World, short};
+use laminate_shared::snapshot::ObjectId;
+use laminate_shared::text::Inert;
+
+use super::load::{Source, unpicked};
+use super::output::{Faults, Output, Style, Tone, count, paragraphs};
+use super::survey::{Scope, Survey, only, permitted};
+use super::table::{Cell, Table, cell};
+use crate::io::Usage;
+use crate::io::api::Target;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  laminate diff -f policy.yaml
+  laminate diff -f team.yaml -n shop --workload deployment/web")]
+pub(crate) struct Flags {
+    /// Show the values that come from Secrets
+    #[arg(long)]
+    show_secrets: bool,
+
+    /// Look at every namespace, as is done anyway unless a workload is named
+    #[arg(long, short = 'A', conflicts_with = "named")]
+    all_namespaces: bool,
+
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
+    let source = &flags.source;
+    if source.is_live() {
+        bail!(Usage("name the manifests with -f, or pass -f - for standard input".to_owned()));
+    }
+    let mut choice = source.subject.choice()?;
+    let mut survey = Survey::new(source.connection.api());
+    let namespace = survey.namespace(choice.namespace.as_deref()).await?;
+    let manifests = source.manifests(&namespace)?;
+    if manifests.findings.iter().any(|finding| finding.problem.is_error()) {
+        bail!(Faults(manifests.findings));
+    }
+
+    let declared = World::declared(&manifests, &namespace);
+    let scope = survey_agents(&mut survey, &mut choice, &declared, &namespace).await?;
+    let publisher = survey.publisher(&source.publishing).await?;
+    let config = &publisher.config;
+    let mut unseen = survey.sources(config, &scope).await?;
+    unseen.extend(survey.replicas(&publisher, &scope).await?);
+    let history = history(&mut survey, &manifests).await?;
+    let mut overlaid = survey.world.snapshot.clone();
+    overlaid.objects.extend(manifests.snapshot.objects.clone());
+    survey.strangers(&overlaid, config, &scope).await?;
+
+    // Other publications matter only to manifests that publish, or that change where publications go.
+    let objects = &manifests.snapshot.objects;
+    if objects.values().any(|object| object.label(label::PUBLISH).is_some())
+        || !manifests.snapshot.namespaces.is_empty()
+    {
+        survey.world.partial.extend(unseen);
+    }
+    if let Some(id) = publisher.rules_file.as_ref().filter(|id| objects.contains_key(id)) {
+        survey
+            .world
+            .partial
+            .insert(format!("{id} holds the publisher's rules, and a change to those is not previewed"));
+    }
+
+    let before = survey.world;
+    let after = apply::applied(&before, manifests, &history, &namespace, config);
+    let named = choice.is_specific().then(|| choice.agents(&after)).transpose().map_err(unpicked)?;
+    let report = diff::report(&before, &after, named, flags.show_secrets);
+    flags.output.print(&report, |style| text(&report, style))?;
+    Ok(if report.has_errors() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// Reads the workloads and layers that could notice: the named one's, else the cluster's as far as is allowed.
+async fn survey_agents(
+    survey: &mut Survey,
+    choice: &mut Choice,
+    declared: &World,
+    namespace: &str,
+) -> Result<Scope> {
+    let consumers = |survey: &Survey| -> Vec<Consumer> {
+        survey.world.consumers().chain(declared.consumers()).cloned().collect()
+    };
+    if choice.is_specific() {
+        let in_manifests = choice.workload.as_ref().and_then(|name| {
+            let within = |own: &str| choice.namespace.as_deref().is_none_or(|named| named == own);
+            declared.workloads.iter().find(|workload| workload.is(name) && within(&workload.id.namespace))
+        });
+        let namespace = in_manifests.map_or(namespace, |workload| &workload.id.namespace);
+        choice.namespace = Some(namespace.to_owned());
+        let scope = only(namespace);
+        match &choice.workload {
+            // It may not exist yet.
+            Some(_) if in_manifests.is_some() => survey.workloads(&scope).await?,
+            Some(name) => survey.world.workloads = vec![survey.workload(namespace, name).await?],
+            None => {}
+        }
+        let mut consumers = consumers(survey);
+        consumers.retain(|consumer| consumer.id.workload.namespace == namespace);
+        survey.layers(&scope, &consumers).await?;
+        return Ok(scope);
+    }
+    if permitted(survey.layers(&None, &[]).await)?.is_ok() {
+        survey.workloads(&None).await?;
+        return Ok(None);
+    }
+    let names: BTreeSet<String> = declared.snapshot.namespaces.keys().cloned().collect();
+    let listed = names.iter().map(String::as_str).collect::<Vec<&str>>().join(", ");
+    survey
+        .world
+        .partial
+        .insert(format!("you may not read the whole cluster, so only workloads in {listed} were looked at"));
+    let scope = Some(names);
+    survey.workloads(&scope).await?;
+    survey.layers(&scope, &consumers(survey)).await?;
+    Ok(scope)
+}
+
+/// Reads the live counterpart of each manifest, labelled or not, and what the last apply set in it.
+async fn history(survey: &mut Survey, manifests: &Manifests) -> Result<History> {
+    let mut history = History::default();
+    let ids: Vec<&ObjectId> = manifests.snapshot.objects.keys().collect();
+    for (id, live) in
+        ids.iter().zip(survey.find_all(ids.iter().copied().map(Target::object).collect()).await?)
+    {
+        survey.keep(id.kind, live.as_ref());
+        history
+            .objects
+            .extend(live.as_ref().and_then(LastApplied::of).map(|last| (ObjectId::clone(id), last)));
+    }
+    let names = manifests.snapshot.namespaces.keys();
+    let targets = names.clone().map(|name| Target::new("v1", "namespaces").named(name));
+    for (name, live) in names.zip(survey.find_all(targets.collect()).await?) {
+        history.namespaces.extend(live.as_ref().and_then(LastApplied::of).map(|last| (name.clone(), last)));
+    }
+    Ok(history)
+}
+
+fn text(report: &Report, style: Style) -> Vec<String> {
+    let mut workloads = Table::new(["WORKLOAD", "EFFECT", "CHANGES", "IMPACT", "ACTION"]);
+    let mut problems: BTreeSet<&Finding> = report.problems.iter().collect();
+    for reach in &report.workloads {
+        let effect = match reach.effect {
+            Effect::Broken => Cell::toned(Tone::Bad, format!("Broken ({})", reach.phase)),
+            Effect::Replaced => Cell::toned(Tone::Doubtful, "Replaced"),
+            effect => cell(format!("{effect:?}")),
+        };
+        let action = Some(reach.actions.join(", then ")).filter(|actions| !actions.is_empty());
+        let rollout = (reach.effect == Effect::Replaced).then(|| "roll out the new template".to_owned());
+        let impact = reach.changes.iter().map(|change| change.impact).max();
+        workloads.row([
+            cell(&reach.id),
+            effect,
+            cell(reach.changes.len()),
+            Cell::or_dash(impact),
+            Cell::or_dash(action.or(rollout)),
+        ]);
+        problems.extend(&reach.problems);
+    }
+    let problems = problems.into_iter().map(|finding| style.finding(finding)).collect();
+    paragraphs([
+        changes(report, style),
+        workloads.lines(style),
+        problems,
+        style.partial(&report.partial).chain([summary(report)]).collect(),
+    ])
+}
+
+/// Each change once, however many workloads it reaches.
+fn changes(report: &Report, style: Style) -> Vec<String> {
+    let mut reached: BTreeMap<_, usize> = BTreeMap::new();
+    for Change { file, setting, layer, impact, old, new } in
+        report.workloads.iter().flat_map(|reach| &reach.changes)
+    {
+        *reached.entry((file, setting, old, new, impact, layer.as_ref().map(short))).or_default() += 1;
+    }
+    let mut table = Table::new(["FILE", "SETTING", "OLD", "NEW", "IMPACT", "LAYER", "WORKLOADS"]);
+    for ((file, setting, old, new, impact, layer), workloads) in reached {
+        let [old, new] =
+            [old, new].map(|value| value.as_ref().map_or_else(|| Cell::toned(Tone::Faint, "<none>"), cell));
+        let workloads = if report.workloads.len() > 1 { cell(workloads) } else { cell("") };
+        table.row([
+            cell(Inert(file)),
+            cell(Inert(setting)),
+            old,
+            new,
+            cell(impact),
+            Cell::or_dash(layer),
+            workloads,
+        ]);
+    }
+    table.lines(style)
+}
+
+fn summary(report: &Report) -> String {
+    let replicas = report.objects.iter().filter(|object| object.replica).count();
+    let with = |effect| report.workloads.iter().filter(|reach| reach.effect == effect).count();
+    format!(
+        "{} and {} would change. {} of {} would notice: {} replaced, {} broken.",
+        count(report.objects.len() - replicas, "object"),
+        count(replicas, "replica"),
+        report.workloads.len(),
+        count(report.workloads.len() + report.unchanged, "workload"),
+        with(Effect::Replaced),
+        with(Effect::Broken),
+    )
+}

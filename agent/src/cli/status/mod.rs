@@ -1,0 +1,213 @@
+//! `laminate status`: how publications, layers and pods stand, and a wait until a change has reached every app.
+
+mod view;
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use futures_util::{StreamExt, stream};
+use laminate_shared::preview::status::{self, Answers, Focus, Publisher, Report};
+use laminate_shared::preview::{Choice, Consumer, Workload, WorkloadKind};
+use laminate_shared::selector::Selector;
+use laminate_shared::text;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::flags::{Connection, Publishing, Subject};
+use super::load::unpicked;
+use super::output::{Output, count, remark};
+use super::survey::{Scope, Survey, WIDTH, only};
+use crate::io::api::{Api, ApiError, Target};
+
+/// The least time between two looks at the cluster. A look that takes longer is followed by as long a pause.
+const PAUSE: Duration = Duration::from_millis(500);
+/// A pod on a lost node must not hold up the rest.
+const AGENT_DEADLINE: Duration = Duration::from_secs(5);
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  laminate status -n shop
+  kubectl apply -f policy.yaml && laminate status -A --wait --timeout 2m")]
+pub(crate) struct Flags {
+    /// Return only once every selected pod has the current layers, and has told its app
+    #[arg(long)]
+    wait: bool,
+
+    /// How long to wait before naming what is not ready, and exiting with 1; 0 looks once
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = text::duration, requires = "wait")]
+    timeout: Duration,
+
+    /// Show the whole cluster
+    #[arg(long, short = 'A', conflicts_with_all = ["namespace", "pod", "workload"])]
+    all_namespaces: bool,
+
+    /// Only the pods that match this label selector
+    #[arg(long, short = 'l', value_name = "SELECTOR", value_parser = selector, conflicts_with = "pod")]
+    selector: Option<String>,
+
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    subject: Subject,
+    #[command(flatten)]
+    publishing: Publishing,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+fn selector(text: &str) -> Result<String, String> {
+    text.parse::<Selector>().map(|_| text.to_owned())
+}
+
+/// What stays the same from one look at the cluster to the next.
+struct Watcher<'a> {
+    flags: &'a Flags,
+    api: Api,
+    choice: Choice,
+    scope: Scope,
+    publisher: Option<Publisher>,
+}
+
+pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
+    let deadline = Instant::now() + flags.timeout;
+    let (survey, mut choice) = (Survey::new(flags.connection.api()), flags.subject.choice()?);
+    if !flags.all_namespaces {
+        choice.namespace = Some(survey.namespace(choice.namespace.as_deref()).await?);
+    }
+    let scope = choice.namespace.as_deref().and_then(only);
+    let mut watcher = Watcher { flags, api: survey.api.clone(), choice, scope, publisher: None };
+
+    let mut report = watcher.look().await?;
+    if report.is_empty() {
+        if let Some(namespace) = &watcher.choice.namespace {
+            survey.ensure_namespace(namespace).await?;
+        }
+        if flags.wait && report.settled {
+            bail!("there is nothing to wait for: no publication, layer or pod is selected");
+        }
+    }
+    if flags.wait {
+        let _timed_out = timeout_at(deadline, watcher.wait(&mut report)).await;
+    }
+    flags.output.print(&report, |style| view::text(&report, watcher.choice.namespace.as_deref(), style))?;
+    if flags.wait && !report.settled {
+        bail!("timed out waiting for {}", report.awaited().join(", "));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Watcher<'_> {
+    /// Keeps `report` current until it is settled. A cluster that falters on the way is asked again.
+    async fn wait(&mut self, report: &mut Report) {
+        let (mut shown, mut pause, mut failure) = (String::new(), PAUSE, None);
+        while !report.settled {
+            let progress = failure.take().unwrap_or_else(|| view::progress(report));
+            if progress != shown {
+                remark(&progress);
+                shown = progress;
+            }
+            sleep(pause).await;
+            let started = Instant::now();
+            match self.look().await {
+                Ok(current) => *report = current,
+                Err(error) => failure = Some(format!("Trying again: {error:#}")),
+            }
+            pause = started.elapsed().max(PAUSE);
+        }
+    }
+
+    async fn look(&mut self) -> Result<Report> {
+        let mut survey = Survey::new(self.api.clone());
+        let wanted = self.pods(&mut survey).await?;
+        let mut focus = self.focus(&survey)?;
+        let consumers: Vec<Consumer> =
+            survey.world.workloads.iter().flat_map(|pod| focus.agents(pod)).cloned().collect();
+        survey.layers(&self.scope, &consumers).await?;
+
+        let mut publisher = match &self.publisher {
+            Some(known) => known.clone(),
+            None => self.publisher.insert(survey.publisher(&self.flags.publishing).await?).clone(),
+        };
+        focus
+            .namespaces
+            .iter_mut()
+            .for_each(|names| names.extend(consumers.iter().map(|own| own.namespace.clone())));
+        publisher.certain &=
+            survey.publications(&publisher, &focus.namespaces, focus.stacks.is_none()).await?;
+
+        let answers = self.ask(&mut survey, &focus).await?;
+        Ok(status::report(&survey.world, &focus, &publisher, &answers, wanted))
+    }
+
+    /// Reads the selected pods, and says how many there should be at least.
+    async fn pods(&self, survey: &mut Survey) -> Result<usize> {
+        let selector = self.flags.selector.as_deref();
+        let Some((name, namespace)) = self.choice.workload.as_ref().zip(self.choice.namespace.as_deref())
+        else {
+            survey.world.workloads = survey.pods(&self.scope, selector.unwrap_or_default()).await?;
+            return Ok(usize::from(selector.is_some()));
+        };
+        let workload = survey.workload(namespace, name).await?;
+        let replicas = workload.replicas.and_then(|replicas| usize::try_from(replicas).ok());
+        survey.world.workloads = vec![workload];
+        if name.kind != WorkloadKind::POD {
+            let mut pods = survey.pods(&self.scope, selector.unwrap_or_default()).await?;
+            pods.retain(|pod| pod.belongs_to(name));
+            survey.world.workloads.extend(pods);
+        }
+        Ok(replicas.map_or(0, |replicas| if selector.is_some() { 1 } else { replicas }))
+    }
+
+    fn focus(&self, survey: &Survey) -> Result<Focus> {
+        let stacks_of = |agents: Vec<Consumer>| {
+            agents.into_iter().flat_map(|own| own.wants.stacks).collect::<BTreeSet<_>>()
+        };
+        let stacks = if self.choice.is_specific() {
+            Some(stacks_of(self.choice.agents(&survey.world).map_err(unpicked)?))
+        } else {
+            self.flags.selector.as_ref().map(|_| stacks_of(survey.world.consumers().cloned().collect()))
+        };
+        Ok(Focus { namespaces: self.scope.clone(), stacks, container: self.choice.container.clone() })
+    }
+
+    /// Asks each agent through the API server, which reaches pods that this machine may not.
+    async fn ask(&self, survey: &mut Survey, focus: &Focus) -> Result<Answers> {
+        let running = |pod: &&Workload| pod.pod.as_ref().is_some_and(|pod| pod.placed && !pod.finished);
+        let agents = survey.world.workloads.iter().filter(running).flat_map(|pod| focus.agents(pod));
+        let api = &self.api.with_deadline(AGENT_DEADLINE);
+        let ask = |(consumer, port): (&Consumer, u16)| {
+            let (id, pod) = (consumer.id.clone(), &consumer.id.workload);
+            let pods = Target::new("v1", "pods").within(&pod.namespace);
+            let target = pods.named(&format!("{}:{port}", pod.name)).subresource("proxy/status");
+            async move { (id, api.get(&target).await) }
+        };
+        let asked =
+            stream::iter(agents.filter_map(|own| Some((own, own.port?)))).map(ask).buffer_unordered(WIDTH);
+
+        let (mut answers, mut refused) = (Answers::new(), BTreeSet::new());
+        for (id, answer) in asked.collect::<Vec<_>>().await {
+            if answer.as_ref().is_err_and(|error| error.code() == Some(403)) {
+                refused.insert(id.workload.namespace.clone());
+            }
+            answers.insert(id, answer.map_err(|error| cause(&error)));
+        }
+        if let Some(first) = refused.first() {
+            let place = if refused.len() == 1 {
+                format!("namespace {first}")
+            } else {
+                count(refused.len(), "namespace")
+            };
+            let denial = format!("agents cannot be asked: you may not get pods/proxy in {place}");
+            if self.flags.wait {
+                bail!(denial);
+            }
+            survey.world.partial.insert(denial);
+        }
+        Ok(answers)
+    }
+}
+
+fn cause(error: &ApiError) -> String {
+    if error.code() == Some(403) { "403 Forbidden".to_owned() } else { error.cause.to_string() }
+}

@@ -1,0 +1,181 @@
+//! The cluster as it would be after `kubectl apply`, and after the publisher had followed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::World;
+use super::world::{self, source_of};
+use crate::contract::{annotation, label};
+use crate::manifest::Manifests;
+use crate::problem::{Problem, Reason};
+use crate::publication::{Config, Inventory, Publications, published};
+use crate::snapshot::{Namespace, Object, ObjectId, Snapshot};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// The names, never the values, that the last `kubectl apply` of an object set.
+///
+/// The next one removes only those. What `kubectl edit` or `patch` added stays, and so does a key that was
+/// dropped from `stringData`, since the server keeps it under `data`.
+#[derive(Debug, Clone, Default)]
+pub struct LastApplied {
+    labels: BTreeSet<String>,
+    annotations: BTreeSet<String>,
+    keys: BTreeSet<String>,
+}
+
+impl LastApplied {
+    /// `None` for an object that something else manages, such as Helm. Its manifest is taken to replace it.
+    pub fn of(live: &Value) -> Option<Self> {
+        let applied: Value =
+            serde_json::from_str(live["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok()?;
+        let names = |map: &Value| {
+            map.as_object().into_iter().flat_map(|map| map.keys().cloned()).collect::<BTreeSet<_>>()
+        };
+        Some(Self {
+            labels: names(&applied["metadata"]["labels"]),
+            annotations: names(&applied["metadata"]["annotations"]),
+            keys: &names(&applied["data"]) | &names(&applied["binaryData"]),
+        })
+    }
+
+    fn object(&self, live: &Object, manifest: &Object) -> Object {
+        let kept_binary = live
+            .binary_keys
+            .iter()
+            .filter(|key| !self.keys.contains(*key) && !manifest.data.contains_key(*key));
+        Object {
+            labels: patched(&live.labels, &self.labels, &manifest.labels),
+            annotations: patched(&live.annotations, &self.annotations, &manifest.annotations),
+            data: patched(&live.data, &self.keys, &manifest.data),
+            binary_keys: kept_binary.chain(&manifest.binary_keys).cloned().collect(),
+            ..live.clone()
+        }
+    }
+
+    fn namespace(&self, live: &Namespace, manifest: &Namespace) -> Namespace {
+        let kept = live.request.clone().filter(|_| !self.annotations.contains(annotation::REQUEST));
+        let labels = patched(&live.labels, &self.labels, &manifest.labels);
+        Namespace { labels, request: manifest.request.clone().or(kept), ..live.clone() }
+    }
+}
+
+fn patched<T: Clone>(
+    live: &BTreeMap<String, T>,
+    applied: &BTreeSet<String>,
+    new: &BTreeMap<String, T>,
+) -> BTreeMap<String, T> {
+    let kept = live.iter().filter(|(name, _)| !applied.contains(*name));
+    kept.chain(new).map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+/// What the last apply set, for the objects and the namespaces of the manifests.
+#[derive(Debug, Clone, Default)]
+pub struct History {
+    pub objects: BTreeMap<ObjectId, LastApplied>,
+    pub namespaces: BTreeMap<String, LastApplied>,
+}
+
+/// `live` with `manifests` applied. Its findings are those that the manifests bring about.
+pub fn applied(
+    live: &World,
+    manifests: Manifests,
+    history: &History,
+    namespace: &str,
+    config: &Config,
+) -> World {
+    let mut snapshot = live.snapshot.clone();
+    for (id, manifest) in &manifests.snapshot.objects {
+        let merged = live.snapshot.objects.get(id).zip(history.objects.get(id));
+        snapshot.insert(
+            merged.map_or_else(|| Arc::clone(manifest), |(live, last)| last.object(live, manifest).into()),
+        );
+    }
+    for (name, manifest) in &manifests.snapshot.namespaces {
+        // Namespaces gather labels from many hands, so with no record none is taken to go.
+        let last = history.namespaces.get(name).cloned().unwrap_or_default();
+        let namespace = snapshot.namespaces.entry(name.clone()).or_default();
+        *namespace = last.namespace(namespace, manifest);
+        world::label_by_name(name, namespace);
+    }
+
+    let declared = World::declared(&manifests, namespace).workloads;
+    let replaced: BTreeSet<_> = declared.iter().map(|workload| workload.id.clone()).collect();
+    let mut workloads = live.workloads.clone();
+    workloads.retain(|own| {
+        !replaced.contains(&own.id) && !own.controller.as_ref().is_some_and(|id| replaced.contains(id))
+    });
+    workloads.extend(declared);
+
+    let known: BTreeSet<Problem> = problems(&live.snapshot, config).collect();
+    let touched = |problem: &Problem| {
+        problem.places.iter().any(|at| manifests.snapshot.objects.contains_key(&at.object))
+    };
+    let ignored = manifests.snapshot.objects.values().filter_map(|object| world::ignored(object, config));
+    let brought: Vec<Problem> = problems(&snapshot, config)
+        .filter(|own| touched(own) || !known.contains(own))
+        .chain(ignored)
+        .collect();
+
+    let mut after = World {
+        snapshot: followed(&live.snapshot, snapshot, config),
+        workloads,
+        findings: manifests.findings.clone(),
+        partial: live.partial.clone(),
+        publications: 0,
+        manifests,
+    };
+    let brought: Vec<_> = brought.into_iter().map(|problem| after.locate(problem)).collect();
+    after.findings.extend(brought);
+    after.partial.extend(unfollowed(&live.snapshot, &after.snapshot, config));
+    after
+}
+
+fn problems(snapshot: &Snapshot, config: &Config) -> impl Iterator<Item = Problem> {
+    let publications = Publications::read(snapshot, config);
+    let mut problems = world::placing_problems(&Inventory::of(snapshot, &config.instance), &publications);
+    problems.extend(publications.iter().flat_map(|publication| publication.problems.clone()));
+    problems.into_iter().filter(|problem| problem.reason != Reason::Unreadable)
+}
+
+/// Whether an agent could tell the two apart.
+pub(super) fn same(a: Option<&Arc<Object>>, b: Option<&Arc<Object>>) -> bool {
+    let essence = |object: &Arc<Object>| {
+        let mut annotations = object.annotations.clone();
+        annotations.remove(annotation::SOURCE_VERSION);
+        (object.labels.clone(), annotations, object.data.clone())
+    };
+    a.map(essence) == b.map(essence)
+}
+
+/// Takes only what the publisher would do *because of* the manifests. What it would do anyway is a backlog,
+/// or shows that `config` is not the real publisher's; neither is an effect of applying them.
+fn followed(live: &Snapshot, mut applied: Snapshot, config: &Config) -> Snapshot {
+    let (anyway, then) = (published(live, config), published(&applied, config));
+    let ids: BTreeSet<ObjectId> =
+        [&anyway, &then, &applied].into_iter().flat_map(|all| all.objects.keys().cloned()).collect();
+    for id in ids {
+        let edited = !same(live.objects.get(&id), applied.objects.get(&id));
+        if edited || !same(anyway.objects.get(&id), then.objects.get(&id)) {
+            applied.objects.remove(&id);
+            then.objects.get(&id).into_iter().for_each(|object| applied.insert(Arc::clone(object)));
+        }
+    }
+    applied
+}
+
+/// A statement for each changed source whose replicas `config` does not account for.
+fn unfollowed(live: &Snapshot, after: &Snapshot, config: &Config) -> Vec<String> {
+    let planned = published(live, config);
+    let unaccounted = live.objects.values().filter(|replica| {
+        !planned.objects.contains_key(&replica.id)
+            || replica.label(label::PUBLISHER) != Some(&config.instance)
+    });
+    let sources = unaccounted.filter_map(|replica| source_of(replica));
+    let changed = sources.filter(|id| !same(live.objects.get(id), after.objects.get(id)));
+    changed
+        .map(|id| format!("{id} has replicas from a publisher whose --instance or --rules are not known"))
+        .collect()
+}

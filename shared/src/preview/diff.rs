@@ -1,0 +1,194 @@
+//! `diff`: what each agent would log and do if the cluster went from one state to another.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::apply::same;
+use super::world::source_of;
+use super::{AgentId, Consumer, Outcome, Partial, Shown, World};
+use crate::contract;
+use crate::generation::{self, Generation};
+use crate::impact::{Action, Level};
+use crate::manifest::Finding;
+use crate::snapshot::{Lookup, Object, ObjectId};
+use crate::status::Phase;
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Report {
+    /// The layers, sources and replicas that would change.
+    pub objects: Vec<ObjectChange>,
+    /// Those that would notice.
+    pub workloads: Vec<Reach>,
+    /// How many would not.
+    pub unchanged: usize,
+    /// Those of no one workload.
+    pub problems: Vec<Finding>,
+    pub partial: Partial,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct ObjectChange {
+    #[serde(flatten)]
+    pub id: ObjectId,
+    /// `created`, `updated`, `deleted` or, if what is there now cannot be read, `applied`.
+    pub change: &'static str,
+    /// Whether the publisher would do it.
+    pub replica: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Effect {
+    /// Its layers would not merge: its pods keep their files, and new ones do not start.
+    Broken,
+    /// Its pods would be evicted, or its template has another agent and is rolled out.
+    Replaced,
+    Changed,
+    /// Its layers do not merge now, and would.
+    Repaired,
+    /// It is not in the cluster yet.
+    New,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Reach {
+    #[serde(flatten)]
+    pub id: AgentId,
+    pub effect: Effect,
+    /// The one that its agent would end in.
+    pub phase: Phase,
+    pub changes: Vec<Change>,
+    /// In the order that they would run.
+    pub actions: Vec<String>,
+    /// The errors that it would have, and the warnings that it would gain.
+    pub problems: Vec<Finding>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Change {
+    pub file: String,
+    pub setting: String,
+    /// The layer that would decide it or, if none would, the one that does.
+    pub layer: Option<ObjectId>,
+    pub impact: Level,
+    pub old: Option<Shown>,
+    pub new: Option<Shown>,
+}
+
+impl Report {
+    /// Whether applying would leave something that a person must repair.
+    pub fn has_errors(&self) -> bool {
+        self.problems.iter().any(|finding| finding.problem.is_error())
+            || self.workloads.iter().any(|reach| reach.effect == Effect::Broken)
+    }
+}
+
+/// The effect on `only` those agents of `after`, or else on all.
+pub fn report(before: &World, after: &World, only: Option<Vec<Consumer>>, reveal: bool) -> Report {
+    let mut report = Report {
+        objects: objects(before, after),
+        problems: after.findings.clone(),
+        partial: after.partial.clone(),
+        ..Report::default()
+    };
+    let consumers = only.unwrap_or_else(|| {
+        let declared = after.workloads.iter().filter(|workload| workload.location.is_some());
+        report.problems.extend(declared.flat_map(|workload| workload.findings.clone()));
+        // A pod can differ from its controller's template on either side of the change.
+        let distinct: BTreeSet<_> =
+            [before, after].into_iter().flat_map(World::distinct_workloads).map(|own| &own.id).collect();
+        after.consumers().filter(|consumer| distinct.contains(&consumer.id.workload)).cloned().collect()
+    });
+    let running: BTreeMap<&AgentId, &Consumer> =
+        before.consumers().map(|consumer| (&consumer.id, consumer)).collect();
+    let touched: BTreeSet<String> = report.objects.iter().map(|object| object.id.namespace.clone()).collect();
+
+    let mut last = [Generation::default(), Generation::default()];
+    for consumer in &consumers {
+        let stack = consumer.id.workload.kind == "Stack";
+        let was = running.get(&consumer.id).copied().or(stack.then_some(consumer));
+        let rolled = was.is_none_or(|was| !was.merges_like(consumer));
+        let hidden = after
+            .snapshot
+            .gaps
+            .iter()
+            .any(|gap| gap.namespace.as_ref().is_none_or(|own| *own == consumer.namespace));
+        if !rolled && !hidden && !touched.contains(&consumer.namespace) {
+            report.unchanged += 1;
+            continue;
+        }
+        let old = was.map(|was| before.outcome(was, &last[0]));
+        let new = after.outcome(consumer, &last[1]);
+        report.partial.extend(new.partial.iter().cloned());
+        match reach(after, consumer, old.as_ref(), &new, rolled, reveal) {
+            Some(reach) => report.workloads.push(reach),
+            None => report.unchanged += 1,
+        }
+        last = [old.and_then(|old| old.generation), new.generation].map(Option::unwrap_or_default);
+    }
+    report.workloads.sort_by(|a, b| (a.effect, &a.id).cmp(&(b.effect, &b.id)));
+    report
+}
+
+fn reach(
+    world: &World,
+    consumer: &Consumer,
+    old: Option<&Outcome>,
+    new: &Outcome,
+    rolled: bool,
+    reveal: bool,
+) -> Option<Reach> {
+    let had = old.map_or(&[][..], |old| &old.problems);
+    let files = old.and_then(|old| old.generation.as_ref()).zip(new.generation.as_ref());
+    let changes = files.map(|(old, new)| generation::diff(old, new)).unwrap_or_default();
+    let changes: Vec<Change> = changes.into_iter().map(|change| shown(change, consumer, reveal)).collect();
+
+    // New pods start with the new files, so nobody is told.
+    let levels: BTreeSet<Level> = changes.iter().filter(|_| !rolled).map(|change| change.impact).collect();
+    let mut actions: Vec<&Action> = Vec::new();
+    for action in levels.into_iter().rev().filter_map(|level| consumer.on_change.action(level)) {
+        actions.extend((!actions.contains(&action)).then_some(action));
+    }
+    let effect = match (old.map(|old| &old.generation), &new.generation) {
+        (Some(None), None) if had == new.problems => return None,
+        (_, None) => Effect::Broken,
+        (None, Some(_)) => Effect::New,
+        (Some(None), Some(_)) => Effect::Repaired,
+        _ if rolled || actions.contains(&&Action::Evict) => Effect::Replaced,
+        (Some(Some(old)), Some(files)) if old.same_files(files) => return None,
+        _ => Effect::Changed,
+    };
+    let gained = new.problems.iter().filter(|problem| problem.is_error() || !had.contains(problem));
+    Some(Reach {
+        id: consumer.id.clone(),
+        effect,
+        phase: Phase::of(&new.problems, true, true, false),
+        changes,
+        actions: actions.iter().map(ToString::to_string).collect(),
+        problems: gained.map(|problem| world.locate(problem.clone())).collect(),
+    })
+}
+
+fn shown(change: generation::Change, consumer: &Consumer, reveal: bool) -> Change {
+    let generation::Change { file, setting, layer, old, new } = change;
+    let [old, new] = [old, new].map(|value| value.map(|value| Shown::of(&value, reveal)));
+    Change { impact: consumer.on_change.level(&file, &setting), file, setting, layer, old, new }
+}
+
+fn objects(before: &World, after: &World) -> Vec<ObjectChange> {
+    let unseen = |id| matches!(before.snapshot.get(id), Lookup::Unreadable(_));
+    let (before, after) = (&before.snapshot.objects, &after.snapshot.objects);
+    let ours = |object: &Object| object.labels.keys().any(|key| contract::is_ours(key));
+    let change = |id| {
+        let (old, new) = (before.get(id), after.get(id));
+        let object = new.into_iter().chain(old).find(|object| ours(object)).filter(|_| !same(old, new))?;
+        let change = match (old, new) {
+            (None, _) if unseen(id) => "applied",
+            (None, _) => "created",
+            (_, None) => "deleted",
+            _ => "updated",
+        };
+        Some(ObjectChange { id: object.id.clone(), change, replica: source_of(object).is_some() })
+    };
+    before.keys().chain(after.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(change).collect()
+}

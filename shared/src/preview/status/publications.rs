@@ -1,0 +1,85 @@
+//! Whether the publisher has carried each source to its replicas.
+
+use std::collections::BTreeSet;
+
+use super::{Focus, PublicationRow, Publisher, State, errors};
+use crate::contract::label;
+use crate::preview::pick::listed;
+use crate::preview::world::source_of;
+use crate::preview::{Partial, World};
+use crate::publication::{Inventory, PublicationStatus, Publications, Write, plan, statuses};
+use crate::snapshot::ObjectId;
+use crate::status::Phase;
+
+pub(super) struct Publishing {
+    pub(super) rows: Vec<PublicationRow>,
+    /// The replicas that the publisher has yet to remove.
+    pub(super) withdrawn: BTreeSet<ObjectId>,
+}
+
+pub(super) fn rows(world: &World, focus: &Focus, publisher: &Publisher, partial: &mut Partial) -> Publishing {
+    let Publisher { config, certain, .. } = publisher;
+    let publications = Publications::read(&world.snapshot, config);
+    let inventory = Inventory::of(&world.snapshot, &config.instance);
+    let in_view: BTreeSet<ObjectId> = focus.layers(world).filter_map(|layer| source_of(layer)).collect();
+
+    let mut rows = Vec::new();
+    for (publication, status) in publications.iter().zip(statuses(&inventory, &publications, |_| None)) {
+        let (source, object) = (&publication.source, publication.object.as_ref());
+        // A rule gives its replicas a stack that the source does not show.
+        let in_stack = config.rules.sources().any(|own| own == source)
+            || focus.has_stack(object.and_then(|own| own.label(label::STACK)));
+        let near = status.targets + status.overridden > 0 || focus.has_namespace(&source.object.namespace);
+        if near && in_stack || in_view.contains(&source.object) {
+            let mut state = state(&status, *certain);
+            state.created = object.and_then(|object| object.created.clone());
+            if state.phase.is_none() {
+                partial.insert(format!("{source} cannot be read, so its replicas were not compared with it"));
+            }
+            rows.push(PublicationRow {
+                source: status.source,
+                name: status.name,
+                weight: status.weight,
+                state,
+            });
+        }
+    }
+
+    let sources: BTreeSet<&ObjectId> = publications.iter().map(|own| &own.source.object).collect();
+    let steps = plan(&inventory, &publications).steps.into_iter();
+    let mut withdrawn: BTreeSet<ObjectId> =
+        steps.filter(|step| matches!(step.write, Write::Delete(_))).map(|step| step.slot).collect();
+    let mut untraced = BTreeSet::new();
+    for replica in focus.layers(world) {
+        let Some(source) = source_of(replica) else { continue };
+        let ours = replica.label(label::PUBLISHER) == Some(&config.instance);
+        if !ours || !certain && !sources.contains(&source) {
+            withdrawn.remove(&replica.id);
+            untraced.insert(source);
+        }
+    }
+    if !untraced.is_empty() {
+        partial.insert(format!(
+            "the replicas of {} were not compared with a source, as their publication is not in sight",
+            listed(untraced)
+        ));
+    }
+    Publishing { rows, withdrawn }
+}
+
+fn state(status: &PublicationStatus, certain: bool) -> State {
+    let failing = status.failing.iter().map(|target| &target.problem);
+    let mut reasons = errors(status.problems.iter().chain(failing.take(5)));
+    if status.phase == Phase::Applying {
+        let doubt =
+            if certain { "" } else { "; if no publisher reads its namespace, pass --source-namespace" };
+        reasons.push(format!(
+            "the publisher has yet to write {} of its replicas{doubt}",
+            status.targets - status.ready
+        ));
+    }
+    // Stale here means that we, not the publisher, cannot read something.
+    let phase = Some(status.phase).filter(|phase| *phase != Phase::Stale);
+    let settled = phase.is_none_or(|phase| phase == Phase::Ready);
+    State { phase, ready: status.ready, total: status.targets, settled, created: None, reasons }
+}

@@ -1,0 +1,269 @@
+//! Who reads layers: workloads, and each of their agents.
+
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::contract::is_object_name;
+use crate::impact::OnChange;
+use crate::inject::{Agent, Template};
+use crate::manifest::{Finding, Location};
+use crate::problem::{Problem, Reason};
+use crate::selector::Labels;
+use crate::spec::Wants;
+use crate::text::{self, Inert};
+
+/// A kind of object that has pods.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct WorkloadKind {
+    pub name: &'static str,
+    pub api_version: &'static str,
+    pub resource: &'static str,
+    short: &'static str,
+}
+
+impl WorkloadKind {
+    pub const POD: Self = Self { name: "Pod", api_version: "v1", resource: "pods", short: "po" };
+    pub const ALL: [Self; 7] = [
+        Self { name: "Deployment", api_version: "apps/v1", resource: "deployments", short: "deploy" },
+        Self { name: "StatefulSet", api_version: "apps/v1", resource: "statefulsets", short: "sts" },
+        Self { name: "DaemonSet", api_version: "apps/v1", resource: "daemonsets", short: "ds" },
+        Self { name: "ReplicaSet", api_version: "apps/v1", resource: "replicasets", short: "rs" },
+        Self { name: "CronJob", api_version: "batch/v1", resource: "cronjobs", short: "cj" },
+        Self { name: "Job", api_version: "batch/v1", resource: "jobs", short: "job" },
+        Self::POD,
+    ];
+}
+
+/// `KIND/NAME`, with the kind in any of the ways that kubectl takes or prints it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct WorkloadName {
+    pub kind: WorkloadKind,
+    pub name: String,
+}
+
+impl FromStr for WorkloadName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (kind, name) = text.trim().split_once('/').ok_or("write KIND/NAME, as in deployment/web")?;
+        let word = kind.split('.').next().unwrap_or_default();
+        let is_named = |kind: &WorkloadKind| {
+            [kind.name, kind.resource, kind.short].iter().any(|own| own.eq_ignore_ascii_case(word))
+        };
+        let names = WorkloadKind::ALL.map(|kind| kind.name);
+        let kind =
+            WorkloadKind::ALL.into_iter().find(is_named).ok_or_else(|| match text::nearest(word, names) {
+                Some(near) => format!("there is no such kind; did you mean {}?", near.to_lowercase()),
+                None => format!("the kind is none of {}; name one of its pods instead", names.join(", ")),
+            })?;
+        let name = name.to_owned();
+        is_object_name(&name)
+            .then_some(Self { kind, name })
+            .ok_or_else(|| "this is not a valid name".to_owned())
+    }
+}
+
+/// Its kind is `Stack` where stacks stand in for any pod that takes them.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct WorkloadId {
+    pub namespace: String,
+    pub kind: String,
+    pub name: String,
+}
+
+impl Display for WorkloadId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, Inert(&self.namespace), Inert(&self.name))
+    }
+}
+
+/// One agent of a workload.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct AgentId {
+    #[serde(flatten)]
+    pub workload: WorkloadId,
+    /// Its container, if the workload has several agents.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+}
+
+impl Display for AgentId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.workload)?;
+        self.agent.iter().try_for_each(|agent| write!(f, " ({})", Inert(agent)))
+    }
+}
+
+/// All that decides which files one agent writes, and what it does when they change.
+#[derive(Debug, Clone)]
+pub struct Consumer {
+    pub id: AgentId,
+    /// Its own container and those that mount its files.
+    pub containers: Vec<String>,
+    /// The namespace that it watches.
+    pub namespace: String,
+    pub wants: Wants,
+    pub labels: Option<Labels>,
+    /// Its `--layer-dir`s, which only the pod can see.
+    pub folders: Vec<PathBuf>,
+    pub on_change: OnChange,
+    /// Where it serves its status; `None` if it writes once and exits.
+    pub port: Option<u16>,
+}
+
+impl Consumer {
+    /// Any pod in `namespace` that takes `stacks`.
+    pub fn of_stacks(namespace: &str, stacks: Vec<String>, labels: Option<Labels>) -> Self {
+        let namespace = namespace.to_owned();
+        let workload =
+            WorkloadId { namespace: namespace.clone(), kind: "Stack".into(), name: stacks.join(",") };
+        Self {
+            id: AgentId { workload, agent: None },
+            containers: Vec::new(),
+            namespace,
+            wants: Wants { stacks, ..Wants::default() },
+            labels,
+            folders: Vec::new(),
+            on_change: OnChange::default(),
+            port: None,
+        }
+    }
+
+    /// Whether both take the same layers and act alike, whatever the layers are.
+    pub(super) fn merges_like(&self, other: &Self) -> bool {
+        (&self.namespace, &self.wants, &self.labels, &self.folders, &self.on_change)
+            == (&other.namespace, &other.wants, &other.labels, &other.folders, &other.on_change)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Workload {
+    pub id: WorkloadId,
+    /// The workload that it belongs to.
+    pub controller: Option<WorkloadId>,
+    pub consumers: Vec<Consumer>,
+    /// Why its agents cannot be told from its template.
+    pub findings: Vec<Finding>,
+    pub location: Option<Location>,
+    /// How many pods it should have, if it says.
+    pub replicas: Option<u64>,
+    pub pod: Option<PodState>,
+}
+
+/// How far a pod is in its life.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PodState {
+    pub created: Option<String>,
+    pub terminating: bool,
+    pub finished: bool,
+    /// The containers that are not running, each with Kubernetes' reason.
+    pub waiting: Vec<(String, String)>,
+    /// Whether it is on a node, and has an address.
+    pub placed: bool,
+}
+
+impl PodState {
+    fn read(pod: &Value) -> Self {
+        let (metadata, status) = (&pod["metadata"], &pod["status"]);
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let containers = ["initContainerStatuses", "containerStatuses"].map(|list| status[list].as_array());
+        let waiting =
+            |container: &Value| text(&container["name"]).zip(text(&container["state"]["waiting"]["reason"]));
+        Self {
+            created: text(&metadata["creationTimestamp"]),
+            terminating: metadata["deletionTimestamp"].is_string(),
+            finished: status["phase"] == "Succeeded" || status["phase"] == "Failed",
+            waiting: containers.into_iter().flatten().flatten().filter_map(waiting).collect(),
+            placed: status["podIP"].is_string(),
+        }
+    }
+}
+
+impl Workload {
+    /// `None` unless `object` is a pod or a workload. It is in `namespace` unless it names its own.
+    pub fn read(object: &Value, namespace: &str, location: Option<Location>) -> Option<Self> {
+        let template = Template::of(object)?;
+        let namespace = template.namespace().unwrap_or(namespace).to_owned();
+        let id = WorkloadId { namespace, kind: template.kind().to_owned(), name: template.name().to_owned() };
+        let (agents, problems) =
+            agents(&template, object).map_or_else(|all| (Vec::new(), all), |all| (all, Vec::new()));
+
+        let several = agents.len() > 1;
+        let consumers = agents.into_iter().map(|agent| Consumer {
+            id: AgentId { workload: id.clone(), agent: several.then(|| agent.container.clone()) },
+            containers: [agent.container].into_iter().chain(agent.serves).collect(),
+            namespace: agent.spec.namespace.unwrap_or_else(|| id.namespace.clone()),
+            wants: agent.spec.wants,
+            labels: agent.spec.pod_labels.map(|_| template.labels()),
+            folders: agent.spec.layer_dirs.into_iter().map(|dir| dir.path).collect(),
+            on_change: agent.spec.on_change,
+            port: (!agent.spec.once).then_some(agent.spec.listen.port),
+        });
+        let locate =
+            |problem| Finding { locations: location.iter().cloned().collect(), ..Finding::from(problem) };
+        Some(Self {
+            controller: controller(object, &id.namespace),
+            consumers: consumers.collect(),
+            findings: problems.into_iter().map(locate).collect(),
+            location,
+            replicas: object["spec"]["replicas"].as_u64(),
+            pod: (id.kind == "Pod").then(|| PodState::read(object)),
+            id,
+        })
+    }
+
+    pub fn is(&self, name: &WorkloadName) -> bool {
+        self.id.kind == name.kind.name && self.id.name == name.name
+    }
+
+    /// Whether it is the workload `name`, or one of its pods.
+    pub fn belongs_to(&self, name: &WorkloadName) -> bool {
+        // A CronJob's Jobs are named after it and their minute.
+        let owner =
+            self.controller.as_ref().is_some_and(|owner| match (name.kind.name, owner.kind.as_str()) {
+                ("CronJob", "Job") => owner.name.rsplit_once('-').is_some_and(|(job, _)| job == name.name),
+                ("ReplicaSet", "Deployment") => {
+                    self.id.name.rsplit_once('-').is_some_and(|(set, _)| set == name.name)
+                }
+                (wanted, kind) => wanted == kind && owner.name == name.name,
+            });
+        owner || self.is(name)
+    }
+
+    pub fn uses_laminate(&self) -> bool {
+        !self.consumers.is_empty() || !self.findings.is_empty()
+    }
+}
+
+/// A template can ask for agents that injection will add. A pod that exists has them or never will.
+fn agents(template: &Template<'_>, object: &Value) -> Result<Vec<Agent>, Vec<Problem>> {
+    let agents = template.agents()?;
+    if template.kind() == "Pod"
+        && object["metadata"]["uid"].is_string()
+        && !template.has_agent()
+        && !agents.is_empty()
+    {
+        let remedy = "install the webhook or use `laminate inject`, then replace the pod";
+        return Err(vec![template.problem(
+            Reason::NotInjected,
+            "it asks for an agent, and has none",
+            remedy,
+        )]);
+    }
+    Ok(agents)
+}
+
+/// Skips a Deployment's ReplicaSet, whose name is the Deployment's and the template's hash.
+fn controller(object: &Value, namespace: &str) -> Option<WorkloadId> {
+    let metadata = &object["metadata"];
+    let owner = metadata["ownerReferences"].as_array()?.iter().find(|owner| owner["controller"] == true)?;
+    let (kind, name) = (owner["kind"].as_str()?, owner["name"].as_str()?);
+    let hash = metadata["labels"]["pod-template-hash"].as_str().filter(|_| kind == "ReplicaSet");
+    let deployment = hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-'));
+    let (kind, name) = deployment.map_or((kind, name), |name| ("Deployment", name));
+    Some(WorkloadId { namespace: namespace.to_owned(), kind: kind.to_owned(), name: name.to_owned() })
+}
