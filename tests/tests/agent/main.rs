@@ -1,0 +1,14 @@
+//! `laminate agent`, as a process against the real API server and as a sidecar in real pods.
+
+mod connection;
+mod eviction;
+mod folders;
+mod layers;
+mod pages;
+mod pods;
+mod reference;
+mod reload;
+mod rig;
+mod secrecy;
+mod start;
+mod volume;
