@@ -54,6 +54,24 @@ reasons! {
     Syntax = "syntax",
     /// Equal weights disagree.
     Conflict = "conflict",
+    /// A file is not UTF-8.
+    Encoding = "encoding",
+    /// One layer gives a key, or a setting, twice.
+    Duplicate = "duplicate",
+    /// Readers disagree on what a part of a file means.
+    Ambiguous = "ambiguous",
+    /// A file has several documents, and no option says how to merge onto them.
+    SeveralDocuments = "several-documents",
+    /// An item of a keyed list lacks the key, or repeats another's.
+    BadListItem = "bad-list-item",
+    /// A file's path would not be safe in the output.
+    BadPath = "bad-path",
+    /// A value replaces a map, or a map a value.
+    ShapeChanged = "shape-changed",
+    /// A new dotted key stands beside the map that it begins with.
+    DottedKey = "dotted-key",
+    /// A merge option is not applied, since it could soften a policy.
+    OptionIgnored = "option-ignored",
 
     // Publishing.
     /// The source is of a kind that is never published, or asks for what this publisher cannot do.

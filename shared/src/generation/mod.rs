@@ -1,54 +1,52 @@
 //! One complete set of files, made from layers, and the difference between two.
 
+mod diff;
+mod explain;
+mod paths;
+mod recipe;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use self::diff::{Change, diff};
+pub use self::explain::Explanation;
+use self::recipe::Recipe;
+use crate::contract::limit;
 use crate::layer::Layer;
-use crate::problem::Problem;
+pub use crate::merge::{Claim, Setting, Value};
+use crate::merge::{Declarations, Part};
+use crate::problem::{Problem, Reason};
 use crate::snapshot::{Content, ObjectId};
+
+/// What kubelet gives the files of a ConfigMap.
+const DEFAULT_MODE: u32 = 0o644;
 
 /// Cheap to copy: files are shared.
 #[derive(Debug, Clone, Default)]
 pub struct Generation {
-    /// By relative path. No path leads out of the output, or begins with `..`.
+    /// By relative path. No path leads out of the output, or has a part that begins with `..`.
     pub files: BTreeMap<String, Arc<File>>,
     pub warnings: Vec<Problem>,
 }
 
+/// It keeps no tree: [`File::explain`] and [`diff`] merge its inputs again.
 #[derive(Debug, Clone)]
 pub struct File {
     pub content: Content,
     pub mode: u32,
     /// The layers that have this file, weakest first.
     pub layers: Vec<ObjectId>,
-}
-
-/// One setting that differs between two generations.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Change {
-    pub file: String,
-    /// `$` for a file that is not parsed.
-    pub setting: String,
-    /// The layer that decides it now or, if none does, the one that did.
-    pub layer: Option<ObjectId>,
-    /// `None` if the setting is new.
-    pub old: Option<Value>,
-    /// `None` if the setting is gone.
-    pub new: Option<Value>,
-}
-
-/// A setting's value as text. Equal values have equal text.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Value {
-    pub text: Content,
-    /// Unless it is known to come from ConfigMaps alone.
-    pub secret: bool,
+    /// `None` for a file that was found on disk.
+    recipe: Option<Recipe>,
+    warnings: Vec<Problem>,
 }
 
 impl Generation {
     /// The files that an earlier run left, each with its mode. Where they came from is not known.
     pub fn found(files: impl IntoIterator<Item = (String, Content, u32)>) -> Self {
-        let file = |(path, content, mode)| (path, Arc::new(File { content, mode, layers: Vec::new() }));
+        let file = |(path, content, mode)| {
+            (path, Arc::new(File { content, mode, layers: Vec::new(), recipe: None, warnings: Vec::new() }))
+        };
         Self { files: files.into_iter().map(file).collect(), warnings: Vec::new() }
     }
 
@@ -69,30 +67,51 @@ pub fn generate(layers: &[Layer]) -> Result<Generation, Vec<Problem>> {
 }
 
 /// Gives what [`generate`] gives, taking over from `previous` each file whose inputs are unchanged.
-pub fn regenerate(layers: &[Layer], _previous: &Generation) -> Result<Generation, Vec<Problem>> {
+pub fn regenerate(layers: &[Layer], previous: &Generation) -> Result<Generation, Vec<Problem>> {
+    if layers.len() > limit::LAYERS {
+        return Err(vec![crate::layer::too_many(layers.len())]);
+    }
     let mut layers: Vec<&Layer> = layers.iter().collect();
-    layers.sort_by_key(|layer| std::cmp::Reverse(layer.weight));
-    let mut generation = Generation::default();
-    for layer in layers {
-        for (key, content) in &layer.object.data {
-            let mode = layer.mode.unwrap_or(0o644);
-            let file = File { content: content.clone(), mode, layers: vec![layer.id().clone()] };
-            generation.files.insert(layer.path(key), Arc::new(file));
+    layers.sort_by(|a, b| a.order().cmp(&b.order()));
+    let declarations = Declarations::of(&layers);
+    let (mut files, mut problems, mut bytes) = (BTreeMap::new(), Vec::new(), 0);
+    for (path, sources) in paths::gather(&layers, &mut problems) {
+        let mode = sources
+            .iter()
+            .filter_map(|source| source.layer.mode)
+            .reduce(|a, b| a & b)
+            .unwrap_or(DEFAULT_MODE);
+        let rules = declarations.for_file(&path);
+        let is_current = |file: &&Arc<File>| {
+            file.mode == mode && file.recipe.as_ref().is_some_and(|old| old.is_made_of(&sources, &rules))
+        };
+        let file = match previous.files.get(&path).filter(is_current) {
+            Some(file) => Ok(Arc::clone(file)),
+            None => File::make(&path, sources.iter().map(Part::from).collect(), rules, mode).map(Arc::new),
+        };
+        match file {
+            Ok(file) => {
+                bytes += file.content.len();
+                problems.extend_from_slice(&file.warnings);
+                files.insert(path, file);
+            }
+            Err(found) => problems.extend(found),
+        }
+        if bytes > limit::GENERATION_BYTES {
+            let message =
+                format!("the files are past the limit of {} MiB in all", limit::GENERATION_BYTES >> 20);
+            problems.push(Problem::error(Reason::Limit, message, "give the pod fewer or smaller files"));
+            break;
         }
     }
-    Ok(generation)
+    if problems.iter().any(Problem::is_error) {
+        Err(problems)
+    } else {
+        Ok(Generation { files, warnings: problems })
+    }
 }
 
-/// The settings that differ, by file.
-pub fn diff(old: &Generation, new: &Generation) -> Vec<Change> {
-    let paths: std::collections::BTreeSet<&String> = old.files.keys().chain(new.files.keys()).collect();
-    let value = |file: &Arc<File>| Value { text: file.content.clone(), secret: true };
-    let change = |path: &String| Change {
-        file: path.clone(),
-        setting: "$".to_owned(),
-        layer: new.files.get(path).or(old.files.get(path)).and_then(|file| file.layers.last().cloned()),
-        old: old.files.get(path).map(value),
-        new: new.files.get(path).map(value),
-    };
-    paths.into_iter().map(change).filter(|change| change.old != change.new).collect()
+/// Checks the files of one layer alone. What would only stop one from merging with others is a warning.
+pub fn check(layer: &Layer) -> Vec<Problem> {
+    generate(std::slice::from_ref(layer)).map_or_else(|problems| problems, |generation| generation.warnings)
 }

@@ -3,6 +3,7 @@
 mod select;
 mod weight;
 
+use std::cmp::Reverse;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 use std::sync::Arc;
@@ -10,7 +11,8 @@ use std::sync::Arc;
 pub use select::{PassedOver, Selection, Why, select};
 pub use weight::Weight;
 
-use crate::contract::{self, PREFIX, annotation, label};
+use crate::contract::{self, PREFIX, annotation, label, limit};
+pub use crate::merge::Options;
 use crate::problem::{Place, Problem, Reason};
 use crate::selector::Selector;
 use crate::snapshot::{Kind, Object, ObjectId};
@@ -25,6 +27,7 @@ pub struct Layer {
     /// A relative folder, known not to lead out of the output.
     pub dir: Option<String>,
     pub mode: Option<u32>,
+    pub merge: Options,
 }
 
 impl Layer {
@@ -38,6 +41,7 @@ impl Layer {
         let require = read(object, annotation::REQUIRE, Requirement::list, problems);
         let dir = read(object, annotation::DIR, dir, problems);
         let mode = read(object, annotation::MODE, mode, problems);
+        let merge = read(object, annotation::MERGE, str::parse, problems);
         Some(Self {
             object: Arc::clone(object),
             weight: weight?.unwrap_or(Weight::default_for(object.id.kind)),
@@ -45,6 +49,7 @@ impl Layer {
             require: require?.unwrap_or_default(),
             dir: dir?.flatten(),
             mode: mode?,
+            merge: merge?.unwrap_or_default(),
         })
     }
 
@@ -56,10 +61,20 @@ impl Layer {
         Place::of(self.id()).weight(self.weight)
     }
 
+    /// Sorts layers as they apply: weakest first, then by name and kind.
+    pub(crate) fn order(&self) -> (Reverse<Weight>, &str, &ObjectId) {
+        (Reverse(self.weight), &self.id().name, self.id())
+    }
+
     /// Where the file under `key` goes in the output.
     pub fn path(&self, key: &str) -> String {
         self.dir.as_ref().map_or_else(|| key.to_owned(), |dir| format!("{dir}/{key}"))
     }
+}
+
+pub(crate) fn too_many(count: usize) -> Problem {
+    let message = format!("{count} layers are past the limit of {} for one agent", limit::LAYERS);
+    Problem::error(Reason::Limit, message, "combine layers, or split the stack")
 }
 
 /// `Some(None)` if the annotation is absent, and `None` if it is unreadable.
@@ -86,7 +101,7 @@ fn dir(text: &str) -> Result<Option<String>, String> {
 }
 
 fn mode(text: &str) -> Result<u32, String> {
-    let digits = text.trim().trim_start_matches("0o");
+    let digits = text.trim().strip_prefix("0o").unwrap_or(text.trim());
     u32::from_str_radix(digits, 8)
         .ok()
         .filter(|mode| *mode <= 0o777 && digits.len() >= 3 && !digits.starts_with('+'))

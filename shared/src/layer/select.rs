@@ -1,6 +1,5 @@
 //! Which layers one pod takes.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -59,14 +58,13 @@ pub fn select(snapshot: &Snapshot, namespace: &str, wants: &Wants, pod: Option<&
         }
     }
     if taken.len() > limit::LAYERS {
-        let message = format!("{} layers are past the limit of {} for one agent", taken.len(), limit::LAYERS);
-        selection.problems.push(Problem::error(Reason::Limit, message, "combine layers, or split the stack"));
+        selection.problems.push(super::too_many(taken.len()));
         return selection;
     }
 
     selection.layers =
         taken.iter().filter_map(|object| Layer::read(object, &mut selection.problems)).collect();
-    selection.layers.sort_by(|a, b| order(a).cmp(&order(b)));
+    selection.layers.sort_by(|a, b| a.order().cmp(&b.order()));
     if pod.is_none() {
         let selective = selection.layers.iter().filter(|layer| !layer.pods.is_empty());
         selection.problems.extend(selective.map(unknown_pod_labels));
@@ -76,10 +74,6 @@ pub fn select(snapshot: &Snapshot, namespace: &str, wants: &Wants, pod: Option<&
         selection.problems.extend(missing);
     }
     selection
-}
-
-fn order(layer: &Layer) -> impl Ord {
-    (Reverse(layer.weight), &layer.id().name, layer.id().kind)
 }
 
 fn hides_layers(gap: &Gap, namespace: &str, wants: &Wants) -> bool {

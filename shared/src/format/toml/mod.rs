@@ -1,0 +1,7 @@
+//! TOML. Its own keys decide what nests, and `[[x]]` is a list.
+
+mod emit;
+mod parse;
+
+pub(super) use emit::emit;
+pub(super) use parse::parse;

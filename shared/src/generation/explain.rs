@@ -1,0 +1,108 @@
+//! A file's settings, each with the layer that decided it. They are worked out on demand.
+
+use std::collections::HashSet;
+
+use bumpalo::Bump;
+
+use super::recipe::{Merged, Recipe};
+use super::{Claim, File, Setting, Value};
+use crate::format::Format;
+use crate::merge::Part;
+use crate::snapshot::Content;
+use crate::tree::{Node, Path};
+
+/// A merged file to show, with what stands on its lines.
+#[derive(Debug, Clone, Default)]
+pub struct Explanation {
+    /// `None` if it has to be hidden whole.
+    pub text: Option<Content>,
+    /// Those in the file, by the lines of `text`, and those that a layer removed. Their values are never
+    /// masked: each says whether it is secret.
+    pub settings: Vec<Setting>,
+}
+
+impl File {
+    /// Unless `reveal` is set, the text holds no value or comment from a Secret.
+    ///
+    /// A file that was found on disk has no explanation.
+    pub fn explain(&self, reveal: bool) -> Explanation {
+        let (Some(recipe), arena) = (&self.recipe, Bump::new()) else { return Explanation::default() };
+        let masks = !reveal && self.layers.iter().any(|layer| layer.kind.is_secret());
+        let Some(merged) = recipe.merge_by_setting(&arena, None) else {
+            let settings: Vec<Setting> = recipe.as_one_setting(&self.content).into_iter().collect();
+            let is_secret =
+                settings.iter().any(|setting| setting.value.as_ref().is_none_or(|value| value.secret));
+            return Explanation { text: (reveal || !is_secret).then(|| self.content.clone()), settings };
+        };
+        let text = if masks && merged.lone.is_none_or(|part| part.layer.kind.is_secret()) {
+            let trees: Vec<Node<'_>> = merged.documents.iter().map(|document| document.tree(true)).collect();
+            recipe.format.emit(&trees).map(Content::from)
+        } else {
+            Some(self.content.clone())
+        };
+        let printed = text.as_ref().and_then(|text| recipe.format.parse(text.expose(), 0, &arena).ok());
+        let settings = merged.settings(printed.map_or(&[], |parsed| parsed.documents));
+        Explanation { text, settings }
+    }
+
+    /// Its settings, with their lines in [`File::content`].
+    pub fn settings(&self) -> Vec<Setting> {
+        self.explain(true).settings
+    }
+}
+
+impl Merged<'_> {
+    /// `printed` are the documents of the text that the lines are to be in.
+    pub(super) fn settings(&self, printed: &[Node<'_>]) -> Vec<Setting> {
+        let mut all = Vec::new();
+        for (index, document) in self.documents.iter().enumerate() {
+            let mut settings =
+                document.settings(printed.get(index).filter(|_| printed.len() == self.documents.len()));
+            for setting in settings.iter_mut().filter(|_| index > 0) {
+                let document = format!("[document {}]", index + 1);
+                setting.path.push_str(&document);
+                setting.identity = [document.as_bytes(), setting.identity.expose()].concat().into();
+            }
+            all.append(&mut settings);
+        }
+        all
+    }
+}
+
+impl Recipe {
+    /// `None` if the file is one setting: it is not parsed, or is a lone file that could not be merged.
+    pub(super) fn merge_by_setting<'a>(
+        &'a self,
+        arena: &'a Bump,
+        whole_lists: Option<&'a HashSet<String>>,
+    ) -> Option<Merged<'a>> {
+        let merged = self.format.has_settings().then(|| self.merge(arena, whole_lists, &mut Vec::new()));
+        merged.flatten().filter(|merged| merged.is_faithful)
+    }
+
+    /// The whole file, whose bytes are `content`, as the setting `$`.
+    pub(super) fn as_one_setting(&self, content: &Content) -> Option<Setting> {
+        let combined = matches!(self.format, Format::Pem | Format::Concat);
+        let claim = |part: &Part| Claim {
+            layer: part.layer.clone(),
+            weight: part.weight,
+            key: part.key.clone(),
+            position: None,
+            value: Some(Value { text: part.content.clone(), secret: part.layer.kind.is_secret() }),
+        };
+        let is_used = |part: &Part| combined || part.content == *content;
+        let winner = self.parts.iter().rposition(is_used)?;
+        let peers = self.parts.iter().filter(|part| combined || part.weight == self.parts[winner].weight);
+        let secret = peers.into_iter().any(|part| part.layer.kind.is_secret());
+        Some(Setting {
+            path: Path::ROOT.to_owned(),
+            line: None,
+            value: Some(Value { text: content.clone(), secret }),
+            winner: claim(&self.parts[winner]),
+            losers: self.parts[..winner].iter().rev().map(claim).collect(),
+            combined,
+            identity: Path::ROOT.into(),
+            spelling: Content::default(),
+        })
+    }
+}

@@ -1,0 +1,241 @@
+//! The one merge. It sees trees and weights, never a format.
+//!
+//! Three tables hold its state:
+//!
+//! - a *write* is one node of one layer, with what it asks for ([`writes`]);
+//! - a *name* is a setting's identity, which all its spellings share, with every claim made on it;
+//! - a *slot* is a written key of the result ([`slots`]).
+//!
+//! Layers go in one weight at a time: first all that they remove ([`remove`]), then all that they set
+//! ([`apply`]). Conflicts are found from the claims alone ([`conflict`]), so that no order among equal
+//! weights can hide one. [`result`] and [`provenance`] read the tables back.
+
+mod apply;
+mod conflict;
+mod options;
+mod provenance;
+mod remove;
+mod result;
+mod rules;
+mod slots;
+mod table;
+mod writes;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use bumpalo::Bump;
+
+use self::conflict::Dispute;
+pub(crate) use self::options::ListRule;
+pub use self::options::Options;
+pub use self::provenance::{Claim, Setting, Value};
+pub(crate) use self::rules::{Declarations, Rules};
+use self::slots::Slot;
+use self::table::{Id, Table};
+use self::writes::{Name, Segment, Write};
+use crate::contract::limit;
+use crate::layer::Weight;
+use crate::problem::{Place, Position, Problem, Reason};
+use crate::snapshot::{Content, ObjectId};
+use crate::tree::Node;
+
+/// One layer's part in one file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Part {
+    pub layer: ObjectId,
+    pub weight: Weight,
+    pub key: String,
+    pub content: Content,
+}
+
+impl Part {
+    pub(crate) fn place(&self, position: impl Into<Option<Position>>) -> Place {
+        Place::of(&self.layer).weight(self.weight).key(&self.key).position(position)
+    }
+}
+
+/// What a format tells the merge about its trees.
+#[derive(Clone, Copy)]
+pub(crate) struct Dialect {
+    /// Whether `a.b: 1` and `a: {b: 1}` are one setting.
+    pub joins_dots: bool,
+    /// How its lists combine, where that is not for the layers to choose.
+    pub every_list: Option<&'static ListRule>,
+}
+
+/// All that the merge of one file depends on.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    /// Weakest first. A node's `layer` is an index into these.
+    pub parts: &'a [Part],
+    pub rules: &'a Rules,
+    pub dialect: Dialect,
+    /// Lists that are one setting, whatever the rules say.
+    pub whole_lists: Option<&'a HashSet<String>>,
+    pub arena: &'a Bump,
+}
+
+/// Merges the documents of each layer that has any, weakest first, into one result for each document.
+pub(crate) fn merge<'a>(
+    context: Context<'a>,
+    layers: &[&'a [Node<'a>]],
+    problems: &mut Vec<Problem>,
+) -> Vec<Merge<'a>> {
+    let firsts: Vec<&Node<'a>> = layers.iter().filter_map(|documents| documents.first()).collect();
+    let mut results = vec![Merge::run(context, &firsts, false, problems)];
+    let several: Vec<&[Node<'a>]> = layers.iter().copied().filter(|documents| documents.len() > 1).collect();
+    let (Some(weakest), Some([_, later @ ..])) = (firsts.first(), several.first().copied()) else {
+        return results;
+    };
+
+    let part = |node: &Node<'_>| &context.parts[usize::from(node.layer)];
+    let is_stronger = |node: &Node<'_>| part(node).weight < part(weakest).weight;
+    let stronger: Vec<&Node<'a>> = firsts.iter().copied().filter(|root| is_stronger(root)).collect();
+    let at = |node: &Node<'_>| part(node).place(node.position);
+    let mut refuse = |reason, message: &str, remedy: &str, node: &Node<'_>| {
+        problems.push(Problem::error(reason, message, remedy).at(at(node)));
+    };
+    for documents in &several {
+        let [_, own @ ..] = documents else { continue };
+        if is_stronger(&own[0]) {
+            let message = "it has several documents, and only the weakest layer of a file may";
+            refuse(Reason::SeveralDocuments, message, "move them there, or to a file of their own", &own[0]);
+        } else if !context.rules.applies_to_all_documents() {
+            let remedy =
+                "to have stronger layers apply to each, give the file the merge option `documents: all`";
+            refuse(
+                Reason::SeveralDocuments,
+                "it has several documents, so none is the one to merge into",
+                remedy,
+                &own[0],
+            );
+        }
+    }
+    for documents in several.iter().skip(1).filter(|documents| !is_stronger(&documents[0])) {
+        let own = &documents[1..];
+        if own.len() != later.len() || !own.iter().zip(later).all(|(a, b)| a.same_value(b)) {
+            let message = "these layers have one weight, and their later documents differ";
+            let conflict = Problem::error(Reason::Conflict, message, "keep the later documents in one layer");
+            problems.push(conflict.setting("$").at(at(&later[0])).at(at(&own[0])));
+        }
+    }
+    // Every stronger layer is gone through again for each document.
+    let work = later.len().saturating_mul(stronger.iter().map(|root| part(root).content.len()).sum());
+    if work > limit::FILE_BYTES {
+        let mib = limit::FILE_BYTES >> 20;
+        let message =
+            format!("the stronger layers, once for each of its documents, pass the limit of {mib} MiB");
+        problems.push(Problem::error(Reason::Limit, message, "split the file").at(at(&later[0])));
+        return results;
+    }
+    for document in later {
+        let roots: Vec<&Node<'a>> = [document].into_iter().chain(stronger.iter().copied()).collect();
+        results.push(Merge::run(context, &roots, true, problems));
+    }
+    results
+}
+
+/// The merge of one document.
+pub(crate) struct Merge<'a> {
+    context: Context<'a>,
+    writes: Table<Write<'a>>,
+    names: Table<Name<'a>>,
+    /// Each name, by the name above it and its last segment.
+    name_index: HashMap<(NameId<'a>, Segment<'a>), NameId<'a>>,
+    slots: Table<Slot<'a>>,
+    /// The slots that are not the first of their name, by their parent and name.
+    other_spellings: HashMap<(SlotId<'a>, NameId<'a>), SlotId<'a>>,
+    /// Whether the layers now going in have their dotted keys matched with nested ones.
+    joins_dots: bool,
+    round: Round<'a>,
+    disputes: Vec<Dispute<'a>>,
+    problems: Vec<Problem>,
+}
+
+type WriteId<'a> = Id<Write<'a>>;
+type NameId<'a> = Id<Name<'a>>;
+type SlotId<'a> = Id<Slot<'a>>;
+
+/// The state of the weight that is going in.
+#[derive(Default)]
+struct Round<'a> {
+    /// Its first write.
+    start: WriteId<'a>,
+    /// Whether it is the weakest, where null is data.
+    is_weakest: bool,
+    /// Whether it may change only the settings that are there already.
+    only_existing: bool,
+    /// Its deletes, and its maps that replace: those with the weight that asked for it.
+    removals: Vec<(WriteId<'a>, Option<Weight>)>,
+    /// Which layer sets which name, if there are removals.
+    sets: HashSet<(NameId<'a>, u16)>,
+    /// The write that is being applied, and those before it that have lost their slot since.
+    cursor: WriteId<'a>,
+    evicted: BTreeSet<WriteId<'a>>,
+}
+
+impl<'a> Merge<'a> {
+    fn run(
+        context: Context<'a>,
+        roots: &[&'a Node<'a>],
+        is_later_document: bool,
+        problems: &mut Vec<Problem>,
+    ) -> Self {
+        let mut merge = Self {
+            context,
+            writes: Table::default(),
+            names: Table::starting_with(Name::default()),
+            name_index: HashMap::new(),
+            slots: Table::starting_with(Slot::above_root()),
+            other_spellings: HashMap::new(),
+            joins_dots: false,
+            round: Round::default(),
+            disputes: Vec::new(),
+            problems: Vec::new(),
+        };
+        let weight = |root: &Node<'_>| context.parts[usize::from(root.layer)].weight;
+        for (index, peers) in roots.chunk_by(|a, b| weight(a) == weight(b)).enumerate() {
+            if !merge.joins_dots
+                && context.dialect.joins_dots
+                && !context.rules.has_literal_dots(weight(peers[0]))
+            {
+                merge.settle_disputes();
+                merge.join_dots();
+            }
+            let (start, is_weakest) = (merge.writes.next_id(), index == 0);
+            merge.round = Round {
+                start,
+                is_weakest,
+                only_existing: is_later_document && !is_weakest,
+                ..Round::default()
+            };
+            for root in peers {
+                merge.record(root, None, None);
+            }
+            let end = merge.writes.next_id();
+            merge.apply_removals();
+            merge.apply_values(end);
+            merge.find_disputes();
+        }
+        merge.settle_disputes();
+        merge.report_disputes();
+        problems.append(&mut merge.problems);
+        merge
+    }
+
+    /// The layer whose doing a write is.
+    fn layer(&self, id: WriteId<'a>) -> u16 {
+        self.writes[self.author(id)].node.layer
+    }
+
+    fn part(&self, id: WriteId<'a>) -> &'a Part {
+        &self.context.parts[usize::from(self.layer(id))]
+    }
+
+    /// A problem with the setting that `id` writes, at the place of each of `culprits`.
+    fn report(&mut self, problem: Problem, id: WriteId<'a>, culprits: &[WriteId<'a>]) {
+        let place = |id: &WriteId<'a>| self.part(*id).place(self.writes[self.author(*id)].node.position);
+        let problem = culprits.iter().map(place).fold(problem, Problem::at);
+        self.problems.push(problem.setting(self.public_path(id).as_str()));
+    }
+}

@@ -1,0 +1,152 @@
+//! Takes settings out: for a delete, for a map that is replaced whole, and for a key that changes shape.
+
+use super::writes::{Role, Write};
+use super::{Merge, SlotId, WriteId};
+use crate::layer::Weight;
+
+#[derive(Clone, Copy)]
+pub(super) struct Removal<'a> {
+    by: WriteId<'a>,
+    /// The weight that asked for it by an option. What a stronger policy has set is spared.
+    asked_at: Option<Weight>,
+    /// Whether it is after the key, not the settings: those of this round then get another place.
+    evicts: bool,
+}
+
+impl<'a> Removal<'a> {
+    pub(super) fn whole(by: WriteId<'a>) -> Self {
+        Self { by, asked_at: None, evicts: false }
+    }
+
+    pub(super) fn evicting(by: WriteId<'a>) -> Self {
+        Self { evicts: true, ..Self::whole(by) }
+    }
+}
+
+impl<'a> Merge<'a> {
+    /// Applies this round's deletes and replacements, before any of its values.
+    pub(super) fn apply_removals(&mut self) {
+        let removals = std::mem::take(&mut self.round.removals);
+        if removals.is_empty() {
+            return;
+        }
+        let setters = self.round.start.until(self.writes.next_id()).map(|id| &self.writes[id]);
+        let setters = setters.filter(|write| write.is_setting());
+        self.round.sets = setters.map(|write| (write.name, write.node.layer)).collect();
+
+        for (by, asked_at) in &removals {
+            self.remove(Removal { by: *by, asked_at: *asked_at, evicts: false });
+        }
+        for (by, asked_at) in removals {
+            if !self.is_spared(by, Removal { by, asked_at, evicts: false }) {
+                self.names[self.writes[by].name].cleared = self.round.start;
+            }
+        }
+    }
+
+    fn remove(&mut self, removal: Removal<'a>) {
+        let Write { name, role, .. } = self.writes[removal.by];
+        // A setting goes if any layer wrote it inside a map of this name, wherever it stands now.
+        let spelt =
+            self.chain(self.names[name].map_writes).take_while(|map| *map >= self.names[name].cleared);
+        for map in spelt.filter(|map| self.layer(*map) != self.layer(removal.by)).collect::<Vec<_>>() {
+            for member in map.until(self.writes[map].end).skip(1).collect::<Vec<_>>().into_iter().rev() {
+                self.strike(member, removal);
+            }
+        }
+        let values = self.names[name].values.filter(|_| role == Role::Delete);
+        for slot in self.twins(self.names[name].maps).chain(self.twins(values)).collect::<Vec<_>>() {
+            if role == Role::Delete {
+                self.sweep(slot, removal);
+            } else {
+                self.sweep_within(slot, removal);
+            }
+        }
+    }
+
+    /// Removes the setting that `member` wrote. A map goes only once it is empty.
+    fn strike(&mut self, member: WriteId<'a>, removal: Removal<'a>) {
+        let Write { name, role, .. } = self.writes[member];
+        if member >= self.round.start {
+            if self.writes[member].is_setting() && !self.is_spared(member, removal) {
+                self.claim_removal(member, removal);
+            }
+        } else if role != Role::Delete {
+            let first = if role == Role::Map { self.names[name].maps } else { self.names[name].values };
+            for slot in self.twins(first).collect::<Vec<_>>() {
+                if role != Role::Map || self.children(slot).is_empty() {
+                    self.sweep(slot, removal);
+                }
+            }
+        }
+    }
+
+    /// Removes a slot with all that is in it, but for what is spared.
+    pub(super) fn sweep(&mut self, slot: SlotId<'a>, removal: Removal<'a>) {
+        if !self.slots[slot].is_live {
+            return;
+        }
+        let holder = self.slots[slot].holder;
+        let is_setting = self.writes[holder].is_setting();
+        if removal.evicts {
+            self.evict(slot);
+        }
+        let is_emptied = self.sweep_within(slot, removal);
+        if is_emptied && !(is_setting && self.is_spared(holder, removal)) {
+            self.drop_slot(slot);
+            if is_setting {
+                self.claim_removal(holder, removal);
+            }
+        }
+    }
+
+    /// Removes what is in a slot, and says whether that left it empty.
+    pub(super) fn sweep_within(&mut self, slot: SlotId<'a>, removal: Removal<'a>) -> bool {
+        // An item's key may be a weaker layer's, so a list that a policy has added to is spared whole.
+        if self.role_of(slot).is_list() && self.is_spared(self.slots[slot].holder, removal) {
+            return false;
+        }
+        let (mut next, mut is_emptied) = (self.slots[slot].last_child, true);
+        while let Some(child) = next {
+            self.sweep(child, removal);
+            is_emptied &= !self.slots[child].is_live;
+            next = self.slots[child].sibling;
+        }
+        if is_emptied {
+            self.slots[slot].last_child = None;
+        }
+        is_emptied
+    }
+
+    fn is_spared(&self, write: WriteId<'a>, removal: Removal<'a>) -> bool {
+        let weight = self.part(write).weight;
+        removal.asked_at.is_some_and(|asked_at| weight.is_policy() && weight < asked_at)
+    }
+
+    /// Has the writes of this round that rely on `slot` applied again.
+    fn evict(&mut self, slot: SlotId<'a>) {
+        let claims =
+            self.chain(self.names[self.name_of(slot)].claims).take_while(|id| *id >= self.round.start);
+        let applied = claims.filter(|id| *id < self.round.cursor);
+        let again: Vec<_> = applied.flat_map(|id| id.until(self.writes[id].end)).collect();
+        self.round.evicted.extend(again);
+    }
+
+    /// Records who removed the setting that `victim` wrote, for conflicts and for provenance.
+    fn claim_removal(&mut self, victim: WriteId<'a>, removal: Removal<'a>) {
+        let write = self.writes[victim];
+        let latest = self.names[write.name].claims.filter(|id| *id >= self.round.start);
+        // The remover's own word on the setting stands, and one removal in a round is as good as many.
+        let is_said = self.round.sets.contains(&(write.name, self.layer(removal.by)))
+            || latest.is_some_and(|id| {
+                removal.evicts
+                    || self.writes[removal.by].name == write.name
+                    || self.writes[id].role.is_removal()
+            });
+        if !is_said && !self.is_appended_item(victim) {
+            let end = self.writes.next_id();
+            let id = self.writes.push(Write { role: Role::RemovedBy(removal.by), end, slot: None, ..write });
+            self.link(id);
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The names of settings, such as `scrape_configs[node].scrape_interval`.
+
+use std::collections::HashMap;
+
+use super::Node;
+
+/// Where a name is cut short. Without a bound, one huge key above many small ones would cost their product.
+const LONGEST: usize = 1024;
+
+/// A setting's name, built from the root down.
+#[derive(Clone, Default)]
+pub(crate) struct Path(String);
+
+impl Path {
+    /// The name of a whole file.
+    pub(crate) const ROOT: &'static str = "$";
+
+    pub(crate) fn key(self, key: &str) -> Self {
+        let dot = if self.0.is_empty() { "" } else { "." };
+        self.with([dot, if key.is_empty() && dot.is_empty() { "\"\"" } else { key }, ""])
+    }
+
+    pub(crate) fn item(self, label: &str) -> Self {
+        let open = if self.0.is_empty() { "$[" } else { "[" };
+        self.with([open, label, "]"])
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        if self.0.is_empty() { Self::ROOT } else { &self.0 }
+    }
+
+    fn with(mut self, parts: [&str; 3]) -> Self {
+        for part in parts {
+            let Some(room) = LONGEST.checked_sub(self.0.len()) else { break };
+            self.0.push_str(part.get(..part.floor_char_boundary(room)).unwrap_or_default());
+            if part.len() > room {
+                self.0.push_str("[...]");
+            }
+        }
+        self
+    }
+}
+
+/// Calls `found` with each key that a map under `root` has twice: its name, its first entry and the later one.
+pub(crate) fn duplicates<'a>(root: &'a Node<'a>, found: &mut dyn FnMut(Path, &Node<'a>, &Node<'a>)) {
+    search(root, &mut Vec::new(), found);
+}
+
+/// `trail` holds the way down: each collection, and the index taken in it.
+fn search<'a>(
+    node: &'a Node<'a>,
+    trail: &mut Vec<(&'a Node<'a>, usize)>,
+    found: &mut dyn FnMut(Path, &Node<'a>, &Node<'a>),
+) {
+    /// Up to here, comparing every pair is quicker than hashing.
+    const FEW: usize = 24;
+    let children = node.children();
+    let mut seen = HashMap::new();
+    for (index, child) in children.iter().enumerate() {
+        trail.push((node, index));
+        if node.is_map() {
+            let first = if children.len() <= FEW {
+                children.iter().position(|other| other.key.name == child.key.name).unwrap_or(index)
+            } else {
+                *seen.entry(child.key.name).or_insert(index)
+            };
+            if first != index {
+                let step = |path: Path, (parent, index): &(&Node<'_>, usize)| match parent.is_map() {
+                    true => path.key(parent.children()[*index].key.name),
+                    false => path.item(&index.to_string()),
+                };
+                found(trail.iter().fold(Path::default(), step), &children[first], child);
+            }
+        }
+        if child.is_collection() {
+            search(child, trail, found);
+        }
+        trail.pop();
+    }
+}

@@ -1,0 +1,112 @@
+//! Layers in a line, and what a merge of them gives.
+
+use std::sync::Arc;
+
+use laminate_shared::contract::annotation;
+use laminate_shared::generation::{Generation, generate};
+use laminate_shared::layer::Layer;
+use laminate_shared::problem::Problem;
+use laminate_shared::snapshot::{Content, Kind, Object, ObjectId};
+
+pub fn object(kind: Kind, name: &str, weight: i32) -> Object {
+    Object::new(ObjectId::new(kind, "shop", name)).with_annotation(annotation::WEIGHT, &weight.to_string())
+}
+
+pub fn read(object: Object) -> Layer {
+    let mut problems = Vec::new();
+    Layer::read(&Arc::new(object), &mut problems).unwrap_or_else(|| panic!("{problems:?}"))
+}
+
+/// The layers of one file. They are named `l0`, `l1` and so on, in the order that they are added.
+#[derive(Clone)]
+pub struct Stack {
+    file: String,
+    objects: Vec<Object>,
+}
+
+impl Stack {
+    pub fn of(file: &str) -> Self {
+        Self { file: file.to_owned(), objects: Vec::new() }
+    }
+
+    pub fn layer(self, weight: i32, content: impl AsRef<[u8]>) -> Self {
+        self.with(Kind::ConfigMap, weight, content)
+    }
+
+    pub fn secret(self, weight: i32, content: impl AsRef<[u8]>) -> Self {
+        self.with(Kind::Secret, weight, content)
+    }
+
+    fn with(mut self, kind: Kind, weight: i32, content: impl AsRef<[u8]>) -> Self {
+        let name = format!("l{}", self.objects.len());
+        self.objects.push(
+            object(kind, &name, weight).with_file(&self.file, Content::from(content.as_ref().to_vec())),
+        );
+        self
+    }
+
+    /// Gives the last layer these merge options for the file.
+    pub fn options(mut self, options: &str) -> Self {
+        let last = self.objects.pop().unwrap();
+        self.objects.push(last.with_annotation(annotation::MERGE, &format!("{}: {{{options}}}", self.file)));
+        self
+    }
+
+    pub fn layers(&self) -> Vec<Layer> {
+        self.objects.iter().cloned().map(read).collect()
+    }
+
+    pub fn generate(&self) -> Result<Generation, Vec<Problem>> {
+        generate(&self.layers())
+    }
+
+    #[track_caller]
+    pub fn generation(&self) -> Generation {
+        self.generate().unwrap_or_else(|problems| panic!("{}", lines(&problems)))
+    }
+
+    #[track_caller]
+    pub fn text(&self) -> String {
+        text(&self.generation().files[&self.file].content)
+    }
+
+    /// Each problem as `SEVERITY REASON SETTING`.
+    pub fn problems(&self) -> Vec<String> {
+        let brief = |problem: Problem| {
+            let severity = if problem.is_error() { "error" } else { "warning" };
+            format!("{severity} {} {}", problem.reason, problem.setting.unwrap_or_default())
+                .trim_end()
+                .to_owned()
+        };
+        self.generate()
+            .map_or_else(|problems| problems, |generation| generation.warnings)
+            .into_iter()
+            .map(brief)
+            .collect()
+    }
+
+    /// The messages of a merge that fails.
+    #[track_caller]
+    pub fn refusal(&self) -> String {
+        lines(&self.generate().expect_err("the merge should fail"))
+    }
+
+    /// Checks the exact output, and that there is no warning.
+    #[track_caller]
+    pub fn gives(&self, expected: &str) {
+        assert_eq!(self.text(), expected);
+        assert_eq!(self.problems(), [""; 0]);
+    }
+}
+
+pub fn yaml() -> Stack {
+    Stack::of("app.yaml")
+}
+
+pub fn text(content: &Content) -> String {
+    String::from_utf8_lossy(content.expose()).into_owned()
+}
+
+pub fn lines(problems: &[Problem]) -> String {
+    problems.iter().map(|problem| format!("{problem}\n")).collect()
+}
