@@ -11,7 +11,7 @@ use super::Config;
 use super::declaration::{Declaration, OwnerName};
 use super::inventory::Digest;
 use crate::contract::{annotation, label};
-use crate::generation::generate;
+use crate::generation;
 use crate::layer::Layer;
 use crate::problem::{Place, Problem, Reason};
 use crate::snapshot::{Kind, Object, ObjectId, Owner};
@@ -53,7 +53,7 @@ impl Payload {
             return Some(Arc::clone(payload));
         }
         let object = Arc::new(object);
-        let warnings = check_syntax(Layer { object: Arc::clone(&object), ..layer.clone() }, declaration);
+        let warnings = check_syntax(&Layer { object: Arc::clone(&object), ..layer.clone() }, declaration);
         problems.extend(warnings.iter().cloned());
         let valid = !warnings.iter().any(Problem::is_error);
         valid.then(|| Arc::new(Self { object, content, labels, version: source.version.clone(), warnings }))
@@ -179,11 +179,11 @@ fn mark(object: &mut Object, settings: &Object, declaration: &Declaration, confi
 }
 
 /// Checks a layer as an agent would if it stood alone, under the names that its files will have there.
-fn check_syntax(layer: Layer, declaration: &Declaration) -> Vec<Problem> {
+fn check_syntax(layer: &Layer, declaration: &Declaration) -> Vec<Problem> {
     if layer.object.label(label::STACK).is_none() {
         return Vec::new();
     }
-    let mut problems = generate(&[layer]).map_or_else(|problems| problems, |generation| generation.warnings);
+    let mut problems = generation::check(layer);
     for key in problems.iter_mut().flat_map(|problem| &mut problem.places).flat_map(|place| &mut place.key) {
         if let Some(original) = declaration.keys.as_ref().and_then(|keys| keys.get(key)) {
             key.clone_from(original);

@@ -11,7 +11,7 @@ use super::declaration::{Declaration, OwnerName, Patterns};
 use super::source::Source;
 use crate::contract::{self, PREFIX, annotation, label};
 use crate::document::{self, Unreadable};
-use crate::generation::generate;
+use crate::generation;
 use crate::layer::{Layer, Weight};
 use crate::problem::Problem;
 use crate::snapshot::{Kind, Object, ObjectId};
@@ -201,7 +201,7 @@ impl SourceEntry {
 fn layer(settings: Object) -> Result<Layer, String> {
     let mut problems = Vec::new();
     let layer = Layer::read(&Arc::new(settings), &mut problems);
-    problems.extend(layer.iter().filter_map(|layer| generate(std::slice::from_ref(layer)).err()).flatten());
+    problems.extend(layer.iter().flat_map(generation::check));
     let describe = |problem: &Problem| {
         let name = problem.places.iter().find_map(|place| place.annotation.as_deref());
         in_field(name.unwrap_or(annotation::MERGE), &problem.message)
