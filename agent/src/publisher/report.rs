@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use http::StatusCode;
-use laminate_shared::problem::Problem;
+use laminate_shared::problem::{Problem, Reason};
 use laminate_shared::publication::{Publication, PublicationStatus, Publications, PublisherStatus, Write};
 use laminate_shared::snapshot::ObjectId;
 use laminate_shared::status::Phase;
@@ -95,7 +95,10 @@ impl Reporter {
         let mut still_owed = HashSet::new();
         for (publication, status) in publications.iter().zip(statuses) {
             let (subject, id) = (subject(publication), &status.source.object);
-            for problem in problems(status).filter(|problem| new.contains(problem)).take(EVENTS_AT_ONCE) {
+            // A lost watch is no news about the source, and mostly over by the time an Event could be sent.
+            let newsworthy =
+                |problem: &&Problem| new.contains(problem) && problem.reason != Reason::Unreadable;
+            for problem in problems(status).filter(newsworthy).take(EVENTS_AT_ONCE) {
                 subject.iter().for_each(|subject| self.events.problem(subject, problem));
             }
             if self.written.contains(id) && status.phase == Phase::Ready {
@@ -116,8 +119,10 @@ impl Reporter {
     }
 }
 
+/// Leaves out the targets that cannot be read: their watch's failure is logged once for them all.
 fn problems(status: &PublicationStatus) -> impl Iterator<Item = &Problem> {
-    status.problems.iter().chain(status.failing.iter().map(|target| &target.problem))
+    let failing = status.failing.iter().map(|target| &target.problem);
+    status.problems.iter().chain(failing.filter(|problem| problem.reason != Reason::Unreadable))
 }
 
 /// Nothing is written to another cluster, not even an Event.
