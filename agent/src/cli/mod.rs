@@ -2,6 +2,7 @@
 
 mod check;
 mod diff;
+mod explain;
 mod flags;
 pub(crate) mod inject;
 pub(crate) mod input;
@@ -26,6 +27,8 @@ use output::Faults;
 pub(crate) enum Command {
     /// Write the files that a workload gets
     Render(Box<render::Flags>),
+    /// Show which layer set each value of a file, and which layers it beat
+    Explain(Box<explain::Flags>),
     /// Find every invalid layer, invalid publication and conflict
     Check(Box<check::Flags>),
     /// Show what applying manifests would change, and at what impact
@@ -45,6 +48,7 @@ impl Command {
     pub(crate) async fn run(self, all: fn() -> clap::Command) -> Result<ExitCode> {
         let result = match self {
             Self::Render(flags) => render::run(&flags).await,
+            Self::Explain(flags) => explain::run(&flags).await,
             Self::Check(flags) => check::run(&flags).await,
             Self::Diff(flags) => diff::run(&flags).await,
             Self::Status(flags) => status::run(&flags).await,

@@ -67,6 +67,7 @@ fn scalars_have_the_types_that_kubectl_gives_them() {
 fn anchors_and_merge_keys_are_resolved() {
     let text = "a: &a {p: 1, q: 1}\nb: &b {p: 2, r: 2}\nc: {r: 0, <<: [*a, *b], q: 3}";
     assert_eq!(value(text)["c"], json!({"p": 1, "q": 3, "r": 2}));
+    assert_eq!(value("'<<': 1"), json!({"<<": 1}));
 }
 
 #[test]

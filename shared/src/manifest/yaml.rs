@@ -23,6 +23,8 @@ pub(super) struct Node {
     pub(super) outline: Outline,
     bytes: usize,
     height: usize,
+    /// Whether it is a `<<` with no quotes.
+    merges: bool,
 }
 
 /// Reads `text`, which begins on line `line` of its file. `copied` counts what that file's aliases have cost.
@@ -55,7 +57,7 @@ fn past_limit(message: String, at: Position) -> Failure {
 impl Node {
     fn new(value: Value, at: Position) -> Self {
         let bytes = NODE_BYTES + value.as_str().map_or(0, str::len);
-        Self { value, outline: Outline::new(at), bytes, height: 0 }
+        Self { value, outline: Outline::new(at), bytes, height: 0, merges: false }
     }
 
     fn count(&mut self, child: &Self) {
@@ -152,7 +154,7 @@ impl<'a> Reader<'a> {
                 value @ (Value::Bool(_) | Value::Number(_)) => value.to_string(),
                 _ => return Err(syntax("a key is not text; if this is a template, render it first", at)),
             };
-            if name == "<<" {
+            if key.merges {
                 merge(child, &mut entries, &mut map.outline)?;
             } else {
                 let repeated = !written.insert(name.clone());
@@ -199,7 +201,7 @@ fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>, at: Position) -> Re
     } else {
         text.into()
     };
-    let mut node = Node::new(value, at);
+    let mut node = Node { merges: text == "<<" && style == ScalarStyle::Plain, ..Node::new(value, at) };
     if style == ScalarStyle::Literal {
         // The parser marks the block's first character that is not a line end.
         let blank_lines = text.bytes().take_while(|byte| *byte == b'\n').count();

@@ -1,14 +1,13 @@
 //! `check`: everything that a publisher or an agent would report, found before either does.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::slice;
 
 use serde::Serialize;
 
 use super::world::{source_of, unseen};
 use super::{AgentId, Consumer, Partial, World};
 use crate::contract::label;
-use crate::generation::{Generation, generate};
+use crate::generation::{self, Generation, generate};
 use crate::inject::{Options, inject};
 use crate::layer::Layer;
 use crate::manifest::Finding;
@@ -131,7 +130,7 @@ impl Checker {
                 Some(layer) if layer.pods.is_empty() && !self.taken.contains(&object.id) => {
                     stacks.entry((&object.id.namespace, stack)).or_default().push(layer);
                 }
-                Some(layer) if !copied => problems.extend(problems_of(slice::from_ref(&layer))),
+                Some(layer) if !copied => problems.extend(generation::check(&layer)),
                 _ => {}
             }
         }

@@ -7,6 +7,7 @@
 pub mod apply;
 pub mod check;
 pub mod diff;
+pub mod explain;
 mod pick;
 pub mod publisher;
 pub mod render;

@@ -19,30 +19,30 @@ pub enum Shown {
     Text(String),
     /// The size of what is not text.
     Bytes(usize),
-    /// Always true: it makes `{"masked": true}`. Not even the size is given away.
-    Masked(bool),
+    /// Always true: it makes `{"hidden": true}`. Not even the size is given away.
+    Hidden(bool),
 }
 
 impl Shown {
     pub(super) fn of(value: &Value, reveal: bool) -> Self {
         match str::from_utf8(value.text.expose()) {
-            _ if value.secret && !reveal => Self::Masked(true),
+            _ if value.secret && !reveal => Self::Hidden(true),
             Ok(text) => Self::Text(text.to_owned()),
             Err(_) => Self::Bytes(value.text.len()),
         }
     }
 }
 
-/// One line, cut short unless the alternate form is asked for.
+/// One line, cut short if need be.
 impl Display for Shown {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Text(text) if f.alternate() || text.chars().nth(WIDTH).is_none() => {
+            Self::Text(text) if text.chars().nth(WIDTH).is_none() => {
                 write!(f, "{}", Inert(text))
             }
             Self::Text(text) => write!(f, "{}…", Inert(&text.chars().take(WIDTH - 1).collect::<String>())),
             Self::Bytes(size) => write!(f, "<{size} bytes>"),
-            Self::Masked(_) => f.write_str("<masked>"),
+            Self::Hidden(_) => f.write_str("<hidden>"),
         }
     }
 }

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use super::{AgentId, Consumer, LayerName, Partial, Workload, World};
 use crate::contract::label;
-use crate::generation::generate;
+use crate::generation;
 use crate::layer::{Layer, Weight};
 use crate::problem::Problem;
 use crate::publication::{Config, Source};
@@ -159,8 +159,7 @@ pub fn report(
         }
         let mut problems = Vec::new();
         let layer = Layer::read(object, &mut problems);
-        problems
-            .extend(layer.iter().filter_map(|layer| generate(std::slice::from_ref(layer)).err()).flatten());
+        problems.extend(layer.iter().flat_map(generation::check));
         let mut reasons = errors(&problems);
         let leaving = publishing.withdrawn.contains(&object.id);
         reasons.extend(leaving.then(|| {
