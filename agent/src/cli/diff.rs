@@ -16,7 +16,7 @@ use super::load::{Source, unpicked};
 use super::output::{Faults, Output, Style, Tone, count, paragraphs};
 use super::survey::{Scope, Survey, only, permitted};
 use super::table::{Cell, Table, cell};
-use crate::io::Usage;
+
 use crate::io::api::Target;
 
 #[derive(Debug, clap::Args)]
@@ -40,9 +40,7 @@ pub(crate) struct Flags {
 
 pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
     let source = &flags.source;
-    if source.is_live() {
-        bail!(Usage("name the manifests with -f, or pass -f - for standard input".to_owned()));
-    }
+    source.files.require()?;
     let mut choice = source.subject.choice()?;
     let mut survey = Survey::new(source.connection.api());
     let namespace = survey.namespace(choice.namespace.as_deref()).await?;

@@ -1,13 +1,13 @@
 //! `laminate inject`: a filter that adds the agent to labelled workloads.
 
-use std::io::{self, ErrorKind, Write};
+use std::io;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use laminate_shared::inject::{self, Options, Output};
 
 use super::input::Files;
-use crate::io::Usage;
+use super::output::{Style, remark};
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -23,28 +23,16 @@ pub(crate) struct Flags {
 }
 
 pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
-    require_files(&flags.files)?;
+    flags.files.require()?;
     print(&inject::filter(&flags.files.read()?.complete()?, &Options::new(&flags.image)))
-}
-
-pub(super) fn require_files(files: &Files) -> Result<(), Usage> {
-    let usage = || Usage("name the manifests with -f, or pass -f - for standard input".to_owned());
-    (!files.paths.is_empty()).then_some(()).ok_or_else(usage)
 }
 
 /// Prints all of the manifests or none: a part, piped to `kubectl apply --prune`, would delete the rest.
 pub(super) fn print(output: &Output) -> Result<ExitCode> {
-    for finding in &output.findings {
-        let severity = if finding.problem.is_error() { "error" } else { "warning" };
-        let _ = writeln!(io::stderr(), "{severity}: {finding}");
-    }
+    let style = Style::of(&io::stderr());
+    output.findings.iter().for_each(|finding| remark(style.finding(finding)));
     if output.findings.iter().any(|finding| finding.problem.is_error()) {
         return Ok(ExitCode::FAILURE);
     }
-    match io::stdout().write_all(output.text.as_bytes()).and_then(|()| io::stdout().flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(error).context("cannot write the manifests")
-        }
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    super::output::print(output.text.as_bytes()).map(|()| ExitCode::SUCCESS)
 }

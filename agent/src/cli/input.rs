@@ -9,6 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 use laminate_shared::manifest::{self, Document, Finding};
 use laminate_shared::text::Inert;
 
+use crate::io::Usage;
+
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -40,6 +42,11 @@ impl Input {
 }
 
 impl Files {
+    pub(crate) fn require(&self) -> Result<(), Usage> {
+        let usage = || Usage("name the manifests with -f, or pass -f - for standard input".to_owned());
+        (!self.paths.is_empty()).then_some(()).ok_or_else(usage)
+    }
+
     pub(crate) fn reads_stdin(&self) -> bool {
         self.paths.iter().any(|path| is_stdin(path))
     }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::check::{Checker, data_fields};
 use super::{Document, Finding, Item, Location};
 use crate::contract::{self, PREFIX, annotation, label};
+use crate::inject::Template;
 use crate::layer;
 use crate::problem::{Place, Problem, Reason};
 use crate::snapshot::{Kind, Metadata, Namespace, Object, ObjectId, Snapshot, Wire};
@@ -43,8 +44,9 @@ impl Manifests {
                     vec![Finding::new(problem, item.locate(&[]))]
                 }
                 _ => {
+                    let findings = Vec::from_iter(unread_layer(&item));
                     manifests.others.push(item);
-                    continue;
+                    findings
                 }
             };
             manifests.findings.extend(findings);
@@ -162,6 +164,30 @@ fn mentions_us(value: &Value) -> bool {
         Value::String(text) => text.starts_with(PREFIX),
         _ => false,
     }
+}
+
+/// An object of another kind that is labelled as a layer, or that makes one, as a SealedSecret does.
+fn unread_layer(item: &Item) -> Option<Finding> {
+    fn labels_a_layer(value: &Value) -> bool {
+        value["labels"].get(label::STACK).or(value["labels"].get(label::PUBLISH)).is_some()
+            || value.as_object().is_some_and(|map| map.values().any(labels_a_layer))
+    }
+    let (value, kind) = (item.value(), &item.kind);
+    let has_files = ["data", "stringData", "binaryData"].iter().any(|field| value.get(field).is_some());
+    let problem = if has_files && labels_a_layer(value) {
+        let message = "it is labelled as a layer or a publication, and is not a v1 ConfigMap or Secret";
+        Problem::error(Reason::BadManifest, message, "correct its kind or its apiVersion")
+    } else if labels_a_layer(&value["spec"]) && Template::of(value).is_none() {
+        let message = format!("this {kind} may make a layer, which cannot be read from its manifest");
+        Problem::warning(
+            Reason::BadManifest,
+            message,
+            "add the ConfigMap or Secret that it makes, or ask the cluster",
+        )
+    } else {
+        return None;
+    };
+    Some(Finding::new(problem, item.locate(&["kind"])))
 }
 
 /// Warnings for an object that was meant to be a layer or a publication, and that no watch would ever see.

@@ -121,6 +121,8 @@ fn what_an_api_server_would_refuse_is_an_error_that_quotes_no_value() {
         ("kind: Secret", "kind: ConfigMap", "no such field"),
         ("kind: Secret", "kind: secret", "write Secret"),
         ("kind: Secret", "", "no kind"),
+        ("kind: Secret", "kind: Secrte", "correct its kind"),
+        ("apiVersion: v1", "apiVersion: apps/v1", "correct its kind"),
         ("kind: Secret", "kind: Secret\nimmutable: hunter2", "wrong type"),
         ("apiVersion: v1", "", "apiVersion is v1"),
         ("name: policy", "name: Policy", "no valid name"),
@@ -144,6 +146,11 @@ fn what_an_api_server_would_refuse_is_an_error_that_quotes_no_value() {
 fn a_near_miss_and_a_stranger_s_fault_are_warnings() {
     for (from, to, expected) in [
         ("labels:", "annotations:", "make it a label"),
+        (
+            LAYER,
+            "kind: SealedSecret\nspec: {template: {metadata: {labels: {laminate.dev/stack: a}}}}",
+            "may make a layer",
+        ),
         ("laminate.dev", "laminate.io", "did you mean laminate.dev/stack?"),
         ("labels:\n    laminate.dev/stack: web", "annotations: {laminate.dev/weight: '1'}", "no effect"),
         ("stringData:", "stringData:\n  app.yaml: a", "written twice"),

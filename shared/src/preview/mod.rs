@@ -20,3 +20,6 @@ pub use pick::{Choice, Unpicked, did_you_mean};
 pub use shown::{LayerName, Shown, short};
 pub use workload::{AgentId, Consumer, PodState, Workload, WorkloadId, WorkloadKind, WorkloadName};
 pub use world::{Merged, Outcome, Partial, World};
+
+#[cfg(test)]
+mod tests;
