@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
@@ -36,7 +37,8 @@ impl Identity {
 
     pub(crate) fn server_config(&self) -> Arc<ServerConfig> {
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).expect("a key in PEM");
-        let config = ServerConfig::builder().with_no_client_auth();
+        let config = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+        let config = config.expect("TLS versions").with_no_client_auth();
         Arc::new(config.with_single_cert(certificates(&self.certificate), key).expect("a matching key"))
     }
 }
@@ -46,10 +48,16 @@ pub(crate) fn client_config(ca: &str) -> Arc<ClientConfig> {
     for certificate in certificates(ca) {
         roots.add(certificate).expect("a CA certificate");
     }
-    let mut config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    let config = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+    let mut config = config.expect("TLS versions").with_root_certificates(roots).with_no_client_auth();
     // A resumed session would hide a change of certificate.
     config.resumption = rustls::client::Resumption::disabled();
     Arc::new(config)
+}
+
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, which no test needs")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn certificates(pem: &str) -> Vec<CertificateDer<'static>> {
