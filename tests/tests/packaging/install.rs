@@ -1,0 +1,61 @@
+//! A binary installed outside the checkout needs nothing from it.
+
+use std::fs;
+use std::path::Path;
+
+use laminate_tests::*;
+
+use crate::cargo;
+
+const EXAMPLE: &str = "deploy/examples/quickstart";
+
+#[test]
+#[ignore = "compiles every dependency anew"]
+fn a_binary_installed_from_git_renders_the_example() {
+    let work = temp_dir();
+    let url = format!("file://{}", repository().display());
+    let head = tool("git").args(["rev-parse", "HEAD"]).current_dir(repository()).run().success().stdout;
+    install_and_render(work.path(), &["--git", &url, "--rev", head.trim(), "laminate-agent"]);
+}
+
+#[test]
+#[ignore = "compiles every dependency anew"]
+fn a_binary_installed_from_the_packaged_crates_renders_the_example() {
+    let work = temp_dir();
+    let work = work.path();
+    cargo(work)
+        .args(["package", "--no-verify", "--allow-dirty", "--target-dir", "packed"])
+        .args(["--package", "laminate-shared", "--package", "laminate-agent", "--manifest-path"])
+        .arg(repository().join("Cargo.toml"))
+        .run()
+        .success();
+    let [shared, agent] = ["laminate-shared", "laminate-agent"].map(|name| {
+        let folder = format!("{name}-{}", env!("CARGO_PKG_VERSION"));
+        tool("tar")
+            .args(["-xzf", &format!("packed/package/{folder}.crate")])
+            .current_dir(work)
+            .run()
+            .success();
+        folder
+    });
+
+    // The packaged library takes the place of the published one. All else stays as the lockfile has it.
+    fs::create_dir(work.join(".cargo")).unwrap();
+    let patch = format!("patch.crates-io.laminate-shared.path = \"{shared}\"\n");
+    fs::write(work.join(".cargo/config.toml"), patch).unwrap();
+    cargo(&work.join(&agent)).args(["update", "laminate-shared"]).run().success();
+    install_and_render(work, &["--path", &agent]);
+}
+
+fn install_and_render(work: &Path, source: &[&str]) {
+    let install = ["install", "--locked", "--debug", "--root", "installed", "--target-dir", "target"];
+    cargo(work).args(install).args(source).run().success();
+    tool("cp").arg("-R").arg(repository().join(EXAMPLE)).arg(work.join("example")).run().success();
+
+    for (program, out) in [(&*work.join("installed/bin/laminate"), "found"), (binary(), "wanted")] {
+        let render = ["render", "-f", "example", "--workload", "deployment/web", "--out", out];
+        tool(program).args(render).current_dir(work).run().success();
+    }
+    assert_ne!(fs::read_dir(work.join("found/..data")).unwrap().count(), 0);
+    tool("diff").args(["-r", "wanted/..data/", "found/..data/"]).current_dir(work).run().success();
+}

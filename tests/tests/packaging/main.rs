@@ -1,0 +1,17 @@
+//! The ways in which Laminate reaches its users. Each compiles every dependency anew, so all are opt-in:
+//! `cargo test -p laminate-tests --test packaging -- --ignored`
+
+mod image;
+mod install;
+
+use std::path::Path;
+use std::process::Command;
+
+use laminate_tests::tool;
+
+/// The cargo that built these tests, run in `folder`.
+fn cargo(folder: &Path) -> Command {
+    let mut cargo = tool(env!("CARGO"));
+    cargo.current_dir(folder);
+    cargo
+}
