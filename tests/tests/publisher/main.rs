@@ -1,0 +1,13 @@
+//! `laminate publisher`, as a process against a real API server.
+
+mod drift;
+mod faults;
+mod leadership;
+mod ownership;
+mod pruning;
+mod remote;
+mod replicas;
+mod rules;
+mod scale;
+mod site;
+mod targets;
