@@ -5,6 +5,7 @@
 //! [`generation::generate`] merges them into files, and [`generation::diff`] says what changed,
 //! which [`impact`] turns into actions.
 
+pub mod access;
 pub mod admission;
 pub mod contract;
 pub mod document;

@@ -120,6 +120,8 @@ reasons! {
     WriteFailed = "write-failed",
     /// Someone else changed an output file.
     OutputChanged = "output-changed",
+    /// A file's mode may keep the app from reading it.
+    ShutOut = "shut-out",
     /// The app could not be told of a change.
     ActionFailed = "action-failed",
     /// The pod should be replaced, and that is not safe or not allowed now.

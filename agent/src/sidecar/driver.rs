@@ -14,6 +14,7 @@ use laminate_shared::status::{AgentStatus, LayerStatus, Phase};
 use super::courier::Courier;
 use super::local::Local;
 use super::output::{Output, Put};
+use super::process;
 use super::report::Report;
 use super::streams::Streams;
 use crate::io::api::Api;
@@ -167,6 +168,7 @@ impl<'a> Driver<'a> {
             Err(problems) => return self.merge_problems = problems,
         };
         self.merge_problems.clone_from(&new.warnings);
+        self.merge_problems.extend(process::writer().shuts_out(&new));
         if let Some(until) = self.restart_pause(&new).filter(|until| now < *until) {
             return self.held_until = Some(until);
         }

@@ -1,6 +1,8 @@
-//! The agent's own process: what others may see of it, and how much memory it may use.
+//! The agent's own process: who it is, what others may see of it, and how much memory it may use.
 
 use std::fs;
+
+use laminate_shared::access::Writer;
 
 /// An app with the agent's uid in a shared process namespace could otherwise read its token through `/proc/PID/root`.
 pub fn hide_from_neighbours() {
@@ -9,6 +11,14 @@ pub fn hide_from_neighbours() {
     {
         tracing::warn!("cannot hide this process from others of its uid: {error}");
     }
+}
+
+/// Who the files will belong to.
+pub fn writer() -> Writer {
+    let own_group = rustix::process::getegid();
+    let shares_group =
+        rustix::process::getgroups().is_ok_and(|groups| groups.iter().any(|group| *group != own_group));
+    Writer { uid: rustix::process::geteuid().as_raw(), shares_group }
 }
 
 /// The container's limit in bytes, under either version of cgroups.

@@ -124,8 +124,7 @@ impl Ledger {
     /// Enters a file of which it is not known what the app has. That is no ground for replacing a pod,
     /// so it takes the highest level whose action is not to.
     pub fn doubt(&mut self, file: &str, rules: &OnChange) {
-        let mild = |level: &Level| rules.action(*level).is_some_and(|action| *action != Action::Evict);
-        if let Some(level) = [Level::Critical, Level::High, Level::Medium].into_iter().find(mild) {
+        if let Some(level) = rules.highest_without_eviction() {
             let entry = Entry { level, layer: None, told: Mark::Unknown, written: Mark::Absent };
             self.entries.entry(file.to_owned()).or_default().entry("$".to_owned()).or_insert(entry);
         }

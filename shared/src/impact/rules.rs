@@ -59,6 +59,10 @@ impl OnChange {
         self.actions().any(|action| matches!(action, Action::Signal { .. }))
     }
 
+    pub(super) fn highest_without_eviction(&self) -> Option<Level> {
+        self.actions.iter().rfind(|(_, action)| **action != Action::Evict).map(|(level, _)| *level)
+    }
+
     pub(crate) fn set_action(&mut self, level: Level, action: Action) -> Result<(), String> {
         match self.actions.insert(level, action) {
             Some(other) => {

@@ -57,13 +57,28 @@ fn a_relabel_is_followed_the_app_is_signalled_and_trouble_becomes_an_event() {
 }
 
 #[test]
+fn an_app_of_another_user_reads_through_the_pods_group_and_a_tighter_mode_is_warned_of() {
+    let rig = Rig::new(node!());
+    rig.ns.create(policy("a: 1\n").setting("mode", "0640").setting("dir", "conf"));
+    let mut spec = pod_with_agent(&rig.ns, "cat /out/conf/app.yaml; exec sleep 600", &[]);
+    spec["spec"]["securityContext"] = json!({"fsGroup": 2000});
+    spec["spec"]["containers"][0]["securityContext"] = json!({"runAsUser": 1000, "runAsGroup": 1000});
+    let pod = rig.ns.run_pod(spec);
+    eventually_eq("the app to read it", "a: 1\n", || pod.logs("app"));
+    assert_eq!(pod.status()["problems"], json!([]));
+
+    rig.ns.put(policy("a: 1\n").setting("mode", "0600").setting("dir", "conf"));
+    assert_eq!(pod.wait_for_problem("shut-out")["file"], "conf/app.yaml");
+}
+
+#[test]
 fn an_app_with_the_agents_uid_cannot_read_its_token() {
     let rig = Rig::new(node!());
     rig.ns.create(base("a: 1\n"));
     let pod = rig.ns.run_pod(pod_with_agent(&rig.ns, "exec tail -f /dev/null", &[]));
     let token_of = |process: &str| {
         let token = "root/var/run/secrets/kubernetes.io/serviceaccount/token";
-        pod.exec("app", &["sh", "-c", &format!("cd /proc/$(pidof -s {process}) && wc -c {token} environ")])
+        pod.exec("app", &["sh", "-c", &format!("cd /proc/$(pidof {process}) && wc -c {token} environ")])
     };
     // The same way into an ordinary process is open.
     token_of("tail").success();

@@ -111,6 +111,7 @@ fn what_changes_no_byte_writes_nothing_and_tells_nobody() {
         || fs::metadata(rig.path("app.yaml")).map(|file| (file.ino(), file.modified().unwrap())).unwrap();
     let before = stamp();
 
+    eventually("both watches", || rig.proxy.open_watches().len() == 2);
     rig.proxy.cut();
     eventually("a relist", || rig.proxy.count(|request| request.lists("")) >= 4);
     agent.wait_for_version(&rig.ns.put(base("a: 1\n").annotation("note", "hello")));

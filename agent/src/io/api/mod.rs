@@ -245,7 +245,10 @@ impl Api {
 }
 
 fn unreachable(error: &(dyn std::error::Error + 'static)) -> Cause {
-    Cause::Unreachable(format!("the connection to the API server failed: {}", root_cause(error)))
+    let cause = root_cause(error);
+    // rustls has a paragraph to say about that.
+    let cause = if cause.contains("close_notify") { "it was cut" } else { &cause };
+    Cause::Unreachable(format!("the connection to the API server failed: {cause}"))
 }
 
 /// Adds the next piece of `body` to `buffer`, and says whether there was one.

@@ -204,9 +204,10 @@ fn in_the_way(path: &Path) -> io::Error {
 // Modes are set outright after creation, so that the umask has no say.
 
 fn make_folder(path: &Path) -> io::Result<()> {
-    fs::create_dir(path)
-        .and_then(|()| fs::set_permissions(path, Permissions::from_mode(0o755)))
-        .map_err(at(path))
+    fs::create_dir(path).map_err(at(path))?;
+    // The inherited set-group-ID bit is what gives files the pod's `fsGroup`.
+    let inherited = fs::metadata(path).map_err(at(path))?.permissions().mode() & 0o2000;
+    fs::set_permissions(path, Permissions::from_mode(inherited | 0o755)).map_err(at(path))
 }
 
 fn make_file(path: &Path, file: &File) -> io::Result<()> {
