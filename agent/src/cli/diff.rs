@@ -51,6 +51,7 @@ pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
 
     let declared = World::declared(&manifests, &namespace);
     let scope = survey_agents(&mut survey, &mut choice, &declared, &namespace).await?;
+    survey.budgets(&scope).await?;
     let publisher = survey.publisher(&source.publishing).await?;
     let config = &publisher.config;
     let mut unseen = survey.sources(config, &scope).await?;

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::World;
-use super::world::{self, source_of};
+use super::publishing::{Publishing, ignored, source_of};
+use super::world;
 use crate::contract::{annotation, label};
 use crate::manifest::Manifests;
 use crate::problem::{Problem, Reason};
-use crate::publication::{Config, Inventory, Publications, published};
+use crate::publication::{Config, published};
 use crate::snapshot::{Namespace, Object, ObjectId, Snapshot};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -113,11 +114,16 @@ pub fn applied(
     let touched = |problem: &Problem| {
         problem.places.iter().any(|at| manifests.snapshot.objects.contains_key(&at.object))
     };
-    let ignored = manifests.snapshot.objects.values().filter_map(|object| world::ignored(object, config));
+    let ignored = manifests.snapshot.objects.values().filter_map(|object| ignored(object, config));
     let brought: Vec<Problem> = problems(&snapshot, config)
         .filter(|own| touched(own) || !known.contains(own))
         .chain(ignored)
         .collect();
+
+    let mut budgets = live.budgets.clone();
+    for item in manifests.others.iter().filter(|item| item.kind == "PodDisruptionBudget") {
+        budgets.iter_mut().for_each(|budgets| budgets.insert(item.value(), namespace));
+    }
 
     let mut after = World {
         snapshot: followed(&live.snapshot, snapshot, config),
@@ -125,6 +131,7 @@ pub fn applied(
         findings: manifests.findings.clone(),
         partial: live.partial.clone(),
         publications: 0,
+        budgets,
         manifests,
     };
     let brought: Vec<_> = brought.into_iter().map(|problem| after.locate(problem)).collect();
@@ -134,9 +141,7 @@ pub fn applied(
 }
 
 fn problems(snapshot: &Snapshot, config: &Config) -> impl Iterator<Item = Problem> {
-    let publications = Publications::read(snapshot, config);
-    let mut problems = world::placing_problems(&Inventory::of(snapshot, &config.instance), &publications);
-    problems.extend(publications.iter().flat_map(|publication| publication.problems.clone()));
+    let problems = Publishing::read(snapshot, config, None).problems();
     problems.into_iter().filter(|problem| problem.reason != Reason::Unreadable)
 }
 

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::world::{source_of, unseen};
+use super::publishing::source_of;
+use super::world::unseen;
 use super::{AgentId, Consumer, Partial, World};
 use crate::contract::label;
 use crate::generation::{self, Generation, generate};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::apply::same;
-use super::world::source_of;
+use super::publishing::source_of;
 use super::{AgentId, Consumer, Outcome, Partial, Shown, World};
 use crate::contract;
 use crate::generation::{self, Generation};
@@ -149,6 +149,12 @@ fn reach(
     for action in levels.into_iter().rev().filter_map(|level| consumer.on_change.action(level)) {
         actions.extend((!actions.contains(&action)).then_some(action));
     }
+    let held = world
+        .budgets
+        .as_ref()
+        .filter(|_| actions.contains(&&Action::Evict))
+        .and_then(|all| all.hold(consumer));
+    actions.retain(|action| held.is_none() || **action != Action::Evict);
     let effect = match (old.map(|old| &old.generation), &new.generation) {
         (Some(None), None) if had == new.problems => return None,
         (_, None) => Effect::Broken,
@@ -165,7 +171,7 @@ fn reach(
         phase: Phase::of(&new.problems, true, true, false),
         changes,
         actions: actions.iter().map(ToString::to_string).collect(),
-        problems: gained.map(|problem| world.locate(problem.clone())).collect(),
+        problems: gained.cloned().chain(held).map(|problem| world.locate(problem)).collect(),
     })
 }
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
-use super::world::source_of;
+use super::publishing::source_of;
 use super::{AgentId, Consumer, LayerName, Merged, Partial, Shown, World, did_you_mean};
 use crate::contract::{annotation, label};
 use crate::generation;

@@ -5,17 +5,20 @@
 //! command's `-o json`: fields may be added; none changes or goes.
 
 pub mod apply;
+mod budget;
 pub mod check;
 pub mod diff;
 pub mod explain;
 mod pick;
 pub mod publisher;
+mod publishing;
 pub mod render;
 mod shown;
 pub mod status;
 mod workload;
 mod world;
 
+pub use budget::Budgets;
 pub use pick::{Choice, Unpicked, did_you_mean};
 pub use shown::{LayerName, Shown, short};
 pub use workload::{AgentId, Consumer, PodState, Workload, WorkloadId, WorkloadKind, WorkloadName};

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 
-use super::world::source_of;
+use super::publishing::source_of;
 use crate::generation::Value;
 use crate::layer::{Layer, Weight};
 use crate::snapshot::ObjectId;

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Consumer, Workload};
-use crate::contract::{annotation, label};
+use super::publishing::{Publishing, ignored, source_of};
+use super::{Budgets, Consumer, Workload};
+
 use crate::generation::{Generation, regenerate};
 use crate::layer::{Selection, select};
 use crate::manifest::{Finding, Item, Location, Manifests};
 use crate::problem::{Place, Problem, Reason};
-use crate::publication::{self, Config, Inventory, Publications};
-use crate::snapshot::{Gap, Namespace, Object, ObjectId, Snapshot};
+use crate::publication::{self, Config};
+use crate::snapshot::{Gap, Namespace, ObjectId, Snapshot};
 use crate::spec::Wants;
 use crate::text::Inert;
 
@@ -26,6 +27,8 @@ pub struct World {
     pub partial: Partial,
     /// How many publications there are.
     pub publications: usize,
+    /// `None` unless they were read.
+    pub budgets: Option<Budgets>,
     pub(super) manifests: Manifests,
 }
 
@@ -80,24 +83,9 @@ impl World {
 
     /// Adds to the findings what the publisher would report of the publications from or to these namespaces.
     pub fn check_publications(&mut self, config: &Config, namespaces: Option<&BTreeSet<String>>) {
-        let publications = Publications::read(&self.snapshot, config);
-        let inventory = Inventory::of(&self.snapshot, &config.instance);
-        let within = |id: &ObjectId| namespaces.is_none_or(|all| all.contains(&id.namespace));
-        let replicas = self.snapshot.objects.values().filter(|object| within(&object.id));
-        let copied: BTreeSet<ObjectId> = replicas.filter_map(|replica| source_of(replica)).collect();
-        let mut statuses = publication::statuses(&inventory, &publications, |_| None);
-        statuses.retain(|own| {
-            own.targets + own.overridden > 0
-                || within(&own.source.object)
-                || copied.contains(&own.source.object)
-        });
-        self.publications = statuses.len();
-
-        for problem in statuses
-            .into_iter()
-            .flat_map(|own| own.problems)
-            .chain(placing_problems(&inventory, &publications))
-        {
+        let publishing = Publishing::read(&self.snapshot, config, namespaces);
+        self.publications = publishing.iter().count();
+        for problem in publishing.problems() {
             if problem.reason == Reason::Unreadable {
                 let objects = problem.places.iter().map(|place| format!("{}: ", place.object));
                 self.partial.insert(objects.chain([problem.message]).collect());
@@ -214,27 +202,6 @@ impl World {
 /// An API server adds this label to every namespace, and selectors lean on it.
 pub(super) fn label_by_name(name: &str, namespace: &mut Namespace) {
     namespace.labels.insert("kubernetes.io/metadata.name".to_owned(), name.to_owned());
-}
-
-/// What a publisher would report besides the faults of each source.
-pub(super) fn placing_problems(inventory: &Inventory, publications: &Publications) -> Vec<Problem> {
-    let blocked = publication::plan(inventory, publications).blocked;
-    [blocked, publication::unmet_requests(inventory, publications), publications.warnings.clone()].concat()
-}
-
-/// A warning for an object that asks to be published from where the publisher does not look.
-pub(super) fn ignored(object: &Object, config: &Config) -> Option<Problem> {
-    let elsewhere =
-        config.source_namespaces.as_ref().is_some_and(|named| !named.contains(&object.id.namespace));
-    let message = "it is marked for publishing, but is not in a source namespace";
-    let problem = Problem::warning(Reason::UnknownKey, message, "move it to one").at(Place::of(&object.id));
-    (elsewhere && object.label(label::PUBLISH).is_some_and(|value| value != "false")).then_some(problem)
-}
-
-/// What `object` is a replica of, if it is one.
-pub(super) fn source_of(object: &Object) -> Option<ObjectId> {
-    let (namespace, name) = object.annotation(annotation::SOURCE)?.split_once('/')?;
-    object.label(label::PUBLISHER).map(|_| ObjectId::new(object.id.kind, namespace, name))
 }
 
 /// The words that [`select`] has for a gap, so that it is stated once however it is met.

@@ -22,8 +22,6 @@ use crate::io::api::{Api, ApiError, Target};
 
 /// The least time between two looks at the cluster. A look that takes longer is followed by as long a pause.
 const PAUSE: Duration = Duration::from_millis(500);
-/// A pod on a lost node must not hold up the rest.
-const AGENT_DEADLINE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
@@ -175,7 +173,7 @@ impl Watcher<'_> {
     async fn ask(&self, survey: &mut Survey, focus: &Focus) -> Result<Answers> {
         let running = |pod: &&Workload| pod.pod.as_ref().is_some_and(|pod| pod.placed && !pod.finished);
         let agents = survey.world.workloads.iter().filter(running).flat_map(|pod| focus.agents(pod));
-        let api = &self.api.with_deadline(AGENT_DEADLINE);
+        let api = &self.api;
         let ask = |(consumer, port): (&Consumer, u16)| {
             let (id, pod) = (consumer.id.clone(), &consumer.id.workload);
             let pods = Target::new("v1", "pods").within(&pod.namespace);

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use futures_util::future::try_join_all;
-use laminate_shared::preview::{Workload, WorkloadKind, WorkloadName, did_you_mean};
+use laminate_shared::preview::{Budgets, Workload, WorkloadKind, WorkloadName, did_you_mean};
 use serde_json::Value;
 
 use super::{Scope, Survey, denial, permitted, spread};
@@ -36,6 +36,25 @@ impl Survey {
                 Err(error) => drop(self.world.partial.insert(denial(&error))),
             }
         }
+        Ok(())
+    }
+
+    /// Reads the PodDisruptionBudgets in `scope`, if any workload could need one.
+    pub(in crate::cli) async fn budgets(&mut self, scope: &Scope) -> Result<(), ApiError> {
+        if !self.world.consumers().any(|consumer| consumer.on_change.evicts()) {
+            return Ok(());
+        }
+        let mut budgets = Budgets::default();
+        for (_, target) in spread(&Target::new("policy/v1", "poddisruptionbudgets"), scope) {
+            match permitted(self.api.list(&target, &|json| serde_json::from_str(json).ok()).await)? {
+                Ok(listed) => listed.iter().for_each(|budget| budgets.insert(budget, "")),
+                Err(error) => {
+                    self.world.partial.insert(format!("evictions may be held back: {}", denial(&error)));
+                    return Ok(());
+                }
+            }
+        }
+        self.world.budgets = Some(budgets);
         Ok(())
     }
 

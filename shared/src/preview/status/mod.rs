@@ -165,6 +165,9 @@ pub fn report(
         reasons.extend(leaving.then(|| {
             "nothing publishes it here any more; the publisher removes it after its grace period".to_owned()
         }));
+        reasons.extend(
+            (ready < total).then(|| format!("{} of its pods may lack its current version", total - ready)),
+        );
         layers.push(LayerRow {
             id: object.id.clone(),
             stack: object.label(label::STACK).unwrap_or_default().to_owned(),

@@ -5,48 +5,48 @@ use std::collections::BTreeSet;
 use super::{Focus, PublicationRow, Publisher, State, errors};
 use crate::contract::label;
 use crate::preview::pick::listed;
-use crate::preview::world::source_of;
+use crate::preview::publishing::{Publishing, source_of};
 use crate::preview::{Partial, World};
-use crate::publication::{Inventory, PublicationStatus, Publications, Write, plan, statuses};
+use crate::publication::{PublicationStatus, Write, plan};
 use crate::snapshot::ObjectId;
 use crate::status::Phase;
 
-pub(super) struct Publishing {
+pub(super) struct Progress {
     pub(super) rows: Vec<PublicationRow>,
     /// The replicas that the publisher has yet to remove.
     pub(super) withdrawn: BTreeSet<ObjectId>,
 }
 
-pub(super) fn rows(world: &World, focus: &Focus, publisher: &Publisher, partial: &mut Partial) -> Publishing {
+pub(super) fn rows(world: &World, focus: &Focus, publisher: &Publisher, partial: &mut Partial) -> Progress {
     let Publisher { config, certain, .. } = publisher;
-    let publications = Publications::read(&world.snapshot, config);
-    let inventory = Inventory::of(&world.snapshot, &config.instance);
+    let publishing = Publishing::read(&world.snapshot, config, focus.namespaces.as_ref());
     let in_view: BTreeSet<ObjectId> = focus.layers(world).filter_map(|layer| source_of(layer)).collect();
 
     let mut rows = Vec::new();
-    for (publication, status) in publications.iter().zip(statuses(&inventory, &publications, |_| None)) {
+    for (publication, status) in publishing.iter() {
         let (source, object) = (&publication.source, publication.object.as_ref());
         // A rule gives its replicas a stack that the source does not show.
         let in_stack = config.rules.sources().any(|own| own == source)
             || focus.has_stack(object.and_then(|own| own.label(label::STACK)));
-        let near = status.targets + status.overridden > 0 || focus.has_namespace(&source.object.namespace);
-        if near && in_stack || in_view.contains(&source.object) {
-            let mut state = state(&status, *certain);
+
+        if in_stack || in_view.contains(&source.object) {
+            let mut state = state(status, *certain);
             state.created = object.and_then(|object| object.created.clone());
             if state.phase.is_none() {
                 partial.insert(format!("{source} cannot be read, so its replicas were not compared with it"));
             }
             rows.push(PublicationRow {
-                source: status.source,
-                name: status.name,
+                source: source.clone(),
+                name: status.name.clone(),
                 weight: status.weight,
                 state,
             });
         }
     }
 
+    let Publishing { publications, inventory, .. } = &publishing;
     let sources: BTreeSet<&ObjectId> = publications.iter().map(|own| &own.source.object).collect();
-    let steps = plan(&inventory, &publications).steps.into_iter();
+    let steps = plan(inventory, publications).steps.into_iter();
     let mut withdrawn: BTreeSet<ObjectId> =
         steps.filter(|step| matches!(step.write, Write::Delete(_))).map(|step| step.slot).collect();
     let mut untraced = BTreeSet::new();
@@ -64,7 +64,7 @@ pub(super) fn rows(world: &World, focus: &Focus, publisher: &Publisher, partial:
             listed(untraced)
         ));
     }
-    Publishing { rows, withdrawn }
+    Progress { rows, withdrawn }
 }
 
 fn state(status: &PublicationStatus, certain: bool) -> State {

@@ -1,0 +1,70 @@
+//! The publications that concern some namespaces, and how they stand there.
+
+use std::collections::BTreeSet;
+
+use crate::contract::{annotation, label};
+use crate::problem::{Place, Problem, Reason};
+use crate::publication::{
+    Config, Inventory, Publication, PublicationStatus, Publications, statuses, unmet_requests,
+};
+use crate::snapshot::{Object, ObjectId, Snapshot};
+
+pub(super) struct Publishing {
+    pub(super) publications: Publications,
+    /// Of the namespaces in question alone.
+    pub(super) inventory: Inventory,
+    /// In the order of the publications; `None` for one that does not concern them.
+    statuses: Vec<Option<PublicationStatus>>,
+}
+
+impl Publishing {
+    /// A publication from one of `namespaces` is judged wherever it goes; any other, only by its replicas in them.
+    pub(super) fn read(snapshot: &Snapshot, config: &Config, namespaces: Option<&BTreeSet<String>>) -> Self {
+        let within = |namespace: &String| namespaces.is_none_or(|all| all.contains(namespace));
+        let publications = Publications::read(snapshot, config);
+        let mut inventory = Inventory::of(snapshot, &config.instance);
+        let everywhere = statuses(&inventory, &publications, |_| None);
+        inventory.namespaces.retain(|name, _| within(name));
+        let here = statuses(&inventory, &publications, |_| None);
+
+        // A source whose `to` is broken aims nowhere, but its replicas are still here.
+        let local = snapshot.objects.values().filter(|object| within(&object.id.namespace));
+        let copied: BTreeSet<ObjectId> = local.filter_map(|object| source_of(object)).collect();
+        let concerning =
+            |(everywhere, here): (PublicationStatus, PublicationStatus)| match &here.source.object {
+                source if within(&source.namespace) => Some(everywhere),
+                source => (here.targets + here.overridden > 0 || copied.contains(source)).then_some(here),
+            };
+        Self { statuses: everywhere.into_iter().zip(here).map(concerning).collect(), publications, inventory }
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&Publication, &PublicationStatus)> {
+        self.publications
+            .iter()
+            .zip(&self.statuses)
+            .filter_map(|(publication, status)| Some((publication, status.as_ref()?)))
+    }
+
+    /// All that a publisher would report of them.
+    pub(super) fn problems(&self) -> BTreeSet<Problem> {
+        let failing = self.iter().flat_map(|(_, status)| &status.failing).map(|target| &target.problem);
+        let own = self.iter().flat_map(|(_, status)| &status.problems);
+        let all = own.chain(failing).chain(&self.publications.warnings).cloned();
+        all.chain(unmet_requests(&self.inventory, &self.publications)).collect()
+    }
+}
+
+/// A warning for an object that asks to be published from where the publisher does not look.
+pub(super) fn ignored(object: &Object, config: &Config) -> Option<Problem> {
+    let elsewhere =
+        config.source_namespaces.as_ref().is_some_and(|named| !named.contains(&object.id.namespace));
+    let message = "it is marked for publishing, but is not in a source namespace";
+    let problem = Problem::warning(Reason::OutOfBounds, message, "move it to one").at(Place::of(&object.id));
+    (elsewhere && object.label(label::PUBLISH).is_some_and(|value| value != "false")).then_some(problem)
+}
+
+/// What `object` is a replica of, if it is one.
+pub(super) fn source_of(object: &Object) -> Option<ObjectId> {
+    let (namespace, name) = object.annotation(annotation::SOURCE)?.split_once('/')?;
+    object.label(label::PUBLISHER).map(|_| ObjectId::new(object.id.kind, namespace, name))
+}
