@@ -1,0 +1,13 @@
+//! The commands for people, run as people run them.
+
+mod access;
+mod check;
+mod diff;
+mod explain;
+mod manual;
+mod monitoring;
+mod pods;
+mod render;
+mod status;
+mod support;
+mod usage;
