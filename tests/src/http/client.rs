@@ -40,6 +40,14 @@ impl Client {
         Ok(response)
     }
 
+    /// Sends these bytes as they are, on a new connection, and reads one response.
+    pub fn send_raw(&self, bytes: &[u8]) -> io::Result<Response> {
+        let mut connection = self.connect()?;
+        connection.write(bytes)?;
+        let head = connection.read_head()?;
+        connection.read_body(&Request::new("POST", "/"), head)
+    }
+
     /// Sends the request and leaves the response's body to be read.
     pub(crate) fn begin(&self, request: &Request) -> io::Result<(Connection, Head)> {
         let mut request = request.clone();

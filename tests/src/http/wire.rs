@@ -129,7 +129,7 @@ impl Connection {
         self.write(&[head.as_bytes(), body.unwrap_or_default()].concat())
     }
 
-    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.stream.get_mut().write_all(bytes)?;
         self.stream.get_mut().flush()
     }
