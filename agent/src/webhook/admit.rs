@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Method, StatusCode};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::Body;
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
 use laminate_shared::admission::{self, Candidate, MAX_BYTES, Verdict};
 use laminate_shared::inject::Options;
 use laminate_shared::problem::{Problem, Reason};
@@ -64,25 +64,12 @@ impl Admitter {
     }
 
     async fn review(&self, hook: &'static str, request: Request) -> Result<Response, (StatusCode, String)> {
-        let too_large = || {
-            (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is past the limit of {} MiB", MAX_BYTES >> 20))
-        };
-        let size = request.body().size_hint();
         if request.method() != Method::POST {
             return Err((StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview".to_owned()));
-        } else if size.lower() > MAX_BYTES as u64 {
-            return Err(too_large());
         }
-        let is_small = size.upper().is_some_and(|bytes| bytes <= SMALL_BYTES);
+        let is_small = request.body().size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BYTES);
         let _turn = if is_small { None } else { self.large.acquire().await.ok() };
-        let body = Limited::new(request.into_body(), MAX_BYTES).collect().await.map_err(|error| {
-            if error.is::<LengthLimitError>() {
-                too_large()
-            } else {
-                (StatusCode::BAD_REQUEST, "the body was cut short".to_owned())
-            }
-        })?;
-        let body = body.to_bytes();
+        let body = read(request.into_body()).await?;
         let request =
             admission::Request::read(&body).map_err(|message| (StatusCode::BAD_REQUEST, message))?;
 
@@ -105,6 +92,21 @@ impl Admitter {
         }
         verdict
     }
+}
+
+/// What is past the limit is read and dropped, within the server's deadline. A client that is still
+/// sending would otherwise see a broken pipe, and not the reason.
+async fn read(mut body: Incoming) -> Result<Vec<u8>, (StatusCode, String)> {
+    let mut kept = Some(Vec::new());
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|_| (StatusCode::BAD_REQUEST, "the body was cut short".to_owned()))?;
+        let data = frame.into_data().unwrap_or_default();
+        kept = kept.filter(|kept| kept.len() + data.len() <= MAX_BYTES);
+        kept.iter_mut().for_each(|kept| kept.extend_from_slice(&data));
+    }
+    kept.ok_or_else(|| {
+        (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is past the limit of {} MiB", MAX_BYTES >> 20))
+    })
 }
 
 /// Secrets are never read. Whoever reaches this port can send a layer, and whether it conflicts
