@@ -1,0 +1,132 @@
+//! The chart's values, and the files that are generated from it.
+
+use std::fs;
+
+use laminate_tests::{Run, Value, binary, cluster, json, repository, temp_dir, tool, unique_name};
+
+use crate::support::{deployed, helm_template, items, objects, rendered, text};
+
+fn everything(namespace: &str) -> Value {
+    let source = json!({"kind": "ConfigMap", "namespace": namespace, "name": "ca"});
+    json!({
+        "image": {"pullSecrets": ["pull"]},
+        "commonLabels": {"team": "platform"},
+        "workloads": {"namespaces": [{"name": namespace, "serviceAccounts": ["a"], "secrets": ["s"], "evict": true}]},
+        "publisher": {
+            "targetNamespaces": [namespace],
+            "replicaLabels": {"a": "b"},
+            "rules": {"publications": [{"source": source, "to": "*", "as": "trust", "stack": "s", "weight": -1_000_000}]},
+            "scheduling": {"tolerations": [{"operator": "Exists"}]},
+        },
+        "webhook": {"enabled": true, "warnConflicts": true, "agent": {"resources": {"limits": {"cpu": 1}}, "pullSecrets": ["p"]}},
+        "guard": {"enabled": true, "exemptUsers": ["a\"b"], "exemptGroups": ["g"]},
+        "metrics": {"annotations": true},
+    })
+}
+
+fn kinds(objects: &[Value]) -> Vec<&str> {
+    objects.iter().map(|object| text(&object["kind"])).collect()
+}
+
+#[test]
+fn the_manifests_and_the_snippet_are_what_their_sources_give() {
+    let fresh = temp_dir();
+    tool(repository().join("deploy/generate")).arg(fresh.path()).env("LAMINATE", binary()).run().success();
+    let manifests = ["publisher", "webhook", "guard"].map(|name| format!("manifests/{name}/generated.yaml"));
+    for path in manifests.iter().map(String::as_str).chain(["snippet/pod.yaml", "snippet/role.yaml"]) {
+        let generated = fs::read_to_string(fresh.path().join(path)).unwrap();
+        assert_eq!(objects(&deployed(path)), objects(&generated), "{path} has drifted: run deploy/generate");
+    }
+    assert!(deployed("chart/Chart.yaml").contains(concat!("appVersion: ", env!("CARGO_PKG_VERSION"))));
+}
+
+#[test]
+fn kustomize_replaces_every_image_including_the_one_to_inject() {
+    let overlay = temp_dir();
+    tool("cp").arg("-R").arg(repository().join("deploy/manifests")).arg(overlay.path()).run().success();
+    let kustomization = json!({
+        "resources": ["manifests/publisher", "manifests/webhook", "manifests/guard"],
+        "images": [{"name": "registry.invalid/laminate", "newName": "localhost/own", "newTag": "v9"}],
+    });
+    fs::write(overlay.path().join("kustomization.yaml"), kustomization.to_string()).unwrap();
+    let built = tool("kubectl").arg("kustomize").arg(overlay.path()).run().success().stdout;
+    assert_eq!((built.matches("localhost/own:v9").count(), built.contains("registry.invalid")), (3, false));
+}
+
+#[test]
+fn a_mistake_in_the_values_is_refused_by_name() {
+    let source = json!({"kind": "Secret", "namespace": "a", "name": "b"});
+    for (values, named) in [
+        (json!({"webhok": {"enabled": true}}), "webhok"),
+        (json!({"workloads": {"namespaces": ["Shop"]}}), "namespaces"),
+        // Either empty list would otherwise grant everything.
+        (json!({"workloads": {"namespaces": [{"name": "a", "secrets": []}]}}), "secrets"),
+        (json!({"workloads": {"namespaces": [{"name": "a", "serviceAccounts": []}]}}), "serviceAccounts"),
+        // Helm reads an unquoted 0640 as 416.
+        (json!({"publisher": {"rules": {"publications": [{"source": source, "mode": 416}]}}}), "mode"),
+    ] {
+        let output = helm_template("laminate", "platform").run_with_input(values.to_string()).exits(1);
+        assert!(output.stderr.contains(named), "{output:?}");
+    }
+    let no_image =
+        helm_template("laminate", "platform").args(["--set", "image.repository="]).run_with_input("{}");
+    assert!(no_image.exits(1).stderr.contains("no Laminate image is published"));
+}
+
+#[test]
+fn roles_only_mode_has_nothing_cluster_wide() {
+    let objects = rendered("laminate", "platform", &json!({"publisher": {"targetNamespaces": ["a", "b"]}}));
+    assert!(
+        objects.iter().all(|object| object["metadata"]["namespace"].is_string()),
+        "{:?}",
+        kinds(&objects)
+    );
+    assert_eq!(kinds(&objects).iter().filter(|kind| **kind == "Role").count(), 3);
+}
+
+#[test]
+fn with_cert_manager_the_webhook_has_no_permission_at_all() {
+    let webhook = json!({"enabled": true, "certificate": {"issuerRef": {"name": "ca"}}});
+    let values = json!({"publisher": {"enabled": false}, "webhook": webhook, "metrics": {"podMonitor": {"enabled": true}}});
+    let objects = rendered("laminate", "platform", &values);
+    let kinds = kinds(&objects);
+    assert!(kinds.contains(&"Certificate") && kinds.contains(&"PodMonitor"), "{kinds:?}");
+    assert!(!kinds.iter().any(|kind| kind.contains("Role") || *kind == "Secret"), "{kinds:?}");
+}
+
+#[test]
+fn with_every_option_on_the_api_server_takes_each_object_and_each_has_the_common_labels() {
+    let namespace = cluster!().namespace();
+    crate::support::restrict(&namespace);
+    let objects = rendered(&unique_name("laminate"), namespace.name(), &everything(namespace.name()));
+    assert!(objects.iter().all(|object| object["metadata"]["labels"]["team"] == "platform"));
+
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
+    let mut create = namespace.kubectl();
+    create.args(["create", "--dry-run=server", "--warnings-as-errors", "-f", "-"]);
+    create.run_with_input(list.to_string()).success();
+
+    let rules =
+        items(&list["items"]).iter().find_map(|object| object["data"]["rules.yaml"].as_str()).unwrap();
+    rules.parse::<laminate_shared::publication::Rules>().unwrap();
+}
+
+#[test]
+fn the_install_page_describes_every_value() {
+    let page = fs::read_to_string(repository().join("docs/install.md")).unwrap();
+    let mut pending = vec![(String::new(), objects(&deployed("chart/values.yaml")).remove(0))];
+    while let Some((path, value)) = pending.pop() {
+        let shared = ["publisher.", "webhook."].iter().find_map(|component| path.strip_prefix(component));
+        if page.contains(&format!("`{path}`"))
+            || shared.is_some_and(|name| page.contains(&format!("`*.{name}`")))
+        {
+            continue;
+        }
+        let map = value
+            .as_object()
+            .filter(|map| !map.is_empty())
+            .unwrap_or_else(|| panic!("{path} is not described"));
+        let child = |key: &String| format!("{path}.{key}").trim_start_matches('.').to_owned();
+        pending.extend(map.iter().map(|(key, value)| (child(key), value.clone())));
+    }
+}

@@ -1,0 +1,120 @@
+//! The guard's admission policies, against a tenant who may write anything in their namespace.
+
+use laminate_tests::http::Response;
+use laminate_tests::{
+    Account, DEADLINE, Namespace, Run, Value, busybox_pod, cluster, config_map, eventually,
+    eventually_within, json, layer, replace_file, rule, secret_layer, unique_name,
+};
+
+use crate::support::{Created, dry_run, only, rendered, text};
+
+/// Returns the publisher's account too.
+fn guarded(platform: &Namespace, shop: &Namespace) -> (Created, Account) {
+    let release = unique_name("laminate");
+    let guard =
+        json!({"enabled": true, "exemptUsers": [format!("system:serviceaccount:{}:exempt", shop.name())]});
+    let values = json!({"guard": guard, "namespaceSelector": only(&[platform, shop])});
+    let mut objects = rendered(&release, platform.name(), &values);
+    objects.retain(|object| text(&object["kind"]).starts_with("ValidatingAdmissionPolicy"));
+    let policies = Created::new(platform.cluster(), objects);
+    eventually("the guard to be in force", || dry_run(shop, layer("probe", "web").weight(-1)).is_err());
+    (policies, platform.account(&format!("{release}-publisher")))
+}
+
+#[track_caller]
+fn assert_refused(response: Response, cause: &str) {
+    assert!(response.status == 403 && response.text().contains(cause), "{}", response.text());
+}
+
+#[test]
+fn a_tenant_can_neither_touch_a_replica_nor_outweigh_it_and_the_namespace_can_still_be_deleted() {
+    let cluster = cluster!();
+    let (platform, shop) = (cluster.namespace(), cluster.namespace());
+    let (_guard, publisher) = guarded(&platform, &shop);
+    let everything =
+        [rule("get,list,watch,create,update,patch,delete,deletecollection", "configmaps,secrets")];
+    let (tenant, exempt) = (shop.account("tenant"), shop.account("exempt"));
+    [&tenant, &exempt].into_iter().for_each(|account| account.grant(&everything));
+    publisher.grant_in(shop.name(), &everything);
+    publisher.grant(&[
+        rule("list,watch", "configmaps,secrets"),
+        rule("get,create,update", "leases.coordination.k8s.io"),
+    ]);
+
+    platform.create(secret_layer("laminate-policy", "web").weight(-10).publish(shop.name()).file("a", "1"));
+    let mut command = publisher.laminate();
+    command.args(["publisher", "--listen=127.0.0.1:0", "--source-namespace", platform.name()]);
+    let process =
+        command.args(["--target-namespace", shop.name(), "--instance", &unique_name("guarded")]).start();
+    let replica = eventually("the replica", || shop.get("Secret", "laminate-policy"));
+    process.terminate();
+
+    let api = tenant.api();
+    let unlabel = json!({"metadata": {"labels": null, "annotations": null}});
+    for response in [
+        api.try_patch("Secret", "laminate-policy", json!({"stringData": {"a": "2"}})),
+        api.try_patch("Secret", "laminate-policy", unlabel),
+        api.try_delete("Secret", "laminate-policy"),
+        api.request("DELETE", &api.path("Secret", ""), None),
+        api.try_create(config_map("forged").label("laminate.dev/publisher", "laminate")),
+    ] {
+        assert_refused(response, "only the publisher");
+    }
+    assert_eq!(shop.get("Secret", "laminate-policy"), Some(replica));
+    for weight in ["-1", " -1", "-1\n", "1\n-1", "−1", "+1", ""] {
+        assert_refused(api.try_create(layer("own", "web").weight(weight)), "weights below zero");
+    }
+    assert_refused(api.try_create(config_map("laminate-next-policy")), "reserved for replicas");
+
+    api.create(layer("own", "web").weight(0));
+    api.create(config_map("unrelated"));
+    api.delete("ConfigMap", "own");
+    exempt.api().create(layer("urgent", "web").weight(-20));
+
+    cluster.delete("Namespace", shop.name());
+    // It queues behind the namespaces of every test that has ended.
+    eventually_within(4 * DEADLINE, "the namespace to go", || {
+        cluster.get("Namespace", shop.name()).is_none()
+    });
+}
+
+#[test]
+fn a_replica_still_goes_with_its_owner() {
+    let cluster = cluster!();
+    let (platform, shop) = (cluster.namespace(), cluster.namespace());
+    let (_guard, publisher) = guarded(&platform, &shop);
+    publisher.grant_in(shop.name(), &[rule("create", "configmaps")]);
+    let owner = shop.create(config_map("owner"));
+    let mut replica: Value = config_map("owned").label("laminate.dev/publisher", "laminate").into();
+    replica["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]}]);
+    publisher.api().within(shop.name()).create(replica);
+
+    shop.delete("ConfigMap", "owner");
+    eventually("the replica to be collected", || shop.get("ConfigMap", "owned").is_none());
+}
+
+#[test]
+fn an_agent_may_evict_its_own_pod_and_no_other() {
+    let cluster = cluster!();
+    let (platform, shop) = (cluster.namespace(), cluster.namespace());
+    let _guard = guarded(&platform, &shop);
+    let (agent, operator) = (shop.account("default"), shop.account("operator"));
+    agent.grant(&[rule("create", "pods/eviction")]);
+    operator.grant(&[rule("create", "pods/eviction"), rule("delete", "pods")]);
+    for name in ["own", "neighbour"] {
+        let mut pod = busybox_pod(name, "true");
+        pod["spec"]["schedulerName"] = "none".into();
+        shop.create(pod);
+    }
+    let bound = ["create", "token", "default", "--bound-object-kind=Pod", "--bound-object-name=own"];
+    replace_file(agent.token_file(), shop.kubectl().args(bound).run().success().stdout.trim());
+
+    let evict = |account: &Account, name: &str, query: &str| {
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
+        account.api().request("POST", &format!("{}/eviction{query}", shop.path("Pod", name)), Some(&eviction))
+    };
+    eventually("this policy to be in force too", || evict(&agent, "neighbour", "?dryRun=All").status == 403);
+    assert_refused(evict(&agent, "neighbour", ""), "only itself");
+    assert!(evict(&agent, "own", "").is_success() && evict(&operator, "neighbour", "").is_success());
+}

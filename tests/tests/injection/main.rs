@@ -1,0 +1,12 @@
+//! Injection and installation: the commands, the chart, the webhook and the guard, as users meet them.
+
+mod chart;
+mod commands;
+mod examples;
+mod guard;
+mod install;
+mod pods;
+mod roles;
+mod support;
+mod webhook;
+mod webhook_pods;
