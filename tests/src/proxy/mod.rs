@@ -110,6 +110,11 @@ impl Proxy {
         watches.len()
     }
 
+    /// Like [`Proxy::black_hole`], for whichever watches are open now, if any.
+    pub fn black_hole_all(&self) {
+        self.live_watches().iter().for_each(|watch| watch.silence());
+    }
+
     /// Cuts every open connection. New ones are served.
     pub fn cut(&self) {
         self.listener.cut();
