@@ -30,6 +30,7 @@ pub(super) fn parse<'a>(text: &'a str, reader: &mut Reader<'a>) -> Result<Vec<No
             lines.take_through(lines.offset);
         } else {
             let entry = entry(line, &mut lines, reader)?;
+            reader.check_key(entry.key.written, position);
             current.entry(entry.key.name).or_default().push(entry);
         }
     }
@@ -92,7 +93,13 @@ fn entry<'a>(line: &'a str, lines: &mut Lines<'a>, reader: &mut Reader<'a>) -> R
     let written = slice(lines.text, start, end).trim_end_matches(BLANK);
     let notes = reader.notes(before, "", slice(statement, name.len(), statement.len() - first.len()));
     let node = reader.node(Value::Untyped(written), position);
-    Ok(Node { key: Key { name, written: name }, written, notes, style: Style::Repeatable, ..node })
+    Ok(Node {
+        key: Key { name: name.trim(), written: name },
+        written,
+        notes,
+        style: Style::Repeatable,
+        ..node
+    })
 }
 
 /// A value runs on through triple quotes, and through lines that are indented further than its key.

@@ -77,6 +77,14 @@ impl<'a> Reader<'a> {
         Ok(self.unix_lines(self.keep(text)))
     }
 
+    /// Joining two files with `cat` leaves a byte-order mark where it would become an unseen part of a key.
+    pub(super) fn check_key(&mut self, key: &str, position: Position) {
+        if key.contains('\u{feff}') {
+            let message = "a byte-order mark stands in the middle of the file";
+            self.flaws.push(Flaw::ambiguous(position, message, "remove it"));
+        }
+    }
+
     pub(super) fn unix_lines(&self, text: &'a str) -> &'a str {
         if text.contains('\r') { self.keep(text.replace("\r\n", "\n").replace('\r', "\n")) } else { text }
     }

@@ -1,6 +1,7 @@
 //! The settings that differ between two generations.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::{DefaultHasher, Hasher};
 
 use bumpalo::Bump;
 
@@ -8,7 +9,7 @@ use super::recipe::Recipe;
 use super::{File, Generation, Setting, Value};
 use crate::format::Format;
 use crate::layer::Weight;
-use crate::merge::{Part, Rules};
+use crate::merge::{Part, Rules, Summary};
 use crate::snapshot::{Kind, ObjectId};
 use crate::tree::Path;
 
@@ -39,19 +40,15 @@ pub fn diff(old: &Generation, new: &Generation) -> Vec<Change> {
     changes
 }
 
-fn diff_file(path: &str, old_file: Option<&File>, new_file: Option<&File>) -> Vec<Change> {
-    let [old_known, new_known] = [old_file, new_file].map(|file| file.and_then(known_settings));
-    let old_found = old_file
-        .filter(|_| old_known.is_none())
-        .map(|file| found_settings(path, file, new_file, new_known.as_deref()));
-    let new_found = new_file
-        .filter(|_| new_known.is_none())
-        .map(|file| found_settings(path, file, old_file, old_known.as_deref()));
-    let (old, new) =
-        (old_known.or(old_found).unwrap_or_default(), new_known.or(new_found).unwrap_or_default());
+fn diff_file(path: &str, old: Option<&File>, new: Option<&File>) -> Vec<Change> {
+    let [old_known, new_known] = [old, new].map(|file| Some(summaries(file?.recipe.as_ref()?, file?, None)));
+    let old_found =
+        old.filter(|_| old_known.is_none()).map(|file| found(path, file, new, new_known.as_deref()));
+    let new_found =
+        new.filter(|_| new_known.is_none()).map(|file| found(path, file, old, old_known.as_deref()));
+    let old = Side::new(old, old_known.or(old_found).unwrap_or_default());
+    let new = Side::new(new, new_known.or(new_found).unwrap_or_default());
 
-    let layer =
-        |file: Option<&File>, setting: &Setting| file?.recipe.as_ref().map(|_| setting.winner.layer.clone());
     let change = |setting: &str, layer, old, new| Change {
         file: path.to_owned(),
         setting: setting.to_owned(),
@@ -59,97 +56,110 @@ fn diff_file(path: &str, old_file: Option<&File>, new_file: Option<&File>) -> Ve
         old,
         new,
     };
-    let (old_side, new_side) = (Side::of(&old), Side::of(&new));
-    let (mut changes, mut is_rearranged, mut last_rank) = (Vec::new(), false, None);
-    for (key, after) in &new_side.present {
-        let before = old_side.by_key.get(key).map(|rank| (*rank, old_side.present[*rank].1));
-        if let Some((rank, before)) = before {
-            is_rearranged |= before.spelling != after.spelling || last_rank.replace(rank) > Some(rank);
+    let (mut changes, mut is_rearranged, mut last_index) = (Vec::new(), false, None);
+    for (index, after) in new.present() {
+        let counterpart = old.counterpart(&new, index);
+        let before = counterpart.map(|index| &old.settings[index]);
+        if let Some(before) = before {
+            is_rearranged |= before.spelling != after.spelling || last_index > counterpart;
+            last_index = counterpart;
         }
-        let old_value = before.and_then(|(_, before)| before.value.clone());
-        let is_same =
-            old_value.as_ref().map(|value| &value.text) == after.value.as_ref().map(|value| &value.text);
-        if !is_same && (before.is_some() || !old_side.fills(after)) {
-            let decider = layer(new_file, after).or_else(|| layer(old_file, before?.1));
-            changes.push(change(&after.path, decider, old_value, after.value.clone()));
+        let old_value = before.and_then(|before| before.value.as_ref());
+        let is_same = old_value.map(|value| &value.text) == after.value.as_ref().map(|value| &value.text);
+        if !is_same && (before.is_some() || !old.alone_fills(after, &new)) {
+            let layer = new.layer(after).or_else(|| old.layer(before?));
+            changes.push(change(&after.path, layer, old_value.cloned(), after.value.clone()));
         }
     }
-    for (key, before) in &old_side.present {
-        if !new_side.by_key.contains_key(key) && !new_side.fills(before) {
-            let remover = new_side.removed.get(key.0).copied();
-            let decider =
-                remover.and_then(|remover| layer(new_file, remover)).or_else(|| layer(old_file, before));
-            changes.push(change(&before.path, decider, before.value.clone(), None));
+    for (index, before) in old.present() {
+        if new.counterpart(&old, index).is_none() && !new.alone_fills(before, &old) {
+            let layer =
+                new.removal(before).and_then(|removal| new.layer(removal)).or_else(|| old.layer(before));
+            changes.push(change(&before.path, layer, before.value.clone(), None));
         }
     }
     // Some apps care for the order of keys, and most for whether they are dotted or nested.
-    if is_rearranged || changes.is_empty() && old_file.is_some() != new_file.is_some() {
+    if is_rearranged || changes.is_empty() && old.file.is_some() != new.file.is_some() {
         let whole = |file: &File| {
             let secret = file.layers.is_empty() || file.layers.iter().any(|layer| layer.kind.is_secret());
             Value { text: file.content.clone(), secret }
         };
-        let decider = [new_file, old_file].into_iter().find_map(|file| file?.layers.last().cloned());
-        changes.push(change(Path::ROOT, decider, old_file.map(whole), new_file.map(whole)));
+        let layer = [new.file, old.file].into_iter().find_map(|file| file?.layers.last().cloned());
+        changes.push(change(Path::ROOT, layer, old.file.map(whole), new.file.map(whole)));
     }
     changes
 }
 
-/// A setting's identity, and how many before it have the same: literal dots let two share one.
-type Key<'a> = (&'a [u8], usize);
-
 /// One file's settings, for looking up.
-#[derive(Default)]
 struct Side<'a> {
-    present: Vec<(Key<'a>, &'a Setting)>,
-    by_key: HashMap<Key<'a>, usize>,
-    removed: HashMap<&'a [u8], &'a Setting>,
-    /// Sorted on first use.
-    identities: std::cell::OnceCell<Vec<&'a [u8]>>,
+    file: Option<&'a File>,
+    settings: Vec<Summary>,
+    /// Indexes into `settings`, by [`key`] and then in order: literal dots let several share an identity.
+    sorted: Vec<usize>,
+}
+
+/// Whether it was removed, and its identity.
+type Key<'a> = (bool, &'a str);
+
+fn key(setting: &Summary) -> Key<'_> {
+    (setting.value.is_none(), &setting.identity)
 }
 
 impl<'a> Side<'a> {
-    fn of(settings: &'a [Setting]) -> Self {
-        let (mut side, mut counts) = (Self::default(), HashMap::new());
-        for setting in settings {
-            let identity = setting.identity.expose();
-            if setting.value.is_none() {
-                side.removed.insert(identity, setting);
-                continue;
-            }
-            let key = (identity, *counts.entry(identity).and_modify(|count| *count += 1).or_insert(0));
-            side.by_key.insert(key, side.present.len());
-            side.present.push((key, setting));
-        }
-        side
+    fn new(file: Option<&'a File>, settings: Vec<Summary>) -> Self {
+        let mut sorted: Vec<usize> = (0..settings.len()).collect();
+        sorted.sort_by_key(|index| key(&settings[*index]));
+        Self { file, settings, sorted }
     }
 
-    /// Whether `other` is an empty map or list that has members here. Those then are all the change.
-    fn fills(&self, other: &Setting) -> bool {
-        let sign = match other.value.as_ref().map(|value| value.text.expose()) {
-            Some(b"{}") => b".",
-            Some(b"[]") => b"[",
+    fn present(&self) -> impl Iterator<Item = (usize, &Summary)> {
+        self.settings.iter().enumerate().filter(|(_, setting)| setting.value.is_some())
+    }
+
+    /// The indexes of the settings from `first` on.
+    fn starting_at(&self, first: Key<'_>) -> &[usize] {
+        &self.sorted[self.sorted.partition_point(|index| key(&self.settings[*index]) < first)..]
+    }
+
+    /// The index here of the setting that has `index` on the other side.
+    fn counterpart(&self, other: &Self, index: usize) -> Option<usize> {
+        let wanted = key(&other.settings[index]);
+        let rank = other
+            .starting_at(wanted)
+            .partition_point(|own| (key(&other.settings[*own]), *own) < (wanted, index));
+        self.starting_at(wanted).get(rank).copied().filter(|own| key(&self.settings[*own]) == wanted)
+    }
+
+    fn removal(&self, of: &Summary) -> Option<&Summary> {
+        let wanted = (true, &*of.identity);
+        self.starting_at(wanted)
+            .first()
+            .map(|index| &self.settings[*index])
+            .filter(|found| key(found) == wanted)
+    }
+
+    fn layer(&self, setting: &Summary) -> Option<ObjectId> {
+        self.file?.layers.get(usize::from(setting.layer)).cloned()
+    }
+
+    /// Whether `empty` is a map or list that has members on this side only. Those then are all the change.
+    fn alone_fills(&self, empty: &Summary, other: &Self) -> bool {
+        let prefix = match empty.value.as_ref().map(|value| value.text.expose()) {
+            Some(b"{}") if &*empty.identity == Path::ROOT => return self.present().next().is_some(),
+            Some(b"{}") => format!("{}.", empty.identity),
+            Some(b"[]") => format!("{}[", empty.identity),
             _ => return false,
         };
-        let identities = self.identities.get_or_init(|| {
-            let mut identities: Vec<_> = self.present.iter().map(|((identity, _), _)| *identity).collect();
-            identities.sort_unstable();
-            identities
-        });
-        let prefix = match other.identity.expose() {
-            b"$" if sign == b"." => Vec::new(),
-            identity => [identity, sign].concat(),
+        let fills = |side: &Self| {
+            let next = side.starting_at((false, &prefix)).first().map(|index| key(&side.settings[*index]));
+            next.is_some_and(|(is_removed, identity)| !is_removed && identity.starts_with(&prefix))
         };
-        let next = identities.get(identities.partition_point(|identity| *identity < prefix.as_slice()));
-        next.is_some_and(|identity| identity.starts_with(&prefix))
+        fills(self) && !fills(other)
     }
-}
-
-fn known_settings(file: &File) -> Option<Vec<Setting>> {
-    file.recipe.as_ref().map(|recipe| settings(recipe, file, None))
 }
 
 /// Reads a file that was found on disk as the file that it is compared with is read.
-fn found_settings(path: &str, file: &File, other: Option<&File>, theirs: Option<&[Setting]>) -> Vec<Setting> {
+fn found(path: &str, file: &File, other: Option<&File>, theirs: Option<&[Summary]>) -> Vec<Summary> {
     // As a folder, all that is in it counts as secret.
     let layer = ObjectId::new(Kind::Folder, "", "");
     let parts =
@@ -158,26 +168,38 @@ fn found_settings(path: &str, file: &File, other: Option<&File>, theirs: Option<
         Some(model) => Recipe { parts, rules: model.rules.clone(), format: model.format },
         None => Recipe { parts, rules: Rules::default(), format: Format::of(path) },
     };
+    let theirs = theirs.unwrap_or_default();
     // A keyed list is one setting there if a policy replaced it, and so it has to be here.
     let is_list = |value: &Value| value.text.expose().starts_with(b"[") && value.text.len() > 2;
-    let lists = theirs.into_iter().flatten().filter(|setting| setting.value.as_ref().is_some_and(is_list));
-    let whole =
-        lists.map(|setting| String::from_utf8_lossy(setting.identity.expose()).into_owned()).collect();
-    let mut settings = settings(&recipe, file, Some(&whole));
+    let lists = theirs.iter().filter(|setting| setting.value.as_ref().is_some_and(is_list));
+    let mut settings = summaries(&recipe, file, Some(&lists.map(|list| list.identity.to_string()).collect()));
     // Only a side with layers knows which labels of items may be shown.
-    let paths: HashMap<&[u8], &String> =
-        theirs.into_iter().flatten().map(|known| (known.identity.expose(), &known.path)).collect();
+    let items = theirs.iter().filter(|known| known.identity.contains('['));
+    let paths: HashMap<_, _> = items.map(|known| (&known.identity, &known.path)).collect();
     for setting in &mut settings {
-        if let Some(path) = paths.get(setting.identity.expose()) {
+        if let Some(path) = paths.get(&setting.identity) {
             setting.path.clone_from(path);
         }
     }
     settings
 }
 
-fn settings(recipe: &Recipe, file: &File, whole_lists: Option<&HashSet<String>>) -> Vec<Setting> {
-    match recipe.merge_by_setting(&Bump::new(), whole_lists) {
-        Some(merged) => merged.settings(&[]),
-        None => recipe.as_one_setting(&file.content).into_iter().collect(),
+fn summaries(recipe: &Recipe, file: &File, whole_lists: Option<&HashSet<String>>) -> Vec<Summary> {
+    let mut all = Vec::new();
+    if let Some(merged) = recipe.merge_by_setting(&Bump::new(), whole_lists) {
+        for (index, document) in merged.documents.iter().enumerate() {
+            document.summaries(index, &mut all);
+        }
+    } else if let Some(Setting { path, value, winner, .. }) = recipe.as_one_setting(&file.content) {
+        let layer = (0..=u16::MAX).zip(&recipe.parts).find(|(_, part)| part.layer == winner.layer);
+        let layer = layer.map_or(0, |(index, _)| index);
+        all.push(Summary {
+            path: path.as_str().into(),
+            identity: path.into(),
+            spelling: DefaultHasher::new().finish(),
+            value,
+            layer,
+        });
     }
+    all
 }

@@ -41,31 +41,19 @@ impl File {
             Some(self.content.clone())
         };
         let printed = text.as_ref().and_then(|text| recipe.format.parse(text.expose(), 0, &arena).ok());
-        let settings = merged.settings(printed.map_or(&[], |parsed| parsed.documents));
+        // A document that is printed empty is not read back, and would put the others out of step.
+        let printed =
+            printed.map(|parsed| parsed.documents).filter(|all| all.len() == merged.documents.len());
+        let mut settings = Vec::new();
+        for (index, document) in merged.documents.iter().enumerate() {
+            document.settings(index, printed.and_then(|all| all.get(index)), &mut settings);
+        }
         Explanation { text, settings }
     }
 
     /// Its settings, with their lines in [`File::content`].
     pub fn settings(&self) -> Vec<Setting> {
         self.explain(true).settings
-    }
-}
-
-impl Merged<'_> {
-    /// `printed` are the documents of the text that the lines are to be in.
-    pub(super) fn settings(&self, printed: &[Node<'_>]) -> Vec<Setting> {
-        let mut all = Vec::new();
-        for (index, document) in self.documents.iter().enumerate() {
-            let mut settings =
-                document.settings(printed.get(index).filter(|_| printed.len() == self.documents.len()));
-            for setting in settings.iter_mut().filter(|_| index > 0) {
-                let document = format!("[document {}]", index + 1);
-                setting.path.push_str(&document);
-                setting.identity = [document.as_bytes(), setting.identity.expose()].concat().into();
-            }
-            all.append(&mut settings);
-        }
-        all
     }
 }
 
@@ -101,8 +89,6 @@ impl Recipe {
             winner: claim(&self.parts[winner]),
             losers: self.parts[..winner].iter().rev().map(claim).collect(),
             combined,
-            identity: Path::ROOT.into(),
-            spelling: Content::default(),
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Where each layer's files go, and whether they can all be there.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::layer::Layer;
 use crate::merge::Part;
@@ -60,12 +60,16 @@ pub(super) fn gather<'a>(
             }
         }
     }
-    for (path, sources) in &files {
-        let folders = path.match_indices('/').filter_map(|(end, _)| files.get_key_value(path.get(..end)?));
-        for (folder, others) in folders {
-            let message = "one layer has a file at this path, and another needs a folder there";
-            let conflict = Problem::error(Reason::Conflict, message, "rename one of them").file(folder);
-            problems.push(others.iter().chain(sources).map(Source::place).fold(conflict, Problem::at));
+    let mut reported = BTreeSet::new();
+    for (path, source) in files.iter().filter_map(|(path, sources)| Some((path, sources.last()?))) {
+        for folder in path.match_indices('/').filter_map(|(end, _)| path.get(..end)) {
+            if let Some(file) = files.get(folder).and_then(|sources| sources.last())
+                && reported.insert((folder, source.layer.id()))
+            {
+                let message = "one layer has a file at this path, and another needs a folder there";
+                let conflict = Problem::error(Reason::Conflict, message, "rename one of them").file(folder);
+                problems.push(conflict.at(file.place()).at(source.place()));
+            }
         }
     }
     files

@@ -8,7 +8,7 @@ use super::File;
 use super::paths::Source;
 use crate::contract::limit;
 use crate::format::{Flaw, Format};
-use crate::merge::{self, Context, Merge, Part, Rules};
+use crate::merge::{self, Context, Documents, Merge, Part, Rules};
 use crate::problem::{Problem, Reason};
 use crate::snapshot::Content;
 use crate::tree::{self, Node};
@@ -96,7 +96,7 @@ impl Recipe {
         let lone = match layers.as_slice() {
             _ if !is_complete => None,
             [] => self.parts.iter().find(|part| !part.content.is_empty()).or(self.parts.first()),
-            [documents] => documents.first().map(|root| &self.parts[usize::from(root.layer)]),
+            [only] => only.roots.first().map(|root| &self.parts[usize::from(root.layer)]),
             _ => None,
         };
         let is_faithful = is_sound
@@ -120,7 +120,7 @@ impl Recipe {
         arena: &'a Bump,
         errors: &mut Vec<Problem>,
         obstacles: &mut Vec<Problem>,
-    ) -> (Vec<&'a [Node<'a>]>, bool) {
+    ) -> (Vec<Documents<'a>>, bool) {
         let (mut layers, mut is_complete, mut size) = (Vec::new(), true, 0);
         for (part, index) in self.parts.iter().zip(0..=u16::MAX) {
             let parsed = match part.content.expose() {
@@ -142,6 +142,9 @@ impl Recipe {
                 errors.push(Problem::error(Reason::Limit, message, "split the file").at(part.place(None)));
                 return (Vec::new(), false);
             }
+            if parsed.documents.is_empty() {
+                continue;
+            }
             obstacles.extend(parsed.flaws.into_iter().map(|flaw| problem(flaw, part)));
             for root in parsed.documents {
                 tree::duplicates(root, &mut |path, first, second| {
@@ -151,7 +154,7 @@ impl Recipe {
                     obstacles.push(duplicate.setting(path.as_str()).at(at(first)).at(at(second)));
                 });
             }
-            layers.extend(Some(parsed.documents).filter(|documents| !documents.is_empty()));
+            layers.push(Documents { roots: parsed.documents, size: parsed.size });
         }
         (layers, is_complete)
     }

@@ -12,6 +12,7 @@
 
 mod apply;
 mod conflict;
+mod documents;
 mod options;
 mod provenance;
 mod remove;
@@ -26,16 +27,17 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use bumpalo::Bump;
 
 use self::conflict::Dispute;
+pub(crate) use self::documents::{Documents, merge};
 pub(crate) use self::options::ListRule;
 pub use self::options::Options;
+pub(crate) use self::provenance::Summary;
 pub use self::provenance::{Claim, Setting, Value};
 pub(crate) use self::rules::{Declarations, Rules};
 use self::slots::Slot;
 use self::table::{Id, Table};
 use self::writes::{Name, Segment, Write};
-use crate::contract::limit;
 use crate::layer::Weight;
-use crate::problem::{Place, Position, Problem, Reason};
+use crate::problem::{Place, Position, Problem};
 use crate::snapshot::{Content, ObjectId};
 use crate::tree::Node;
 
@@ -73,66 +75,6 @@ pub(crate) struct Context<'a> {
     /// Lists that are one setting, whatever the rules say.
     pub whole_lists: Option<&'a HashSet<String>>,
     pub arena: &'a Bump,
-}
-
-/// Merges the documents of each layer that has any, weakest first, into one result for each document.
-pub(crate) fn merge<'a>(
-    context: Context<'a>,
-    layers: &[&'a [Node<'a>]],
-    problems: &mut Vec<Problem>,
-) -> Vec<Merge<'a>> {
-    let firsts: Vec<&Node<'a>> = layers.iter().filter_map(|documents| documents.first()).collect();
-    let mut results = vec![Merge::run(context, &firsts, false, problems)];
-    let several: Vec<&[Node<'a>]> = layers.iter().copied().filter(|documents| documents.len() > 1).collect();
-    let (Some(weakest), Some([_, later @ ..])) = (firsts.first(), several.first().copied()) else {
-        return results;
-    };
-
-    let part = |node: &Node<'_>| &context.parts[usize::from(node.layer)];
-    let is_stronger = |node: &Node<'_>| part(node).weight < part(weakest).weight;
-    let stronger: Vec<&Node<'a>> = firsts.iter().copied().filter(|root| is_stronger(root)).collect();
-    let at = |node: &Node<'_>| part(node).place(node.position);
-    let mut refuse = |reason, message: &str, remedy: &str, node: &Node<'_>| {
-        problems.push(Problem::error(reason, message, remedy).at(at(node)));
-    };
-    for documents in &several {
-        let [_, own @ ..] = documents else { continue };
-        if is_stronger(&own[0]) {
-            let message = "it has several documents, and only the weakest layer of a file may";
-            refuse(Reason::SeveralDocuments, message, "move them there, or to a file of their own", &own[0]);
-        } else if !context.rules.applies_to_all_documents() {
-            let remedy =
-                "to have stronger layers apply to each, give the file the merge option `documents: all`";
-            refuse(
-                Reason::SeveralDocuments,
-                "it has several documents, so none is the one to merge into",
-                remedy,
-                &own[0],
-            );
-        }
-    }
-    for documents in several.iter().skip(1).filter(|documents| !is_stronger(&documents[0])) {
-        let own = &documents[1..];
-        if own.len() != later.len() || !own.iter().zip(later).all(|(a, b)| a.same_value(b)) {
-            let message = "these layers have one weight, and their later documents differ";
-            let conflict = Problem::error(Reason::Conflict, message, "keep the later documents in one layer");
-            problems.push(conflict.setting("$").at(at(&later[0])).at(at(&own[0])));
-        }
-    }
-    // Every stronger layer is gone through again for each document.
-    let work = later.len().saturating_mul(stronger.iter().map(|root| part(root).content.len()).sum());
-    if work > limit::FILE_BYTES {
-        let mib = limit::FILE_BYTES >> 20;
-        let message =
-            format!("the stronger layers, once for each of its documents, pass the limit of {mib} MiB");
-        problems.push(Problem::error(Reason::Limit, message, "split the file").at(at(&later[0])));
-        return results;
-    }
-    for document in later {
-        let roots: Vec<&Node<'a>> = [document].into_iter().chain(stronger.iter().copied()).collect();
-        results.push(Merge::run(context, &roots, true, problems));
-    }
-    results
 }
 
 /// The merge of one document.

@@ -1,6 +1,8 @@
 //! Who won and who lost each setting.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::rc::Rc;
 
 use super::writes::Role;
 use super::{Merge, SlotId, WriteId};
@@ -45,10 +47,6 @@ pub struct Setting {
     pub losers: Vec<Claim>,
     /// Whether the other layers' items are in the value too, as in an appended list.
     pub combined: bool,
-    /// Like `path`, with every item under its own label, so that it stays the same when others move.
-    pub(crate) identity: Content,
-    /// The keys that it stands under, as they are written.
-    pub(crate) spelling: Content,
 }
 
 impl Setting {
@@ -59,92 +57,130 @@ impl Setting {
     }
 }
 
-/// The way down to a slot.
+/// As much of a [`Setting`] as a diff needs. A large file has two sets of these in memory at once.
+pub(crate) struct Summary {
+    pub path: Rc<str>,
+    /// Like `path`, with every item under its own label, so that it stays the same when others move.
+    /// It may hold a Secret's value.
+    pub identity: Rc<str>,
+    /// A hash of the keys that it stands under, as they are written.
+    pub spelling: u64,
+    pub value: Option<Value>,
+    /// The winner, as an index into the file's parts.
+    pub layer: u16,
+}
+
+/// The way down to a setting.
 #[derive(Clone, Default)]
 struct Trail {
     path: Path,
     identity: Path,
-    spelling: Path,
+    spelling: DefaultHasher,
+}
+
+/// A setting, as the walk comes to it.
+struct Visit<'a> {
+    trail: Trail,
+    winner: WriteId<'a>,
+    value: Option<Value>,
+    line: Option<u32>,
+}
+
+fn name(path: &Path, document: usize) -> String {
+    match document {
+        0 => path.as_str().to_owned(),
+        _ => format!("{}[document {}]", path.as_str(), document + 1),
+    }
 }
 
 impl<'a> Merge<'a> {
-    /// The settings in the order that they are written, then those that were removed.
-    ///
-    /// `printed` is the result, emitted and parsed again, for the settings' lines.
-    pub(crate) fn settings(&self, printed: Option<&Node<'_>>) -> Vec<Setting> {
-        let mut settings = Vec::new();
+    /// `document` counts from zero. `printed` is the result, emitted and parsed again, for its lines.
+    pub(crate) fn settings(&self, document: usize, printed: Option<&Node<'_>>, settings: &mut Vec<Setting>) {
+        self.walk(printed, &mut |Visit { trail, winner, value, line }| {
+            let others = self.chain(self.names[self.writes[winner].name].claims);
+            let mut losers: Vec<_> =
+                others.filter(|claim| self.layer(*claim) != self.layer(winner)).collect();
+            // A stronger bare key does not lose: it asks for nothing more.
+            losers.retain(|claim| self.part(*claim).weight >= self.part(winner).weight);
+            losers.dedup_by_key(|claim| self.layer(*claim));
+            settings.push(Setting {
+                path: name(&trail.path, document),
+                line,
+                value,
+                winner: self.claim(winner),
+                losers: losers.into_iter().map(|claim| self.claim(claim)).collect(),
+                combined: self.writes[winner].role == Role::Appended,
+            });
+        });
+    }
+
+    pub(crate) fn summaries(&self, document: usize, summaries: &mut Vec<Summary>) {
+        self.walk(None, &mut |Visit { trail, winner, value, .. }| {
+            let path: Rc<str> = name(&trail.path, document).into();
+            let is_public = trail.identity.as_str() == trail.path.as_str();
+            let identity = if is_public { Rc::clone(&path) } else { name(&trail.identity, document).into() };
+            summaries.push(Summary {
+                path,
+                identity,
+                spelling: trail.spelling.finish(),
+                value,
+                layer: self.layer(winner),
+            });
+        });
+    }
+
+    /// Visits the settings in the order that they are written, then those that were removed.
+    fn walk(&self, printed: Option<&Node<'_>>, visit: &mut dyn FnMut(Visit<'a>)) {
         if let Some(root) = self.root() {
-            self.collect(root, Trail::default(), printed, &mut settings);
+            self.descend(root, Trail::default(), printed, visit);
         }
         for name in self.names.ids().map(|name| &self.names[name]).filter(|name| name.values.is_none()) {
             let is_removal = |claim: &WriteId<'a>| self.writes[*claim].role.is_removal();
-            let Some(removal) = name.claims.filter(is_removal) else { continue };
-            if !self.chain(Some(removal)).all(|claim| is_removal(&claim)) {
-                let (path, identity) = (self.public_path(removal), self.private_path(removal));
-                settings.push(self.setting(removal, &Trail { path, identity, spelling: Path::default() }));
+            let Some(winner) = name.claims.filter(is_removal) else { continue };
+            if !self.chain(Some(winner)).all(|claim| is_removal(&claim)) {
+                let trail = Trail {
+                    path: self.public_path(winner),
+                    identity: self.private_path(winner),
+                    ..Trail::default()
+                };
+                visit(Visit { trail, winner, value: None, line: None });
             }
         }
-        settings
     }
 
-    fn collect(&self, id: SlotId<'a>, trail: Trail, printed: Option<&Node<'_>>, settings: &mut Vec<Setting>) {
-        let role = self.role_of(id);
-        let children = if matches!(role, Role::Map | Role::Keyed) { self.children(id) } else { Vec::new() };
+    fn descend(
+        &self,
+        id: SlotId<'a>,
+        trail: Trail,
+        printed: Option<&Node<'_>>,
+        visit: &mut dyn FnMut(Visit<'a>),
+    ) {
+        let children =
+            if matches!(self.role_of(id), Role::Map | Role::Keyed) { self.children(id) } else { Vec::new() };
         if children.is_empty() {
             let value = Value { text: self.build(id, false).0.text().into(), secret: self.is_secret(id) };
-            let (line, combined) = (printed.map(|node| node.position.line), role == Role::Appended);
-            return settings.push(Setting {
-                line,
-                value: Some(value),
-                combined,
-                ..self.setting(self.slots[id].holder, &trail)
-            });
+            let line = printed.map(|node| node.position.line);
+            return visit(Visit { trail, winner: self.slots[id].holder, value: Some(value), line });
         }
         let members = printed.map_or(&[][..], Node::children);
         let by_key: HashMap<&str, &Node<'_>> =
             members.iter().map(|member| (member.key.name, member)).collect();
         for (index, child) in children.into_iter().enumerate() {
             let write = &self.writes[self.slots[child].spelling];
-            let Trail { path, identity, spelling } = trail.clone();
-            let (trail, printed) = match write.item {
+            let Trail { path, identity, mut spelling } = trail.clone();
+            let (path, identity, printed) = match write.item {
                 Some(item) => {
                     let label =
                         if self.names[write.name].is_public { item.label } else { &index.to_string() };
-                    (
-                        Trail { path: path.item(label), identity: identity.item(item.label), spelling },
-                        members.get(index),
-                    )
+                    (path.item(label), identity.item(item.label), members.get(index))
                 }
                 None => {
                     let key = write.node.key;
-                    let trail = Trail {
-                        path: path.key(key.name),
-                        identity: identity.key(key.name),
-                        spelling: spelling.item(key.written),
-                    };
-                    (trail, by_key.get(key.name).copied())
+                    key.written.hash(&mut spelling);
+                    (path.key(key.name), identity.key(key.name), by_key.get(key.name).copied())
                 }
             };
-            self.collect(child, trail, printed, settings);
-        }
-    }
-
-    /// The setting that `winner` decides, without its value or line.
-    fn setting(&self, winner: WriteId<'a>, trail: &Trail) -> Setting {
-        let others = self.chain(self.names[self.writes[winner].name].claims);
-        let mut losers: Vec<_> = others.filter(|claim| self.layer(*claim) != self.layer(winner)).collect();
-        // A map may share its name with a value, and a stronger bare key does not lose: it asks for nothing.
-        losers.retain(|claim| self.part(*claim).weight >= self.part(winner).weight);
-        losers.dedup_by_key(|claim| self.layer(*claim));
-        Setting {
-            path: trail.path.as_str().to_owned(),
-            line: None,
-            value: None,
-            winner: self.claim(winner),
-            losers: losers.into_iter().map(|claim| self.claim(claim)).collect(),
-            combined: false,
-            identity: trail.identity.as_str().into(),
-            spelling: trail.spelling.as_str().into(),
+            self.descend(child, Trail { path, identity, spelling }, printed, visit);
         }
     }
 

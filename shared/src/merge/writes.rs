@@ -204,13 +204,18 @@ impl<'a> Merge<'a> {
     ) -> NameId<'a> {
         let Some(parent) = parent else { return Id::FIRST };
         let mut name = self.writes[parent].name;
-        let (key, splits) =
-            (item.map_or(node.key.name, |item| item.label), self.joins_dots && item.is_none());
-        // Two keys have the same segments exactly when they are the same text once joined with dots.
-        for text in key.split(|c| splits && c == '.') {
-            let segment = Segment { text, is_item: item.is_some() };
+        let mut step = |text, is_item| {
+            let segment = Segment { text, is_item };
             name =
                 *self.name_index.entry((name, segment)).or_insert_with(|| self.names.push(Name::default()));
+        };
+        match item {
+            Some(item) => step(item.label, true),
+            // Two keys have the same segments exactly when they are the same text once joined with dots.
+            None if self.joins_dots && node.key.name.as_bytes().contains(&b'.') => {
+                node.key.name.split('.').for_each(|text| step(text, false));
+            }
+            None => step(node.key.name, false),
         }
         self.names[name].is_public |= !self.context.parts[usize::from(node.layer)].layer.kind.is_secret();
         name

@@ -30,6 +30,7 @@ pub(super) fn parse<'a>(bytes: &'a [u8], reader: &mut Reader<'a>) -> Result<Vec<
             Some((_, statement)) if statement.is_empty() || statement.starts_with(['#', '!']) => lines.skip(),
             Some((_, statement)) => {
                 if let Some(entry) = entry(statement, &mut lines, reader)? {
+                    reader.check_key(entry.key.written, entry.position);
                     let first = entries.entry(entry.key.name).or_insert(entry);
                     *first = Node { notes: first.notes, ..entry };
                 }

@@ -9,11 +9,19 @@ use super::comments::Comments;
 use super::emit::key_text;
 use super::scalar::{self, position};
 use crate::contract::limit;
-use crate::format::reader::{Flaw, Reader, slice};
+use crate::format::reader::{Flaw, Positions, Reader, slice};
 use crate::problem::Position;
 use crate::tree::{Key, Node, Notes, Style, Value};
 
 pub(in crate::format) fn parse<'a>(text: &'a str, reader: &mut Reader<'a>) -> Result<Vec<Node<'a>>, Flaw> {
+    // Were these let through, what we take for a comment could be a key to the app, and undo a policy.
+    if let Some(offset) =
+        ["\u{85}", "\u{2028}", "\u{2029}"].iter().filter(|_| !text.is_ascii()).find_map(|c| text.find(c))
+    {
+        let message = "a Unicode line separator ends the line in YAML 1.1, but not in 1.2";
+        let remedy = "remove it, or write it as an escape within double quotes";
+        reader.flaws.push(Flaw::ambiguous(Positions::new(text).at(offset), message, remedy));
+    }
     let options = granit_parser::options! { emit_comments: false };
     let events = Parser::new_from_str_with_options(text, options);
     let (comments, anchors) = (Comments::new(text), HashMap::new());

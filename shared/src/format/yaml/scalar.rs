@@ -48,10 +48,16 @@ pub(super) fn scalar<'a>(
 
 /// Whether unquoted `text` is a string only in some places, such as between brackets or away from the margin.
 fn cannot_move(text: &str) -> bool {
-    let first_word = text.split([' ', '\t', '\n']).next().unwrap_or_default();
-    matches!(first_word, "-" | "?" | "---" | "...")
-        || text.ends_with(':')
-        || text.starts_with(['|', '>', '%', '\u{feff}'])
+    match text.as_bytes() {
+        [b'-' | b'?', rest @ ..] | [b'.', b'.', b'.', rest @ ..]
+            if rest.first().is_none_or(u8::is_ascii_whitespace) =>
+        {
+            true
+        }
+        [b'-', b'-', b'-', rest @ ..] if rest.first().is_none_or(u8::is_ascii_whitespace) => true,
+        [.., b':'] | [b'|' | b'>' | b'%', ..] | [0xef, 0xbb, 0xbf, ..] => true,
+        _ => false,
+    }
 }
 
 /// The lines of a `>` scalar as they were broken, without their indentation. `source` begins at the first word.
