@@ -3,4 +3,19 @@
 #![cfg(test)]
 
 mod cases;
+mod formats;
+mod layers;
+mod limits;
+mod options;
+mod properties;
+mod provenance;
+mod rules;
 mod support;
+
+#[path = "../../examples/fuzz/checks.rs"]
+mod checks;
+#[path = "../../examples/fuzz/files.rs"]
+mod files;
+#[path = "../../examples/fuzz/stacks.rs"]
+#[expect(dead_code, reason = "each check has a test of its own here, so their list is not used")]
+mod stacks;

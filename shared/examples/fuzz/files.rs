@@ -1,0 +1,106 @@
+//! Cases for a parser: a mutated file, with another as a Secret over it.
+
+use fastrand::Rng;
+use laminate_shared::snapshot::Kind;
+
+use crate::checks::{self, Case, Check, Input};
+
+pub const CHECKS: &[Check] = &[
+    checks::a_lone_file_is_copied,
+    checks::the_output_parses_to_what_was_merged,
+    checks::a_layer_merged_with_itself_means_the_same,
+    checks::a_difference_in_meaning_is_a_change,
+    checks::no_message_quotes_a_layer,
+];
+
+pub const SEEDS: [(&str, &[u8]); 7] = [
+    ("yaml", include_bytes!("seeds/seed.yaml")),
+    ("json", include_bytes!("seeds/seed.json")),
+    ("toml", include_bytes!("seeds/seed.toml")),
+    ("properties", include_bytes!("seeds/seed.properties")),
+    ("env", include_bytes!("seeds/seed.env")),
+    ("ini", include_bytes!("seeds/seed.ini")),
+    ("pem", include_bytes!("seeds/seed.pem")),
+];
+
+/// Pieces that mean something in one format or another, between section signs.
+const TOKENS: &str = "\n§\n  §\r\n§\r§\t§ §  §\u{c}§\\§\\\n§\\u00§\"§'§\"\"\"§#§ #§;§!§=§:§: §- §? §,§.§[§]§[0]§[[§{§}§\
+                      &a §*a§<<: §|§>+§~§null§---\n§export §é§\u{feff}§\u{2028}§\u{85}§\0§MARKED";
+
+pub struct Mutator {
+    extension: &'static str,
+    pub seeds: Vec<Vec<u8>>,
+    /// Mutants that merged. Mutating these again reaches further than starting over.
+    survivors: Vec<Vec<u8>>,
+    tokens: Vec<&'static str>,
+}
+
+impl Mutator {
+    pub fn for_extension(wanted: &str) -> Option<Self> {
+        let (extension, seed) = SEEDS.into_iter().find(|(extension, _)| *extension == wanted)?;
+        Some(Self {
+            extension,
+            seeds: vec![seed.to_vec()],
+            survivors: Vec::new(),
+            tokens: TOKENS.split('§').collect(),
+        })
+    }
+
+    pub fn case(&self, rng: &mut Rng) -> Case {
+        let options = if self.extension == "pem" { "format: pem" } else { "documents: all" };
+        let mut base = Input { kind: Kind::ConfigMap, weight: 100, options, content: self.mutant(rng) };
+        if rng.u8(..8) == 0 {
+            let separator = if self.extension == "yaml" { "...\n" } else { "#---\n" };
+            base.content.extend(separator.bytes().chain(self.mutant(rng)));
+        }
+        let over = Input { kind: Kind::ConfigMap, weight: 10, options: "", content: self.mutant(rng) };
+        Case {
+            file: format!("app.{}", self.extension),
+            layers: vec![base, Input { kind: Kind::Secret, ..over }],
+        }
+    }
+
+    pub fn remember(&mut self, case: &Case, rng: &mut Rng) {
+        for input in case.layers.iter().filter(|input| (8..2_000).contains(&input.content.len())) {
+            self.survivors.push(input.content.clone());
+        }
+        while self.survivors.len() > 2_000 {
+            self.survivors.swap_remove(rng.usize(..self.survivors.len()));
+        }
+    }
+
+    fn pick(&self, rng: &mut Rng) -> &[u8] {
+        let pool = if self.survivors.is_empty() || rng.bool() { &self.seeds } else { &self.survivors };
+        &pool[if rng.u8(..4) == 0 { 0 } else { rng.usize(..pool.len()) }]
+    }
+
+    fn mutant(&self, rng: &mut Rng) -> Vec<u8> {
+        let mut bytes = self.pick(rng).to_vec();
+        for _ in 0..rng.usize(..4) {
+            let range = span(&bytes, rng);
+            let with = match rng.u8(..8) {
+                0..3 => self.tokens[rng.usize(..self.tokens.len())].as_bytes().to_vec(),
+                3 => vec![rng.u8(..)],
+                4 | 5 => {
+                    Some(self.pick(rng)).map(|other| other[span(other, rng)].to_vec()).unwrap_or_default()
+                }
+                _ => Vec::new(),
+            };
+            let end = if with.is_empty() || rng.bool() { range.end } else { range.start };
+            bytes.splice(range.start..end, with);
+        }
+        bytes
+    }
+}
+
+/// A few bytes, or a few whole lines.
+fn span(bytes: &[u8], rng: &mut Rng) -> std::ops::Range<usize> {
+    let start = rng.usize(..=bytes.len());
+    if rng.bool() {
+        return start..bytes.len().min(start + rng.usize(1..6));
+    }
+    let line_start = |from: usize| {
+        bytes[..from.min(bytes.len())].iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1)
+    };
+    line_start(start)..line_start(start + rng.usize(..200))
+}
