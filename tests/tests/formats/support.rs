@@ -1,0 +1,57 @@
+//! A merge in one call, and other people's parsers.
+
+use std::process::Command;
+use std::sync::Arc;
+
+use laminate_shared::contract::annotation;
+use laminate_shared::generation::{Generation, generate};
+use laminate_shared::layer::Layer;
+use laminate_shared::snapshot::{Kind, Object, ObjectId};
+use laminate_tests::{Run, Value, json, repository, skip, tool};
+
+pub fn config_map(name: &str) -> Object {
+    Object::new(ObjectId::new(Kind::ConfigMap, "shop", name))
+}
+
+/// The error has a line for each problem.
+pub fn generation(objects: impl IntoIterator<Item = Object>) -> Result<Generation, String> {
+    let read = |object| Layer::read(&Arc::new(object), &mut Vec::new()).expect("the annotations are valid");
+    let layers: Vec<Layer> = objects.into_iter().map(read).collect();
+    generate(&layers).map_err(|problems| problems.iter().map(|problem| format!("{problem}\n")).collect())
+}
+
+/// Merges `contents`, weakest first, under these merge options.
+pub fn merge(file: &str, options: &str, contents: &[impl AsRef<[u8]>]) -> Result<String, String> {
+    let layers = contents.iter().zip(0..).map(|(content, index): (_, u8)| {
+        config_map(&format!("layer-{index}"))
+            .with_annotation(annotation::WEIGHT, &(100 - index).to_string())
+            .with_annotation(annotation::MERGE, &format!("'*': {{{options}}}"))
+            .with_file(file, content.as_ref().to_vec())
+    });
+    Ok(String::from_utf8(generation(layers)?.files[file].content.expose().to_vec()).unwrap())
+}
+
+/// Whether the command works. If not, the test is skipped, loudly.
+pub fn has(program: &str, arguments: &[&str]) -> bool {
+    let works = tool(program).args(arguments).output().is_ok_and(|output| output.status.success());
+    if !works {
+        skip(&format!("`{program} {}` does not work; tests/run installs what it needs", arguments.join(" ")));
+    }
+    works
+}
+
+pub fn has_python() -> bool {
+    has("python3", &["-c", "import ruamel.yaml, tomllib, yaml"])
+}
+
+pub fn script(program: &str, name: &str) -> Command {
+    let mut command = tool(program);
+    command.arg(repository().join("tests/tests/formats").join(name));
+    command
+}
+
+/// What each text means to the reader that `read.py` has under that name; null if it refuses it.
+pub fn python(texts: &[(&str, &str)]) -> Vec<Value> {
+    let output = script("python3", "read.py").run_with_input(json!(texts).to_string()).success();
+    serde_json::from_value(output.json()).unwrap()
+}
