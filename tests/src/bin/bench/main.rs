@@ -1,0 +1,119 @@
+//! Measures the binary against its floors, its peers and its targets. `tests/bench` runs it.
+
+mod agent;
+mod background;
+mod folder;
+mod layers;
+mod options;
+mod publisher;
+mod site;
+mod stage;
+mod subject;
+mod system;
+mod table;
+mod watch;
+
+use std::process::ExitCode;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use options::Options;
+use stage::Stage;
+use table::Row;
+
+struct Measurement {
+    name: &'static str,
+    what: &'static str,
+    run: fn(&Stage) -> Vec<Row>,
+    load: Load,
+}
+
+#[derive(PartialEq)]
+enum Load {
+    /// It only waits, so it runs in the background.
+    Waits,
+    /// It leaves the machine mostly idle, so it disturbs none that wait.
+    Light,
+    Heavy,
+}
+
+/// In the order in which they run: those that leave the most behind in the cluster come last.
+const MEASUREMENTS: [Measurement; 12] = {
+    use Load::*;
+    const fn new(
+        name: &'static str,
+        load: Load,
+        run: fn(&Stage) -> Vec<Row>,
+        what: &'static str,
+    ) -> Measurement {
+        Measurement { name, what, run, load }
+    }
+    [
+        new("size", Light, agent::size, "the binary's size"),
+        new("kubelet", Waits, background::kubelet, "API write to file, in kubelet's ConfigMap volume"),
+        new("idle", Waits, background::idle, "an idle agent's CPU and connections"),
+        new("latency", Light, agent::latency, "API write to merged file"),
+        new("memory", Light, agent::memory, "the agent's memory with 20 layers"),
+        new("start", Light, agent::start, "process start to first files"),
+        new("handover", Light, publisher::handover, "leader hand-over on SIGTERM"),
+        new("layers", Heavy, layers::many, "the agent with many layers"),
+        new("files", Heavy, layers::large, "the agent with large files"),
+        new("watch", Heavy, watch::cost, "what a watch costs the API server"),
+        new("publisher", Heavy, publisher::scale, "one update to many namespaces, and a restart"),
+        new("fleet", Heavy, publisher::fleet, "source edit to file, with many agents"),
+    ]
+};
+
+fn main() -> ExitCode {
+    let options = match Options::parse(std::env::args().skip(1)) {
+        Ok(Some(options)) => options,
+        Ok(None) => return ExitCode::SUCCESS,
+        Err(message) => {
+            eprintln!("bench: {message}; see `tests/bench --help`");
+            return ExitCode::from(2);
+        }
+    };
+    let stage = &Stage::open(options);
+    let (began, machine) = (Instant::now(), system::describe(stage));
+    let chosen =
+        |load| MEASUREMENTS.iter().filter(move |own| own.load == load && stage.options.wants(own.name));
+
+    let mut rows = Vec::new();
+    thread::scope(|scope| {
+        let waiting: Vec<_> =
+            chosen(Load::Waits).map(|own| scope.spawn(move || measure(own, stage))).collect();
+        stage.await_background(waiting.len());
+        rows.extend(chosen(Load::Light).flat_map(|own| measure(own, stage)));
+        rows.extend(waiting.into_iter().flat_map(|thread| thread.join().expect("a finished measurement")));
+    });
+    rows.extend(chosen(Load::Heavy).flat_map(|own| measure(own, stage)));
+
+    println!("{machine} The run took {} s.\n", began.elapsed().as_secs());
+    if stage.options.quick {
+        println!(
+            "With `--quick` the sizes are tiny and the floors are not optimised: no figure means anything.\n"
+        );
+    }
+    print!("{}", table::render(&rows));
+    ExitCode::from(u8::from(!stage.options.quick && rows.iter().any(Row::is_missed)))
+}
+
+/// Shows its rows at once, so that a later failure loses nothing.
+fn measure(measurement: &Measurement, stage: &Stage) -> Vec<Row> {
+    // A wait for a file has no deadline of its own, since it must cost nothing.
+    const LIMIT: Duration = Duration::from_secs(900);
+    let (name, began) = (measurement.name, Instant::now());
+    let (_running, ended) = channel::<()>();
+    thread::spawn(move || {
+        if ended.recv_timeout(LIMIT) == Err(RecvTimeoutError::Timeout) {
+            eprintln!("bench: `{name}` has not ended after {LIMIT:?}");
+            std::process::exit(1);
+        }
+    });
+    eprintln!("bench: measuring {}", measurement.what);
+    let rows = (measurement.run)(stage);
+    let lines: String = rows.iter().map(|row| format!("  {row}\n")).collect();
+    eprint!("bench: `{name}` took {} s\n{lines}", began.elapsed().as_secs());
+    rows
+}

@@ -1,0 +1,173 @@
+//! The publisher: wide updates, restarts, hand-overs, and the whole way to the files.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use laminate_tests::*;
+
+use crate::folder::Folders;
+use crate::site::{BARE, PUBLISHED, Site, Targets};
+use crate::stage::{Stage, cause_and_wait, in_parallel};
+use crate::subject::{APART, agent_command, new_mark};
+use crate::system::{Memory, cpu_time};
+use crate::table::{MIB, Row, bytes, count, growth, median, percentile, time};
+
+pub fn scale(stage: &Stage) -> Vec<Row> {
+    let (mut targets, mut rows) = (Targets::new(), Vec::new());
+    let site = Site::new(stage, &targets);
+    let sizes = stage.size([(100, 9), (1_000, 9), (5_000, 3)], [(5, 1), (10, 1), (30, 1)]);
+    let points = sizes.map(|(namespaces, rounds)| {
+        targets.grow_to(stage, namespaces);
+        let Wide { took, floor, cpu, peak, restart_peak, restart_writes } =
+            Wide::measure(stage, &site, &targets, rounds);
+        let what = format!("{} namespaces", count(namespaces));
+        let mut update =
+            Row::new(format!("{what}: one update, median of {rounds}"), time(took)).floor(time(floor));
+        let peaks = format!("{}; {} after a restart", bytes(peak), bytes(restart_peak));
+        let (mut memory, peak) =
+            (Row::new(format!("{what}: publisher's peak memory"), peaks), peak.max(restart_peak));
+        if namespaces == sizes[1].0 {
+            update = update.within(1.2, "the floor", took.div_duration_f64(floor));
+            memory = memory.target("20 MiB", peak <= 20.0 * MIB);
+        }
+        rows.extend([
+            update,
+            Row::new(format!("{what}: publisher's CPU for that update"), time(cpu)),
+            memory,
+            Row::new(format!("{what}: replicas written by a restart"), restart_writes.to_string())
+                .target("0", restart_writes == 0),
+        ]);
+        (namespaces, took.as_secs_f64(), peak)
+    });
+    let milliseconds = |seconds: f64| format!("{:.2} ms", seconds * 1e3);
+    rows.push(growth(
+        "Time for each further namespace",
+        points.map(|(size, took, _)| (size, took)),
+        milliseconds,
+    ));
+    rows.push(growth(
+        "Peak memory for each further namespace",
+        points.map(|(size, _, peak)| (size, peak)),
+        bytes,
+    ));
+    rows
+}
+
+struct Wide {
+    took: Duration,
+    floor: Duration,
+    cpu: Duration,
+    peak: f64,
+    restart_peak: f64,
+    restart_writes: usize,
+}
+
+impl Wide {
+    /// Each size gets a new process, which first makes the replicas that are missing.
+    fn measure(stage: &Stage, site: &Site, targets: &Targets, rounds: usize) -> Self {
+        let replicas = targets.names.len();
+        let (publisher, api) = (site.start(), site.account.api());
+        publisher.until_current(replicas);
+        let (mut took, mut floor, mut cpu, mut mark) = (Vec::new(), Vec::new(), Vec::new(), String::new());
+        for _ in 0..rounds {
+            mark = new_mark();
+            let (writes, edit) = (targets.bare_writes(stage, &mark), site.edit(&mark));
+            stage.settle();
+            let began = Instant::now();
+            in_parallel(&writes, |write| write.send(&api));
+            floor.push(began.elapsed());
+
+            stage.settle();
+            let before = cpu_time(publisher.process.pid());
+            took.push(publisher.time_update(replicas, || edit.send(stage.cluster)));
+            cpu.push(cpu_time(publisher.process.pid()).saturating_sub(before));
+        }
+        publisher.until_current(replicas);
+        let peak = Memory::of(&publisher.process).peak;
+        publisher.process.terminate();
+        let is_current = |replica: &&Value| data(replica, PUBLISHED).is_some_and(|text| text.contains(&mark));
+        assert_eq!(
+            site.replicas(stage).iter().filter(is_current).count(),
+            replicas,
+            "the counter has misled"
+        );
+
+        let (writes, restarted) =
+            (site.account.audit().starting_now().writes().resource("configmaps"), site.start());
+        restarted.until_current(replicas);
+        stage.settle();
+        let restart_peak = Memory::of(&restarted.process).peak;
+        // Its end drains whatever it had begun to write.
+        restarted.process.terminate();
+        let [took, floor, cpu] = [took, floor, cpu].map(|samples| median(&samples));
+        Self { took, floor, cpu, peak, restart_peak, restart_writes: writes.count() }
+    }
+}
+
+/// The edit is made once the leader has gone, so only its successor can have carried it out.
+pub fn handover(stage: &Stage) -> Vec<Row> {
+    let mut targets = Targets::new();
+    targets.grow_to(stage, 1);
+    let (site, rounds) = (Site::new(stage, &targets), stage.size(10, 2));
+    let mut leader = site.start();
+    leader.until_current(1);
+    let mut replicas = stage.cluster.within(&targets.names[0]).watch("ConfigMap", "laminate.dev/publisher");
+    let mut samples = Vec::new();
+    for round in 0..rounds {
+        let (standby, mark) = (site.start(), new_mark());
+        standby.process.wait_for_log("standing by");
+        // A standby looks at the Lease twice a second. The rounds cover that period evenly.
+        sleep(Duration::from_millis(500) * round / rounds);
+        let began = Instant::now();
+        leader.process.terminate();
+        site.edit(&mark).send(stage.cluster);
+        while !data(&replicas.event()["object"], PUBLISHED).is_some_and(|text| text.contains(&mark)) {}
+        samples.push(began.elapsed());
+        leader = standby;
+    }
+    let slowest = percentile(&samples, 100);
+    let figure = format!("median {}, slowest {}", time(median(&samples)), time(slowest));
+    let row = Row::new(format!("SIGTERM to the next leader's first write, {rounds} times"), figure);
+    vec![row.target("2 s", slowest <= Duration::from_secs(2))]
+}
+
+/// One agent in each namespace. In the floor, the bare writers take the publisher's place.
+pub fn fleet(stage: &Stage) -> Vec<Row> {
+    let (mut targets, size, rounds) = (Targets::new(), stage.size(200, 4), stage.size(9, 2));
+    targets.grow_to(stage, size);
+    let site = Site::new(stage, &targets);
+    let (publisher, api, reader) = (site.start(), site.account.api(), site.source.account("reader"));
+    reader.grant_cluster_wide(&[rule("list,watch", "configmaps,secrets")]);
+    publisher.until_current(size);
+
+    let homes: Vec<_> = targets.names.iter().map(|_| [temp_dir(), temp_dir()]).collect();
+    let folders = Folders::follow(homes.iter().map(|[out, _]| out.path()));
+    let start = |(namespace, [out, home]): (&String, &[TempDir; 2])| {
+        let agent = agent_command(&reader, namespace, out.path(), home.path()).start();
+        agent.wait_until_ready();
+        agent
+    };
+    let _agents: Vec<Process> = targets.names.iter().zip(&homes).map(start).collect();
+
+    let arrivals = |file: &str, mark: &str, cause: &(dyn Fn() + Sync)| {
+        sleep(APART);
+        stage.settle();
+        let (sent, seen) = cause_and_wait(cause, || folders.until_file_has(file, mark));
+        let times: Vec<Duration> = seen.into_iter().map(|seen| seen - sent).collect();
+        [median(&times), percentile(&times, 100)]
+    };
+    let round = |_| {
+        let mark = new_mark();
+        let (writes, edit) = (targets.bare_writes(stage, &mark), site.edit(&mark));
+        let floor = arrivals(BARE, &mark, &|| in_parallel(&writes, |write| write.send(&api)));
+        (floor, arrivals(PUBLISHED, &mark, &|| edit.send(stage.cluster)))
+    };
+    let (floor, ours): (Vec<_>, Vec<_>) = (0..rounds).map(round).unzip();
+    let row = |(index, which): (usize, &str)| {
+        let figure =
+            |rounds: &[[Duration; 2]]| time(median(&Vec::from_iter(rounds.iter().map(|own| own[index]))));
+        Row::new(format!("Source edit to file, {which} of {size} agents"), figure(&ours))
+            .floor(figure(&floor))
+    };
+    ["median", "last"].into_iter().enumerate().map(row).collect()
+}
