@@ -136,14 +136,12 @@ async fn history(survey: &mut Survey, manifests: &Manifests) -> Result<History> 
         ids.iter().zip(survey.find_all(ids.iter().copied().map(Target::object).collect()).await?)
     {
         survey.keep(id.kind, live.as_ref());
-        history
-            .objects
-            .extend(live.as_ref().and_then(LastApplied::of).map(|last| (ObjectId::clone(id), last)));
+        history.objects.extend(live.as_ref().map(LastApplied::of).map(|last| (ObjectId::clone(id), last)));
     }
     let names = manifests.snapshot.namespaces.keys();
     let targets = names.clone().map(|name| Target::new("v1", "namespaces").named(name));
     for (name, live) in names.zip(survey.find_all(targets.collect()).await?) {
-        history.namespaces.extend(live.as_ref().and_then(LastApplied::of).map(|last| (name.clone(), last)));
+        history.namespaces.extend(live.as_ref().map(LastApplied::of).map(|last| (name.clone(), last)));
     }
     Ok(history)
 }

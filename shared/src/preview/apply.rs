@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::World;
 use super::publishing::{Publishing, ignored, source_of};
 use super::world;
-use crate::contract::{annotation, label};
+use crate::contract::{annotation, is_ours, label};
 use crate::manifest::Manifests;
 use crate::problem::{Problem, Reason};
 use crate::publication::{Config, published};
@@ -16,7 +16,7 @@ use crate::snapshot::{Namespace, Object, ObjectId, Snapshot};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// The names, never the values, that the last `kubectl apply` of an object set.
+/// The names, never the values, that the last apply of an object set.
 ///
 /// The next one removes only those. What `kubectl edit` or `patch` added stays, and so does a key that was
 /// dropped from `stringData`, since the server keeps it under `data`.
@@ -28,18 +28,41 @@ pub struct LastApplied {
 }
 
 impl LastApplied {
-    /// `None` for an object that something else manages, such as Helm. Its manifest is taken to replace it.
-    pub fn of(live: &Value) -> Option<Self> {
-        let applied: Value =
-            serde_json::from_str(live["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok()?;
-        let names = |map: &Value| {
-            map.as_object().into_iter().flat_map(|map| map.keys().cloned()).collect::<BTreeSet<_>>()
+    /// From kubectl's record or else, for Helm and server-side apply, from the server's. With neither, the
+    /// object was never applied, and a first apply removes nothing.
+    pub fn of(live: &Value) -> Self {
+        let metadata = &live["metadata"];
+        let recorded =
+            metadata["annotations"][LAST_APPLIED].as_str().and_then(|text| serde_json::from_str(text).ok());
+        let deploys_it = |entry: &&Value| {
+            let applies = entry["operation"] == "Apply"
+                || entry["manager"].as_str().is_some_and(|name| name.starts_with("helm"));
+            // Others may apply too, as cert-manager does to the data. Ours is the one that marked it.
+            applies && Self::read(&entry["fieldsV1"], "f:").labels.iter().any(|key| is_ours(key))
         };
-        Some(Self {
-            labels: names(&applied["metadata"]["labels"]),
-            annotations: names(&applied["metadata"]["annotations"]),
-            keys: &names(&applied["data"]) | &names(&applied["binaryData"]),
-        })
+        let managed = metadata["managedFields"].as_array().into_iter().flatten().find(deploys_it);
+        match (recorded, managed) {
+            (Some(applied), _) => Self::read(&applied, ""),
+            (None, Some(entry)) => Self::read(&entry["fieldsV1"], "f:"),
+            (None, None) => Self::default(),
+        }
+    }
+
+    /// Every name in `fields` begins with `prefix`.
+    fn read(fields: &Value, prefix: &str) -> Self {
+        let names = |path: &[&str]| -> BTreeSet<String> {
+            let map = path.iter().fold(fields, |value, step| &value[format!("{prefix}{step}")]).as_object();
+            map.into_iter()
+                .flatten()
+                .filter_map(|(name, _)| name.strip_prefix(prefix))
+                .map(str::to_owned)
+                .collect()
+        };
+        Self {
+            labels: names(&["metadata", "labels"]),
+            annotations: names(&["metadata", "annotations"]),
+            keys: &names(&["data"]) | &names(&["binaryData"]),
+        }
     }
 
     fn object(&self, live: &Object, manifest: &Object) -> Object {
@@ -95,7 +118,6 @@ pub fn applied(
         );
     }
     for (name, manifest) in &manifests.snapshot.namespaces {
-        // Namespaces gather labels from many hands, so with no record none is taken to go.
         let last = history.namespaces.get(name).cloned().unwrap_or_default();
         let namespace = snapshot.namespaces.entry(name.clone()).or_default();
         *namespace = last.namespace(namespace, manifest);

@@ -99,6 +99,25 @@ fn it_removes_only_what_kubectl_apply_would() {
 }
 
 #[test]
+fn a_first_apply_removes_nothing_and_a_server_side_one_what_it_set() {
+    let ns = cluster!().namespace();
+    let changes = |manifest: Object| {
+        let report =
+            live(&ns, "diff -f - --stack web -o json").run_with_input(manifest.to_string()).success().json();
+        let changes = report["workloads"][0]["changes"].as_array().unwrap().iter();
+        changes.map(|change| json!([change["file"], change["new"].is_null()])).collect::<Vec<Value>>()
+    };
+    let base = layer("base", "web").file("kept", "1").file("dropped", "1");
+    ns.kubectl().args(["apply", "--server-side", "-f", "-"]).run_with_input(base.to_string()).success();
+    ns.patch("ConfigMap", "base", json!({"data": {"patched": "1"}}));
+    assert_eq!(changes(layer("base", "web").file("kept", "1")), [json!(["dropped", true])]);
+
+    // A manifest that only marks someone else's Secret as a layer.
+    ns.create(secret("tls").file("tls.crt", "1"));
+    assert_eq!(changes(secret_layer("tls", "web")), [json!(["tls.crt", false])]);
+}
+
+#[test]
 fn a_repair_and_a_new_template_are_told_from_a_change() {
     let ns = cluster!().namespace();
     ns.create(layer("base", "web").file("app.yaml", "a: ["));

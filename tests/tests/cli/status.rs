@@ -105,6 +105,33 @@ fn the_chart_s_publisher_is_one_that_the_commands_can_find_and_read() {
 }
 
 #[test]
+fn a_workload_selects_its_own_pods_and_its_own_stack() {
+    let ns = cluster!().namespace();
+    for name in ["web", "web-api"] {
+        let mut workload = deployment(name, &[("stack", name)]);
+        workload["spec"]["replicas"] = json!(2);
+        workload["spec"]["template"]["spec"]["nodeSelector"] = json!({"never": "scheduled"});
+        ns.create(
+            laminate()
+                .args(["inject", "-f", "-", "--image", "x"])
+                .run_with_input(workload.to_string())
+                .success()
+                .json(),
+        );
+        ns.create(layer(name, name));
+    }
+    eventually("the pods", || ns.pods("app").len() == 4);
+    for selection in ["--workload deployment/web", "--stack web", "-l app=web"] {
+        let report = live(&ns, &format!("status -o json {selection}")).run().success().json();
+        let names = |rows: &str| {
+            report[rows].as_array().unwrap().iter().map(|row| row["name"].clone()).collect::<Vec<Value>>()
+        };
+        assert_eq!(names("pods"), ns.pods("app=web").iter().map(Pod::name).collect::<Vec<&str>>());
+        assert_eq!(names("layers"), ["web"]);
+    }
+}
+
+#[test]
 fn a_wait_does_not_pass_for_lack_of_pods() {
     let ns = cluster!().namespace();
     assert!(refusal(&mut live(&ns, "status --wait"), 1).contains("nothing to wait for"));
