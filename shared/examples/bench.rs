@@ -59,17 +59,15 @@ fn main() -> Result<ExitCode> {
     report("20 layers of 4 kB", merge_time(&overlays(20)?)?, "ms", Some(2.0))?;
     report("  of which granit-parser's events alone", events_time(&overlays(20)?)?, "ms", None)?;
 
-    let keys =
-        |count| Ok([layer(1, "app.yaml", flat(count, 0), "")?, layer(0, "app.yaml", flat(count, 1), "")?]);
-    let items =
-        |count| Ok([layer(1, "app.yaml", jobs(count, 0), KEYED)?, layer(0, "app.yaml", jobs(count, 1), "")?]);
-    let growth = |few: Result<[Layer; 2]>, many: Result<[Layer; 2]>| {
-        Result::Ok(merge_time(&many?)? / merge_time(&few?)?)
+    let keys = |count| {
+        Ok(vec![layer(1, "app.yaml", flat(count, 0), "")?, layer(0, "app.yaml", flat(count, 1), "")?])
     };
-    report("10,000 keys against 1,000", growth(keys(1_000), keys(10_000))?, "times", Some(13.0))?;
-    report("10,000 keyed items against 1,000", growth(items(1_000), items(10_000))?, "times", Some(13.0))?;
-    let layers = merge_time(&overlays(200)?)? / merge_time(&overlays(20)?)?;
-    report("200 layers against 20", layers, "times", Some(13.0))?;
+    let items = |count| {
+        Ok(vec![layer(1, "app.yaml", jobs(count, 0), KEYED)?, layer(0, "app.yaml", jobs(count, 1), "")?])
+    };
+    report("10,000 keys against 1,000", growth(keys, 1_000)?, "times", Some(13.0))?;
+    report("10,000 keyed items against 1,000", growth(items, 1_000)?, "times", Some(13.0))?;
+    report("200 layers against 20", growth(overlays, 20)?, "times", Some(13.0))?;
 
     let own_file = |index: usize| layer(index, &format!("{index}.yaml"), services(2_000, 0), "");
     let mut many = (0..2_000).map(own_file).collect::<Result<Vec<_>>>()?;
@@ -133,18 +131,28 @@ fn events_time(layers: &[Layer]) -> Result<f64> {
     time(|| texts.iter().for_each(|text| _ = black_box(events(text).count())))
 }
 
-/// Milliseconds for one run: the mean of the best of five batches.
+/// The cost of ten times the input. The two take turns, so that a slow spell of the machine hits both.
+fn growth(input: impl Fn(usize) -> Result<Vec<Layer>>, size: usize) -> Result<f64> {
+    let (few, many) = (input(size)?, input(10 * size)?);
+    generate(&many).map_err(|_| "the merge failed")?;
+    let cost = |layers: &[Layer]| batch(&mut || _ = black_box(generate(layers)));
+    let mut ratios = (0..7).map(|_| Ok(cost(&many)? / cost(&few)?)).collect::<Result<Vec<_>>>()?;
+    ratios.sort_by(f64::total_cmp);
+    Ok(ratios[ratios.len() / 2])
+}
+
+/// Milliseconds for one run, in the best of five batches.
 fn time(mut work: impl FnMut()) -> Result<f64> {
-    let mut best = f64::INFINITY;
-    for _ in 0..5 {
-        let (start, mut runs) = (cpu_milliseconds()?, 0.0);
-        while cpu_milliseconds()? - start < 200.0 {
-            work();
-            runs += 1.0;
-        }
-        best = best.min((cpu_milliseconds()? - start) / runs);
+    (0..5).try_fold(f64::INFINITY, |best, _| Ok(best.min(batch(&mut work)?)))
+}
+
+fn batch(work: &mut impl FnMut()) -> Result<f64> {
+    let (start, mut runs) = (cpu_milliseconds()?, 0.0);
+    while cpu_milliseconds()? - start < 200.0 {
+        work();
+        runs += 1.0;
     }
-    Ok(best)
+    Ok((cpu_milliseconds()? - start) / runs)
 }
 
 fn cpu_milliseconds() -> Result<f64> {

@@ -3,7 +3,7 @@
 use super::Out;
 use super::reader::{Flaw, Positions, Reader, slice};
 use crate::contract::limit;
-use crate::tree::{Key, Node, Value};
+use crate::tree::{Key, Node, Style, Value};
 
 pub(super) fn parse<'a>(text: &'a str, reader: &mut Reader<'a>) -> Result<Vec<Node<'a>>, Flaw> {
     let mut parser = Parser { text, offset: 0, positions: Positions::new(text), reader, open: Vec::new() };
@@ -67,7 +67,8 @@ impl<'a> Parser<'a, '_> {
             Some(b'"') => Value::Text(self.string()?),
             _ => self.word()?,
         };
-        Ok(Node { written: slice(self.text, start, self.offset), ..self.reader.node(value, position) })
+        let style = if first == Some(b'"') { Style::Quoted } else { Style::Plain };
+        Ok(Node { style, written: slice(self.text, start, self.offset), ..self.reader.node(value, position) })
     }
 
     fn members(&mut self, close: u8, depth: usize) -> Result<&'a [Node<'a>], Flaw> {

@@ -79,16 +79,18 @@ impl Format {
     pub(crate) fn parse<'a>(self, bytes: &'a [u8], layer: u16, arena: &'a Bump) -> Result<Parsed<'a>, Flaw> {
         let mut reader = Reader::new(arena, layer, bytes.len());
         let documents = match self {
-            Self::Yaml => yaml::parse(reader.decode(bytes)?, &mut reader)?,
-            Self::Json => json::parse(reader.decode(bytes)?, &mut reader)?,
-            Self::Toml => toml::parse(reader.decode(bytes)?, &mut reader)?,
-            Self::Properties => properties::parse(bytes, &mut reader)?,
-            Self::Env => env::parse(reader.decode_leniently(bytes)?, &mut reader)?,
-            Self::Ini => ini::parse(reader.decode_leniently(bytes)?, &mut reader)?,
-            Self::Pem => pem::parse(bytes, &mut reader)?,
-            Self::Concat => unparsed::parse_part(bytes, &reader)?,
-            Self::Raw => unparsed::parse_whole(bytes, &reader),
+            Self::Yaml => yaml::parse(reader.decode(bytes)?, &mut reader),
+            Self::Json => json::parse(reader.decode(bytes)?, &mut reader),
+            Self::Toml => toml::parse(reader.decode(bytes)?, &mut reader),
+            Self::Properties => properties::parse(bytes, &mut reader),
+            Self::Env => env::parse(reader.decode_leniently(bytes)?, &mut reader),
+            Self::Ini => ini::parse(reader.decode_leniently(bytes)?, &mut reader),
+            Self::Pem => pem::parse(bytes, &mut reader),
+            Self::Concat => unparsed::parse_part(bytes, &reader),
+            Self::Raw => Ok(unparsed::parse_whole(bytes, &reader)),
         };
+        let documents =
+            documents.map_err(|flaw| flaw.blame_no_break_space(&String::from_utf8_lossy(bytes)))?;
         Ok(Parsed { documents: arena.alloc_slice_copy(&documents), flaws: reader.flaws, size: reader.size })
     }
 

@@ -44,6 +44,17 @@ impl Flaw {
         Self { reason: Reason::Encoding, position, message: message.into(), remedy: "save it as UTF-8" }
     }
 
+    /// A no-break space cannot be seen, and a parser may notice it only on the next line.
+    pub(super) fn blame_no_break_space(self, text: &str) -> Self {
+        let line = self.position.filter(|_| self.reason == Reason::Syntax).map_or(0, |at| at.line as usize);
+        match text.lines().take(line).skip(line.saturating_sub(2)).any(|line| line.contains('\u{a0}')) {
+            true => {
+                self.remedy("replace the no-break space on this line, or the one above, with an ordinary one")
+            }
+            false => self,
+        }
+    }
+
     pub(super) fn remedy(self, remedy: &'static str) -> Self {
         Self { remedy, ..self }
     }

@@ -7,6 +7,7 @@ use super::writes::{Role, Segment, Write};
 use super::{Merge, SlotId, WriteId};
 use crate::contract::limit;
 use crate::problem::{Problem, Reason};
+use crate::tree::{Style, Value};
 
 impl<'a> Merge<'a> {
     /// Applies this round's writes, which stop at `end`.
@@ -134,7 +135,7 @@ impl<'a> Merge<'a> {
         let Slot { maker, holder, .. } = self.slots[rival];
         if maker < self.round.start {
             if !self.writes[holder].node.is_placeholder() || self.slots[rival].last_child.is_some() {
-                self.warn_of_replacement(id, holder);
+                self.report_replacement(id, holder);
             }
             self.sweep(rival, Removal::evicting(id));
             Some(self.add_slot(id, parent, Some(rival)))
@@ -189,7 +190,17 @@ impl<'a> Merge<'a> {
         None
     }
 
-    fn warn_of_replacement(&mut self, stronger: WriteId<'a>, weaker: WriteId<'a>) {
+    fn report_replacement(&mut self, stronger: WriteId<'a>, weaker: WriteId<'a>) {
+        // `level:warn` is valid YAML: a file of one string. Nobody means that to stand in for all the settings.
+        let is_stray_text = |id: &WriteId<'a>| {
+            let Write { node, parent, .. } = self.writes[*id];
+            parent.is_none() && node.style == Style::Plain && matches!(node.value, Value::Text(_))
+        };
+        if let Some(text) = [stronger, weaker].into_iter().find(is_stray_text) {
+            let message = "the whole file reads as one unquoted string, where another layer has a map";
+            let remedy = "put an ordinary space after each colon or, if a string is meant, quote it";
+            return self.report(Problem::error(Reason::Ambiguous, message, remedy), text, &[text]);
+        }
         let message = match self.writes[stronger].role {
             Role::Map => "a map replaces the value that a weaker layer has at the same key",
             _ => "a value replaces the whole map that a weaker layer has at the same key",

@@ -176,6 +176,8 @@ fn a_mistake_is_named_with_its_place_and_without_its_text() {
         ("a.yaml", "a: 1\nb: *hunter2\n", "line 2, column 4: invalid YAML"),
         ("a.yaml", "a: 1\nb: @hunter2\n", "line 2, column 4: invalid YAML: this character"),
         ("a.yaml", "a: 1\n# \u{2028}a: hunter2\n", "line 2, column 3: a Unicode line separator"),
+        ("a.yaml", "a: 1\nb:\u{a0}hunter2\nc: 1\n", "replace the no-break space"),
+        ("a.toml", "a =\u{a0}'hunter2'\n", "replace the no-break space"),
         ("a.json", "{\n// hunter2\n}", "line 2, column 1: invalid JSON: it has a comment"),
         ("a.json", "{\"é\": \"hunter2\",}", "line 1, column 17: invalid JSON: it has a trailing comma"),
         ("a.json", "{\"a\": hunter2}", "column 7: invalid JSON"),

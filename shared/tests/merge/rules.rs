@@ -79,6 +79,13 @@ fn a_value_that_takes_a_maps_key_leaves_the_same_weights_settings_standing() {
 }
 
 #[test]
+fn a_missing_space_after_a_colon_cannot_wipe_out_a_file() {
+    assert_eq!(yaml().layer(100, "a: 1").layer(0, "a:2").problems(), ["error ambiguous $"]);
+    assert_eq!(yaml().layer(100, "a=1\nb=1").layer(0, "a: 2").problems(), ["error ambiguous $"]);
+    assert_eq!(yaml().layer(100, "a: 1").layer(0, "'a:2'").problems(), ["warning shape-changed $"]);
+}
+
+#[test]
 fn a_dotted_key_beside_its_map_is_warned_of() {
     assert_eq!(yaml().layer(100, "a: {b: 1}\n").layer(0, "a.c: 2\n").problems(), ["warning dotted-key a.c"]);
     yaml().layer(100, "a: {b: 1}\na.c: 2\n").layer(0, "d.e: 3\n").gives("a: {b: 1}\na.c: 2\nd.e: 3\n");
