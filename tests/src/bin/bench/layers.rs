@@ -68,7 +68,8 @@ pub fn large(stage: &Stage) -> Vec<Row> {
     // A ConfigMap holds 1 MiB.
     let size = stage.size(1_048_000, 20_000);
     let mut rows = Vec::new();
-    let points = stage.size([1, 4, 16], [1, 2, 3]).map(|files| {
+    // The steps are wide, since the heap that one parse leaves behind hides the first few files.
+    let points = stage.size([1, 12, 24], [1, 2, 3]).map(|files| {
         let mut parts = small_parts(4, 4);
         let first_large = parts.len();
         for file in (0..files).map(|number| format!("large-{number}.yaml")) {
