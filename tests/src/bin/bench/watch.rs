@@ -12,13 +12,16 @@ use crate::table::{MIB, Row, bytes, count, time};
 pub fn cost(stage: &Stage) -> Vec<Row> {
     let (layers, watches) = (Layers::create(stage, small_parts(1, 1)), stage.size(1_000, 32));
     let (api, selector) = (layers.account.api(), "laminate.dev/stack=bench");
-    let memory_before = live_memory(stage);
+    let namespace = stage.namespace("garbage");
+    namespace.create(config_map("large").file("text", "x".repeat(1_000_000)));
+    let large = namespace.path("ConfigMap", "large");
+    let memory_before = live_memory(stage, &large);
     let background = Background::measure(stage, Duration::from_secs(stage.size(5, 1)));
 
     // Each keeps its connection, so the next has to make one.
     let mut open = Vec::new();
     let opening = background.cpu_of(|| open.extend((0..watches).map(|_| api.watch("ConfigMap", selector))));
-    let memory = (live_memory(stage) - memory_before) / watches as f64;
+    let memory = (live_memory(stage, &large) - memory_before) / watches as f64;
 
     let changes = stage.size(10, 2);
     let delivery = background.cpu_of(|| {
@@ -94,8 +97,9 @@ impl<'a> Background<'a> {
 
 /// Heap and stacks that survive a collection. Resident memory would show the collector's slack instead.
 ///
-/// A collection cannot be asked for, but each scrape leaves enough garbage to bring one nearer. Pools take two to empty.
-fn live_memory(stage: &Stage) -> f64 {
+/// A collection cannot be asked for, so reading a large object makes garbage until two have passed: pools take
+/// that many to empty.
+fn live_memory(stage: &Stage, large: &str) -> f64 {
     let scrape = || {
         let page = stage.cluster.request("GET", "/metrics", None).text();
         ["go_gc_cycles_total_gc_cycles_total", "go_gc_heap_live_bytes", "go_memstats_stack_inuse_bytes"].map(
@@ -107,6 +111,7 @@ fn live_memory(stage: &Stage) -> f64 {
     };
     let [first, ..] = scrape();
     loop {
+        (0..20).for_each(|_| assert!(stage.cluster.request("GET", large, None).is_success()));
         let [cycles, heap, stacks] = scrape();
         if cycles >= first + stage.size(2.0, 0.0) {
             return heap + stacks;
