@@ -48,9 +48,15 @@ impl Source {
     pub(super) async fn one_agent(&self) -> Result<(World, Consumer)> {
         let mut choice = self.subject.choice()?;
         if !self.is_live() {
-            let world = self.offline()?;
+            let mut world = self.offline()?;
             world.ensure_sound().map_err(Faults)?;
             let consumer = choice.pick(&world).map_err(unpicked)?;
+            // A source that is out of sight matters only if it is published to this agent's namespace.
+            world.partial.clear();
+            world.check_publications(
+                &self.publishing.over(Config::default())?,
+                only(&consumer.namespace).as_ref(),
+            );
             return Ok((world, consumer));
         }
         let mut survey = Survey::new(self.connection.api());
