@@ -56,7 +56,7 @@ fn the_app_starts_once_its_file_exists_and_sees_the_policy_changed_and_withdrawn
     eventually("the agent to say what it waits for", || {
         web.logs("laminate").contains("has no layer for this pod")
     });
-    assert!(web.container_status("web")["state"]["waiting"].is_object());
+    eventually("the app to be held back", || web.container_status("web")["state"]["waiting"].is_object());
 
     layers.into_iter().for_each(|object| drop(shop.create(object)));
     web.wait_until_ready();

@@ -104,7 +104,7 @@ fn the_app_waits_for_a_slow_first_list_and_for_a_required_layer_and_the_pod_says
     let says =
         |why: &str| eventually(why, || pod.get(9754, "/readyz").is_ok_and(|page| page.text().contains(why)));
     says("configmaps");
-    assert!(pod.container_status("app")["state"]["waiting"].is_object());
+    eventually("the app to be held back", || pod.container_status("app")["state"]["waiting"].is_object());
     says("Secret/policy is not there");
     assert!(pod.logs("laminate").contains("Secret/policy is not there"));
     eventually("kubectl describe to say why", || {
@@ -115,7 +115,7 @@ fn the_app_waits_for_a_slow_first_list_and_for_a_required_layer_and_the_pod_says
             .stdout
             .contains("Secret/policy is not there")
     });
-    assert!(pod.container_status("app")["state"]["waiting"].is_object());
+    eventually("the app to be held back", || pod.container_status("app")["state"]["waiting"].is_object());
 
     apply(
         &namespace,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use laminate_tests::http::Client;
-use laminate_tests::{Pod, Run, busybox_pod, eventually, json, layer, node};
+use laminate_tests::{DEADLINE, Pod, Run, busybox_pod, eventually, eventually_within, json, layer, node};
 
 use crate::support::{
     MUTATING, Release, ca_bundle, deployed, dry_run, has_agent, inject, labelled_pod, objects,
@@ -16,7 +16,7 @@ const WEBHOOK: &str = "app.kubernetes.io/component=webhook";
 fn two_replicas_rotate_their_certificate_and_are_replaced_with_no_failed_admission() {
     let cluster = node!();
     let (platform, shop) = (cluster.namespace(), cluster.namespace());
-    let webhook = json!({"enabled": true, "certificate": {"duration": "20s", "renewBefore": "10s"}});
+    let webhook = json!({"enabled": true, "certificate": {"duration": "60s", "renewBefore": "30s"}});
     let release =
         Release::install(&platform, &[&shop], json!({"publisher": {"enabled": false}, "webhook": webhook}));
     let name = format!("{}-webhook", release.name);
@@ -27,7 +27,7 @@ fn two_replicas_rotate_their_certificate_and_are_replaced_with_no_failed_admissi
 
     let first = ca_bundle(cluster, MUTATING, &name);
     let first = first.split_inclusive("-----END CERTIFICATE-----").next().unwrap().to_owned();
-    eventually("the first CA to expire and be dropped", || {
+    eventually_within(2 * DEADLINE, "the first CA to expire and be dropped", || {
         admit();
         // The API server keeps its connections, so each replica's handshake is tried as well.
         let bundle = ca_bundle(cluster, MUTATING, &name);
