@@ -43,7 +43,7 @@ pub struct Flags {
     #[arg(long, env = "LAMINATE_LEASE_NAMESPACE", value_name = "NAME")]
     lease_namespace: Option<String>,
 
-    /// How long a standby waits for a leader that has fallen silent
+    /// The time within which a standby replaces a leader that has fallen silent
     #[arg(long, env = "LAMINATE_LEASE_DURATION", value_name = "DURATION", default_value = "15s", value_parser = seconds)]
     lease_duration: Duration,
 

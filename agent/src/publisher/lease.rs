@@ -51,7 +51,7 @@ impl Elector {
                 Err(error) => (standing.borrow().term, Err(error)),
             };
             let leading = term.is_some_and(|term| Instant::now() < term);
-            let pause = self.election.pause(leading, contact.is_err());
+            let pause = self.election.pause(leading, contact.is_err(), Instant::now());
             let asked = contact.as_ref().err().and_then(ApiError::retry_after).unwrap_or_default();
             let next = Standing { term, contact: Some(contact.map_err(|error| error.problem())) };
             standing.send_if_modified(|standing| std::mem::replace(standing, next.clone()) != next);

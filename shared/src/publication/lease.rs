@@ -1,9 +1,11 @@
 //! Leader election as a step function: given the Lease as just read, whether to write our name in it.
 //!
-//! No two clocks are ever compared. A Lease has run out when it has been *seen* unchanged for its duration,
-//! and a leader counts its term from *before* it sent the write that won it.
+//! No two clocks are ever compared. A Lease has run out when it has been *seen* unchanged for nearly its
+//! duration, and a leader counts a shorter term from *before* it sent the write that won it.
 
 use std::time::{Duration, Instant};
+
+const OFTEN: Duration = Duration::from_millis(500);
 
 /// What an election reads of a Lease.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -13,6 +15,20 @@ pub struct Record {
     /// Empty once released.
     pub holder: String,
     pub duration: Duration,
+}
+
+impl Record {
+    /// How often a standby reads it, which bounds a hand-over.
+    fn interval(&self) -> Duration {
+        (self.duration / 12).clamp(Duration::from_millis(50), OFTEN)
+    }
+
+    /// How long it must be seen unchanged. A take-over has to fit in the duration, so this leaves one interval
+    /// for having seen the last renewal late, and one for the claim. That is a sixth of the duration at most,
+    /// and its holder stops writing a third early.
+    fn patience(&self) -> Duration {
+        self.duration.saturating_sub(self.interval() * 2)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -42,7 +58,7 @@ impl Election {
         self.seen.as_ref().is_none_or(|(record, since)| {
             record.holder.is_empty()
                 || record.holder == self.identity
-                || now.duration_since(*since) >= record.duration
+                || now.duration_since(*since) >= record.patience()
         })
     }
 
@@ -53,11 +69,18 @@ impl Election {
         sent + self.duration * 2 / 3
     }
 
-    /// How long to wait before the next round. A standby looks often, since that bounds a hand-over, and so
-    /// does a leader whose round has failed, since its term is running out.
-    pub fn pause(&self, leading: bool, failed: bool) -> Duration {
+    /// How long to wait before the next round. A leader whose round has failed hurries, since its term is
+    /// running out. A standby is there at the moment when the Lease does.
+    pub fn pause(&self, leading: bool, failed: bool, now: Instant) -> Duration {
         let renewal = self.duration / 6;
-        if leading != failed { renewal } else { renewal.min(Duration::from_millis(500)) }
+        match &self.seen {
+            Some((record, since)) if !leading && !failed => {
+                let left = record.patience().saturating_sub(now.duration_since(*since));
+                if left.is_zero() { record.interval() } else { left.min(record.interval()) }
+            }
+            _ if leading != failed => renewal,
+            _ => renewal.min(OFTEN),
+        }
     }
 }
 
@@ -83,13 +106,30 @@ mod tests {
     }
 
     #[test]
-    fn a_standby_waits_a_whole_duration_from_the_last_renewal_that_it_saw() {
+    fn a_standby_counts_from_the_last_renewal_that_it_saw() {
         let (mut standby, start) = (election("b"), Instant::now());
         let at = |seconds| start + Duration::from_secs(seconds);
         assert!(!standby.may_claim(Some(&record(1, "a")), at(0)));
         assert!(!standby.may_claim(Some(&record(2, "a")), at(14)));
-        assert!(!standby.may_claim(Some(&record(2, "a")), at(28)));
-        assert!(standby.may_claim(Some(&record(2, "a")), at(29)));
+        assert!(!standby.may_claim(Some(&record(2, "a")), at(27)));
+        assert!(standby.may_claim(Some(&record(2, "a")), at(28)));
+    }
+
+    #[test]
+    fn a_dead_leader_is_replaced_within_the_duration_and_well_after_its_term() {
+        const ROUND_TRIP: Duration = Duration::from_millis(7);
+        for duration in [1, 2, 5, 15, 600].map(Duration::from_secs) {
+            for phase in (0..1_000).step_by(13).map(Duration::from_millis) {
+                let (mut standby, mut now) = (election("b"), Instant::now());
+                let last_renewal = now + phase / 2;
+                let seen = |now| Record { duration, ..record((now >= last_renewal).into(), "a") };
+                while !standby.may_claim(Some(&seen(now)), now) {
+                    now += standby.pause(false, false, now) + ROUND_TRIP;
+                }
+                let took = now + ROUND_TRIP - last_renewal;
+                assert!((duration * 5 / 6..=duration).contains(&took), "{took:?} of {duration:?}");
+            }
+        }
     }
 
     #[test]
