@@ -108,6 +108,23 @@ fn is_target(snapshot: &Snapshot, origin: &ObjectId, slot: &ObjectId) -> bool {
         && !namespace.terminating
 }
 
+/// Whether `replica` has to go on any reading: no source of its kind is left that could want or hold it.
+fn is_orphan(snapshot: &Snapshot, replica: &Object) -> bool {
+    let is_source = |own: &Arc<Object>| own.id.kind == replica.id.kind && own.label(label::PUBLISH).is_some();
+    !snapshot.objects.values().any(is_source)
+        && replica.annotation("laminate.dev/keep").is_none()
+        && !snapshot.namespaces[&replica.id.namespace].terminating
+}
+
+fn has_broken_source(snapshot: &Snapshot, replica: &Object) -> bool {
+    let origin = replica.annotation("laminate.dev/source").and_then(|source| source.split_once('/'));
+    let source =
+        origin.and_then(|(at, name)| snapshot.objects.get(&ObjectId::new(replica.id.kind, at, name)));
+    let faults =
+        [("laminate.dev/to", "“a”"), ("laminate.dev/weight", "heavy"), ("laminate.dev/keys", "absent")];
+    source.is_some_and(|source| faults.iter().any(|(key, value)| source.annotation(key) == Some(value)))
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
@@ -135,10 +152,14 @@ proptest! {
                     let unlisted = |name| snapshot.gaps.iter().any(|gap| gap.touches(slot.kind, name));
                     prop_assert!(!unlisted("platform") && !unlisted("team"), "{slot} went on a partial list");
                     prop_assert!(before.is_some_and(|object| object.annotation("laminate.dev/keep").is_none()));
+                    prop_assert!(!before.is_some_and(|own| has_broken_source(&snapshot, own)), "{slot} is held");
                 }
             }
             plan.apply(&mut snapshot);
             prop_assert!(plan_of(&snapshot, &config).steps.is_empty());
+            for replica in snapshot.objects.values().filter(|own| own.uid.is_empty() && snapshot.gaps.is_empty()) {
+                prop_assert!(!is_orphan(&snapshot, replica), "{} was not pruned", replica.id);
+            }
             for status in statuses_of(&snapshot, &config).iter().filter(|own| !own.problems.iter().any(Problem::is_error)) {
                 prop_assert_eq!(status.ready + status.failed, status.targets, "{:?}", status);
             }
