@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::Config;
 use super::declaration::{Declaration, OwnerName};
@@ -85,32 +85,34 @@ impl Payload {
 
     /// The body of the request that creates the replica or, given the version that it replaces, updates it.
     pub fn manifest(&self, slot: &ObjectId, replaces: Option<&str>, owner: Option<Owner>) -> Value {
-        let replica = self.replica(slot);
-        let (mut data, mut binary) = (BTreeMap::new(), BTreeMap::new());
-        for (key, content) in &replica.data {
-            let encoded = || BASE64_STANDARD.encode(content.expose());
-            match std::str::from_utf8(content.expose()) {
-                _ if slot.kind == Kind::Secret => data.insert(key, encoded()),
-                Ok(text) if !replica.binary_keys.contains(key) => data.insert(key, text.to_owned()),
-                _ => binary.insert(key, encoded()),
-            };
+        let (mut data, mut binary) = (Map::new(), Map::new());
+        for (key, content) in &self.object.data {
+            let is_plain = slot.kind != Kind::Secret && !self.object.binary_keys.contains(key);
+            let text = is_plain.then(|| std::str::from_utf8(content.expose()).ok()).flatten();
+            let side = if slot.kind == Kind::Secret || text.is_some() { &mut data } else { &mut binary };
+            let value = text.map_or_else(|| BASE64_STANDARD.encode(content.expose()), str::to_owned);
+            side.insert(key.clone(), value.into());
         }
-        let last =
-            replica.secret_type.map_or_else(|| ("binaryData", json!(binary)), |name| ("type", json!(name)));
-        json!({
+        let mut manifest = json!({
             "apiVersion": "v1",
             "kind": slot.kind,
             "metadata": {
                 "name": slot.name,
                 "namespace": slot.namespace,
                 "resourceVersion": replaces,
-                "labels": replica.labels,
-                "annotations": replica.annotations,
+                "labels": self.object.labels,
+                "annotations": self.object.annotations,
                 "ownerReferences": owner.as_slice(),
             },
-            "data": data,
-            last.0: last.1,
-        })
+        });
+        manifest["metadata"]["annotations"][annotation::SOURCE_VERSION] = self.version.as_str().into();
+        // Moved in, since `json!` would copy the data once more for every namespace.
+        manifest["data"] = data.into();
+        match self.secret_type() {
+            Some(name) => manifest["type"] = name.into(),
+            None => manifest["binaryData"] = binary.into(),
+        }
+        manifest
     }
 }
 
