@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use laminate_shared::problem::{Problem, Reason};
-use laminate_shared::publication::{PublisherStatus, Rules, statuses, unmet_requests};
+use laminate_shared::publication::{PublisherStatus, Rules, spared_copies, statuses, unmet_requests};
 use tokio::sync::{Notify, watch};
 
 use super::feed::Feed;
@@ -109,7 +109,7 @@ impl Engine {
                 Ok(()) = standing.changed() => self.standing = standing.borrow_and_update().clone(),
                 () = sleep_until(term) => {}
                 read = rules.changed() => self.take_rules(read),
-                Some(finished) = next_finished(&mut self.work) => self.finish(finished),
+                Some(finished) = next_finished(&mut self.work) => self.finish_all(finished),
                 news = self.view.next() => self.hear(news),
                 () = sleep_until(Some(wake)) => {}
             }
@@ -140,10 +140,13 @@ impl Engine {
         }
     }
 
-    fn finish(&mut self, finished: Finished) {
-        self.reporter.count(&finished);
-        if let Some(work) = &mut self.work {
+    /// Answers come in bursts, and one turn of the loop serves a whole burst.
+    fn finish_all(&mut self, first: Finished) {
+        let (Some(work), mut next) = (&mut self.work, Some(first)) else { return };
+        while let Some(finished) = next {
+            self.reporter.count(&finished);
             work.finish(finished, &mut self.view);
+            next = work.next().now_or_never().flatten();
         }
     }
 
@@ -213,6 +216,7 @@ impl Engine {
         problems.extend(queue.iter().flat_map(|queue| queue.failed_deletions()));
         if !self.view.unsynced().any(Feed::is_essential) {
             problems.extend(unmet_requests(inventory, publications));
+            problems.extend(spared_copies(inventory, publications));
         }
         let unsynced = || self.view.unsynced().filter(|feed| !matches!(feed, Feed::Named(_)));
         if self.sync_deadline <= now && unsynced().next().is_some() {

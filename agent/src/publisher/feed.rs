@@ -113,10 +113,7 @@ impl Display for Feed {
 impl Sighting {
     pub fn read(kind: Kind, json: &str, instance: &str) -> Option<Self> {
         let object = read_object(kind, json)?;
-        let occupant = match Occupant::of(&object, instance, false) {
-            Occupant::Stranger => Occupant::of(&object, instance, was_written_by(json, instance)),
-            ours => ours,
-        };
+        let occupant = Occupant::of(&object, instance, Some(was_written_by(json, instance)));
         Some(Self::of(object, occupant))
     }
 
@@ -144,6 +141,7 @@ fn was_written_by(json: &str, instance: &str) -> bool {
     struct Entry {
         manager: Option<String>,
     }
-    let ours = |entry: &Entry| entry.manager == Some(field_manager(instance));
+    let manager = Some(field_manager(instance));
+    let ours = |entry: &Entry| entry.manager == manager;
     serde_json::from_str::<Managed>(json).is_ok_and(|object| object.metadata.entries.iter().any(ours))
 }

@@ -85,7 +85,8 @@ impl Work {
             return None;
         }
         let verdict = decide(slot, &view.inventory, &view.publications);
-        let clashes = verdict.blocked.is_some_and(|problem| problem.reason == Reason::Clash);
+        let clashes =
+            verdict.blocked.is_some_and(|problem| problem.reason == Reason::Clash && problem.is_error());
         if verdict.write.is_none() && !clashes {
             self.queue.settle(slot);
             // Nothing would tell us of its going, so it is not remembered for longer than it matters.
@@ -138,7 +139,7 @@ impl Work {
                     _ => None,
                 };
                 // So that a clash backs off as a failure does.
-                decide(&slot, &view.inventory, &view.publications).blocked.filter(|_| write.is_none())
+                write.is_none().then(|| decide(&slot, &view.inventory, &view.publications).blocked).flatten()
             }
         };
         self.queue.attempted(&slot, write.as_ref().and_then(Write::payload), problem, now);

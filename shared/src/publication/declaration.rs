@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use crate::contract::{self, annotation};
+use crate::contract::{self, PREFIX, annotation};
 use crate::selector::Selector;
-use crate::snapshot::Namespace;
+use crate::snapshot::{Namespace, Object};
 use crate::{glob, text};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -60,6 +60,24 @@ impl Declaration {
             && self.selector.as_ref().is_none_or(|selector| selector.matches(&namespace.labels))
             && (!self.on_request || requested())
     }
+}
+
+/// Finds what was meant to narrow a publication, and is misspelt or given as a label. Any other unknown key
+/// is only a warning, but to pass over one of these would hand out more keys, or to more namespaces.
+pub(super) fn missed_narrowings(source: &Object) -> Faults {
+    let given = [("annotation", &source.annotations), ("label", &source.labels)];
+    let missed = |name: &'static str| {
+        let meant = name.trim_start_matches(PREFIX);
+        let resembles = |key: &&String| {
+            key.strip_prefix(PREFIX).is_some_and(|short| {
+                text::nearest(short, [meant]).is_some() || meant.split('-').nth(1) == Some(short)
+            })
+        };
+        let (side, key) = given.iter().find_map(|(side, keys)| Some((side, keys.keys().find(resembles)?)))?;
+        Some((name, format!("it is not set, and the {side} {key} seems meant for it")))
+    };
+    let narrowings = [annotation::TO_SELECTOR, annotation::ON_REQUEST, annotation::KEYS];
+    narrowings.into_iter().filter(|name| source.annotation(name).is_none()).filter_map(missed).collect()
 }
 
 struct Fields<'a> {

@@ -43,11 +43,13 @@ pub struct Replica {
     pub terminating: bool,
     /// Whether it is never pruned.
     pub(super) keep: bool,
+    /// Whether it has a replica's label and annotation, though this instance is known never to have written it.
+    pub(super) copied: bool,
 }
 
 impl Inventory {
     pub fn of(snapshot: &Snapshot, instance: &str) -> Self {
-        let occupant = |object: &Object| (object.id.clone(), Occupant::of(object, instance, false));
+        let occupant = |object: &Object| (object.id.clone(), Occupant::of(object, instance, None));
         Self {
             namespaces: snapshot.namespaces.clone(),
             occupants: snapshot.objects.values().map(|object| occupant(object)).collect(),
@@ -58,12 +60,12 @@ impl Inventory {
 
 impl Occupant {
     /// A replica has three marks: the instance's label, the `source` annotation, and the API server's record
-    /// that this instance wrote it (`written_by_us`). Any two make it ours. So one that was stripped of its
-    /// label is repaired, while a stranger's object with one stray mark is never adopted.
-    pub fn of(object: &Object, instance: &str, written_by_us: bool) -> Self {
+    /// that this instance wrote it (`written_by_us`, if that is known). Any two make it ours. So one that was
+    /// stripped of its label is repaired, while a stranger's object with one stray mark is never adopted.
+    pub fn of(object: &Object, instance: &str, written_by_us: Option<bool>) -> Self {
         let publisher = object.label(label::PUBLISHER);
         let source = object.annotation(annotation::SOURCE);
-        let marks = [publisher.is_some(), source.is_some(), written_by_us];
+        let marks = [publisher.is_some(), source.is_some(), written_by_us == Some(true)];
         if publisher.is_some_and(|name| name != instance) || marks.iter().filter(|mark| **mark).count() < 2 {
             return Self::Stranger;
         }
@@ -81,13 +83,14 @@ impl Occupant {
             terminating: object.terminating,
             // One that is marked for publishing is likely someone's new source, begun as a copy of a replica.
             keep: kept || object.labels.contains_key(label::PUBLISH),
+            copied: written_by_us == Some(false),
         }))
     }
 
     /// What the API server made of a write of `payload`; `None` if admission changed it. Labels that were only
     /// added are accepted, since writing again would bring them back.
     pub fn written(object: &Object, instance: &str, payload: &Payload) -> Option<Self> {
-        let Self::Ours(mut replica) = Self::of(object, instance, true) else { return None };
+        let Self::Ours(mut replica) = Self::of(object, instance, Some(true)) else { return None };
         let has_labels = payload.label_set().iter().all(|(key, value)| object.label(key) == Some(value));
         replica.labels = payload.labels;
         (has_labels && replica.content == payload.content).then_some(Self::Ours(replica))

@@ -26,7 +26,9 @@ pub use payload::Payload;
 pub use plan::{Plan, Step, Verdict, Write, decide, plan};
 pub use rules::Rules;
 pub use source::{Publication, Source};
-pub use status::{FailingTarget, PublicationStatus, PublisherStatus, statuses, unmet_requests};
+pub use status::{
+    FailingTarget, PublicationStatus, PublisherStatus, spared_copies, statuses, unmet_requests,
+};
 
 use crate::problem::Problem;
 use crate::selector::Labels;

@@ -7,6 +7,7 @@ use super::catalog::Publications;
 use super::inventory::{Inventory, Occupant, Replica};
 use super::payload::Payload;
 use super::source::{Publication, State, unreadable};
+use crate::contract::label;
 use crate::problem::{Place, Problem, Reason};
 use crate::snapshot::{Namespace, ObjectId, Snapshot};
 
@@ -35,7 +36,7 @@ pub struct Verdict<'a> {
     /// The publication that has the slot, if one does.
     pub winner: Option<&'a Publication>,
     pub write: Option<Write>,
-    /// Why a slot that is wanted is left alone.
+    /// Why a slot that would need a write is left alone.
     pub blocked: Option<Problem>,
 }
 
@@ -58,7 +59,7 @@ pub fn decide<'a>(slot: &ObjectId, inventory: &Inventory, publications: &'a Publ
         let unwanted = |replica: &&Replica| {
             gap.is_none() && contenders.count() == 0 && may_prune(slot, replica, publications)
         };
-        return Verdict { write: replica.filter(unwanted).cloned().map(Write::Delete), ..Verdict::LEAVE };
+        return replica.filter(unwanted).map_or(Verdict::LEAVE, |replica| prune(slot, replica));
     };
     let blocked = |winner, problem| Verdict { winner, write: None, blocked: Some(problem) };
     if let Some(gap) = gap {
@@ -139,6 +140,17 @@ fn may_prune(slot: &ObjectId, replica: &Replica, publications: &Publications) ->
         && !declared.into_iter().chain(ruled).any(keeps)
 }
 
+/// `kubectl get -o yaml` passes a replica's label and annotation on to whatever someone makes of it.
+fn prune(slot: &ObjectId, replica: &Replica) -> Verdict<'static> {
+    if !replica.copied {
+        return Verdict { write: Some(Write::Delete(replica.clone())), ..Verdict::LEAVE };
+    }
+    let message = "it is marked as a replica, but this publisher never wrote it, so it is not pruned";
+    let remedy = format!("delete it, or remove its label {}", label::PUBLISHER);
+    let problem = Problem::warning(Reason::Clash, message, remedy).at(Place::of(slot));
+    Verdict { blocked: Some(problem), ..Verdict::LEAVE }
+}
+
 fn repair(replica: &Replica, payload: &Arc<Payload>) -> Option<Write> {
     if replica.immutable || replica.secret_type.as_deref() != payload.secret_type() {
         return Some(Write::Replace(Arc::clone(payload), replica.clone()));
@@ -176,7 +188,7 @@ impl Inventory {
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
     pub steps: Vec<Step>,
-    /// Why slots that are wanted are left alone. A source's own problems are with its [`Publication`].
+    /// Why slots that would need a write are left alone. A source's own problems are with its [`Publication`].
     pub blocked: Vec<Problem>,
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Config;
-use super::declaration::{Declaration, Patterns};
+use super::declaration::{Declaration, Patterns, missed_narrowings};
 use super::inventory::Replica;
 use super::payload::{self, Known, Payload};
 use super::rules::{Bounds, Rule};
@@ -86,6 +86,7 @@ impl Publication {
         };
         let declaration = Declaration::read(&object.id.name, &object.annotations);
         let declaration = declaration.map_err(|faults| problems.extend(faults.into_iter().map(bad))).ok();
+        problems.extend(missed_narrowings(object).into_iter().map(bad));
         let layer = Layer::read(object, &mut problems);
         let weight = object.annotation(annotation::WEIGHT).map(str::parse).transpose().ok();
         let weight = weight.map(|weight| weight.unwrap_or(Weight::default_for(object.id.kind)));

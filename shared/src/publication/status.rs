@@ -13,7 +13,7 @@ use crate::snapshot::ObjectId;
 use crate::status::{Phase, StreamStatus};
 use crate::text;
 
-/// How many failing targets, or unmet requests, are spelt out. One cause tends to hit them all.
+/// How many failing targets, unmet requests or spared copies are spelt out. One cause tends to hit them all.
 const LISTED: usize = 100;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -129,6 +129,13 @@ fn phase(status: &PublicationStatus) -> Phase {
     let by_urgency = [Phase::Stale, Phase::Invalid, Phase::Conflict, Phase::Error, Phase::Waiting];
     let otherwise = if status.ready < status.targets { Phase::Applying } else { Phase::Ready };
     by_urgency.into_iter().find(|phase| found.contains(phase)).unwrap_or(otherwise)
+}
+
+/// A warning for each copy of a replica that nothing wants and that is not ours to prune; at most a hundred.
+pub fn spared_copies(inventory: &Inventory, publications: &Publications) -> Vec<Problem> {
+    let copies = inventory.occupants.iter().filter(|(_, own)| own.replica().is_some_and(|own| own.copied));
+    let blocked = copies.filter_map(|(slot, _)| decide(slot, inventory, publications).blocked);
+    blocked.filter(|problem| problem.reason == Reason::Clash).take(LISTED).collect()
 }
 
 /// A warning for each name that a namespace requests and nothing publishes to it; at most a hundred.

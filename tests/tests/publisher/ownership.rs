@@ -41,6 +41,22 @@ fn a_strangers_object_is_untouched_through_publish_update_and_unpublish() {
 }
 
 #[test]
+fn what_someone_makes_of_a_replica_under_another_name_is_not_pruned() {
+    let site = Site::new(cluster!());
+    let target = site.target("a");
+    site.source.create(site.secret("x", "1"));
+    let publisher = site.start(&[]);
+    let mut copy = arrives(&target, "Secret", "x", "1");
+    let old = copy["metadata"].take();
+    copy["metadata"] = json!({"name": "mine", "labels": old["labels"], "annotations": old["annotations"]});
+    let copy = target.create(copy);
+    publisher.problem(Reason::Clash, "never wrote it");
+    site.source.delete("Secret", "x");
+    goes(&target, "Secret", "x");
+    stays(&target, &copy);
+}
+
+#[test]
 fn the_replica_comes_once_the_stranger_has_gone() {
     let site = Site::new(cluster!());
     let target = site.target("a");

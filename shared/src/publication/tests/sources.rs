@@ -118,10 +118,47 @@ fn an_object_is_ours_by_two_marks_and_never_with_the_label_of_another_instance()
         object.labels.extend(publisher.map(|name| (label::PUBLISHER.to_owned(), name.to_owned())));
         object.annotations.extend(annotation.then(|| ("laminate.dev/source".to_owned(), "p/x".to_owned())));
         assert_eq!(
-            Occupant::of(&object, "laminate", written).replica().is_some(),
+            Occupant::of(&object, "laminate", Some(written)).replica().is_some(),
             ours,
             "{object:?} {written}"
         );
+    }
+}
+
+#[test]
+fn a_copy_of_a_replica_is_kept_current_where_it_is_wanted_and_reported_where_it_is_not() {
+    let mut snapshot = settle(&cluster([source("x", &[("to", "a,b")])]));
+    let mut inventory = Inventory::of(&snapshot, "laminate");
+    for (slot, occupant) in &mut inventory.occupants {
+        *occupant = Occupant::of(&snapshot.objects[slot], "laminate", Some(false));
+    }
+    snapshot.insert(source("x", &[("to", "a")]).with_file("more", "1"));
+    let publications = Publications::read(&snapshot, &Config::default());
+    let steps = plan(&inventory, &publications).steps;
+    assert!(matches!(&steps[..], [Step { slot, write: Write::Update(..) }] if slot.namespace == "a"));
+    let spared = spared_copies(&inventory, &publications);
+    assert!(matches!(&spared[..], [one] if one.to_string().contains("b/x")), "{spared:?}");
+}
+
+#[test]
+fn a_misspelt_or_misplaced_narrowing_publishes_nothing() {
+    let open = || source("x", &[("to", "*")]);
+    for (key, meant) in [
+        ("key", "keys"),
+        ("Keys", "keys"),
+        ("to-selecter", "to-selector"),
+        ("toSelector", "to-selector"),
+        ("selector", "to-selector"),
+        ("on_request", "on-request"),
+    ] {
+        let mistaken = annotated(open(), &[(key, "true")]);
+        assert!(errors(mistaken.clone()).contains(&format!("annotation laminate.dev/{meant}:")), "{key}");
+        assert!(replicas(&settle(&cluster([mistaken]))).is_empty(), "{key}");
+    }
+    assert!(errors(open().with_label("laminate.dev/on-request", "true")).contains("the label"));
+    // A later release's annotation is only a warning, as is a stray one beside the real one.
+    for harmless in [&[("keep", "true"), ("future", "1")], &[("keys", "from"), ("key", "from")]] {
+        assert_eq!(errors(annotated(open(), harmless)), "");
     }
 }
 
