@@ -41,7 +41,7 @@ spec:
           cpu: 5m
           memory: 16Mi
         limits:
-          memory: 64Mi
+          memory: 128Mi
       securityContext:
         runAsNonRoot: true
         allowPrivilegeEscalation: false
