@@ -14,7 +14,7 @@ use crate::script::{Fault, Harm};
 
 pub struct Fleet {
     pub pods: Vec<Pod>,
-    /// The first is never killed. It loses the Lease by the other faults.
+    /// The second leads at the start. The first is never killed, and loses the Lease by the other faults.
     pub publishers: [Member; 2],
     pub layers: Layers,
     pub cluster: PrivateCluster,
@@ -32,13 +32,14 @@ impl Fleet {
             .map(str::to_owned)
             .to_vec();
         args.extend_from_slice(&common);
-        let publishers = [0, 1].map(|number| {
+        let publisher = |number: usize| {
             Member::start(format!("publisher-{number}"), &layers.source, grant_publisher, &args, number == 0)
-        });
+        };
+        let leader = publisher(1);
         let pods: Vec<Pod> =
             (0..settings.agents).map(|number| Pod::start(number, &layers.teams, folder, &common)).collect();
         pods.iter().for_each(Pod::start_app);
-        Self { pods, publishers, layers, cluster }
+        Self { pods, publishers: [publisher(0), leader], layers, cluster }
     }
 
     pub fn members(&mut self) -> impl Iterator<Item = &mut Member> {

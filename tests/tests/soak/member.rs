@@ -14,6 +14,7 @@ use crate::usage::Usage;
 const SYMPTOMS: &[(&str, &str)] = &[
     ("wrote the files", "generations written"),
     ("told the app", "reloads"),
+    ("INFO leading", "times that a publisher took the Lease"),
     ("No space left", "log lines on a full volume"),
     ("forbidden", "log lines on a missing Role"),
 ];

@@ -103,7 +103,8 @@ pub fn check_reads(name: &str, out: &Path, journal: &Journal) {
         let text = match fs::read_to_string(out.join(file)) {
             Ok(text) if content::is_whole(file, &text) => text,
             other => {
-                journal.fail(Check::WholeFiles, name, format_args!("{file} is {other:?}"));
+                let size = other.as_ref().map_or(0, String::len);
+                journal.fail(Check::WholeFiles, name, format_args!("{file} has {size} bytes: {other:?}"));
                 continue;
             }
         };

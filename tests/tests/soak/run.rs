@@ -42,6 +42,8 @@ pub fn soak(settings: &Settings, folder: &Path) {
         scope.spawn(move || read_until(done, volumes, journal));
 
         let (mut rng, end) = (Rng::with_seed(settings.seed), Instant::now() + settings.duration);
+        // Later kills may all chance on a standby.
+        run.strike(Fault::Publisher(Harm::Kill), 1, &mut rng.clone());
         for round in (1..).take_while(|&round| round == 1 || Instant::now() < end) {
             let steps = script::round(&mut rng, settings.steps_per_round);
             steps
