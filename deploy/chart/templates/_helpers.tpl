@@ -21,6 +21,9 @@ labels:
 
 {{- define "laminate.image" -}}
 {{- $image := .Values.image -}}
+{{- if regexMatch "[:@]" (base ($image.repository | default "")) -}}
+{{- fail "image.repository ends in a tag or a digest: move that to image.tag or image.digest" -}}
+{{- end -}}
 {{- required "set image.repository: no Laminate image is published, so build one and push it to your registry" $image.repository -}}
 :{{ $image.tag | default .Chart.AppVersion }}{{ with $image.digest }}@{{ . }}{{ end }}
 {{- end }}

@@ -1,5 +1,11 @@
+{{- $listed := dict }}
 {{- range .Values.workloads.namespaces }}
 {{- $entry := kindIs "string" . | ternary (dict "name" .) . }}
+{{- /* Both would have one name, so one's accounts could end up with the other's Secrets. */}}
+{{- if hasKey $listed $entry.name }}
+  {{- fail (print "workloads.namespaces lists " $entry.name " twice: keep one entry, or give each workload its own Role with laminate rbac") }}
+{{- end }}
+{{- $_ := set $listed $entry.name true }}
 {{- $secrets := $entry.secrets | default "all" }}
 {{- $watch := dict "apiGroups" (list "") "verbs" (list "list" "watch") }}
 {{- $create := dict "apiGroups" (list "") "verbs" (list "create") }}

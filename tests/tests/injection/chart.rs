@@ -59,18 +59,28 @@ fn a_mistake_in_the_values_is_refused_by_name() {
     for (values, named) in [
         (json!({"webhok": {"enabled": true}}), "webhok"),
         (json!({"workloads": {"namespaces": ["Shop"]}}), "namespaces"),
+        (json!({"workloads": {"namespaces": ["a", {"name": "a", "secrets": "none"}]}}), "lists a twice"),
         // Either empty list would otherwise grant everything.
         (json!({"workloads": {"namespaces": [{"name": "a", "secrets": []}]}}), "secrets"),
         (json!({"workloads": {"namespaces": [{"name": "a", "serviceAccounts": []}]}}), "serviceAccounts"),
+        (
+            json!({"publisher": {"rules": {"publications": [{"source": {"kind": "Secret", "name": "b"}}]}}}),
+            "publications",
+        ),
         // Helm reads an unquoted 0640 as 416.
         (json!({"publisher": {"rules": {"publications": [{"source": source, "mode": 416}]}}}), "mode"),
     ] {
         let output = helm_template("laminate", "platform").run_with_input(values.to_string()).exits(1);
         assert!(output.stderr.contains(named), "{output:?}");
     }
-    let no_image =
-        helm_template("laminate", "platform").args(["--set", "image.repository="]).run_with_input("{}");
-    assert!(no_image.exits(1).stderr.contains("no Laminate image is published"));
+    let with_image = |repository: &str| {
+        helm_template("laminate", "platform")
+            .arg(format!("--set=image.repository={repository}"))
+            .run_with_input("{}")
+    };
+    assert!(with_image("").exits(1).stderr.contains("no Laminate image is published"));
+    assert!(with_image("localhost/laminate:1").exits(1).stderr.contains("move that to image.tag"));
+    with_image("localhost:5000/laminate").success();
 }
 
 #[test]
