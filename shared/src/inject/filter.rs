@@ -42,12 +42,13 @@ pub fn filter(documents: &[Arc<Document>], options: &Options) -> Output {
     for document in documents {
         let mut changed: Option<Value> = None;
         for item in Item::all(document) {
-            match inject(&typed(&item), options) {
+            let given = typed(&item);
+            match inject(&given, options) {
                 Err(problems) => output.report(&item, problems),
                 Ok(injection) => {
                     output.report(&item, injection.warnings);
+                    output.report(&item, shut_out(injection.changed.as_ref().unwrap_or(&given), &private));
                     let Some(object) = injection.changed else { continue };
-                    output.report(&item, shut_out(&object, &private));
                     let whole = changed.get_or_insert_with(|| document.value.clone());
                     if let Some(place) = whole.pointer_mut(&item.pointer()) {
                         *place = object;
@@ -116,7 +117,7 @@ fn shut_out(object: &Value, private: &[Layer]) -> Vec<Problem> {
                 layer.id()
             );
             template
-                .problem(Reason::BadTemplate, message, "set the app's runAsUser, which the agent then takes")
+                .problem(Reason::ShutOut, message, "set the app's runAsUser, which the agent then takes")
                 .into_warning()
         }));
     }

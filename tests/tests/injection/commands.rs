@@ -105,7 +105,10 @@ fn a_mode_that_would_shut_the_app_out_is_a_warning() {
     assert_eq!(warnings(nginx.clone()), "");
     let unsignalled =
         nginx.replace("laminate.dev/reload-signal", "signal").replace("runAsUser", "runAsGroup");
-    assert!(warnings(unsignalled).contains("laminate.dev/mode of Secret platform/edge-tls"));
+    let first = laminate().args(["inject", "-f", "-", "--image=i"]).run_with_input(unsignalled).success();
+    for said in [first.stderr, warnings(first.stdout)] {
+        assert!(said.contains("shut-out") && said.contains("mode of Secret platform/edge-tls"), "{said}");
+    }
 }
 
 #[test]
