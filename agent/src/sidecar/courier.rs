@@ -4,14 +4,14 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use laminate_shared::generation::{self, Change, Generation, Value};
-use laminate_shared::impact::{Action, Delivery, Ledger, Level, Notice};
+use laminate_shared::impact::{Action, Ledger, Level};
 use laminate_shared::pace::{Backoff, Burst};
 use laminate_shared::problem::{Problem, Reason};
 use laminate_shared::selector::Labels;
 use laminate_shared::spec::AgentSpec;
 use laminate_shared::status::OwedStatus;
 
-use super::actions::{self, Failure};
+use super::actions::{self, Outcome};
 use super::output::Output;
 use super::report::Counters;
 use super::state;
@@ -35,13 +35,14 @@ struct Route<'a> {
     backoff: Backoff,
     /// Two starts are always this far apart.
     rested: Instant,
+    /// It has let a higher action go first, so the next turn is its own.
+    waited: bool,
     failure: Option<(Problem, Instant)>,
 }
 
 struct Run<'a> {
     action: &'a Action,
-    notice: Notice,
-    outcome: BoxFuture<'a, Result<(), Failure>>,
+    outcome: BoxFuture<'a, Outcome>,
 }
 
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
@@ -65,7 +66,7 @@ impl<'a> Courier<'a> {
         let routes = spec
             .on_change
             .actions()
-            .map(|action| Route { action, backoff, rested: now, failure: None })
+            .map(|action| Route { action, backoff, rested: now, waited: false, failure: None })
             .collect();
         let mut courier =
             Self { spec, api, counters, ledger, in_doubt, routes, running: None, unsaved: None };
@@ -98,9 +99,7 @@ impl<'a> Courier<'a> {
             let level = self.spec.on_change.level(&change.file, &change.setting);
             log(change, level);
             self.counters.change(level);
-            if self.spec.on_change.action(level).is_some() {
-                self.ledger.record(change, level);
-            }
+            self.ledger.record(change, level, &self.spec.on_change);
         }
     }
 
@@ -138,22 +137,29 @@ impl<'a> Courier<'a> {
         for route in
             self.routes.iter_mut().filter(|route| !owed.iter().any(|owed| owed.action == route.action))
         {
-            route.failure = None;
+            (route.failure, route.waited) = (None, false);
             route.backoff.reset();
         }
         let runnable = owed
             .iter()
             .map(|owed| owed.action)
             .filter(|action| **action != Action::Evict || evictable.is_some());
-        for action in runnable.take_while(|_| self.running.is_none()).collect::<Vec<&'a Action>>() {
+        let mut queue: Vec<&'a Action> = runnable.take_while(|_| self.running.is_none()).collect();
+        // A slow action that is owed again whenever it ends must not starve those below it.
+        queue.sort_by_key(|action| !self.routes.iter().any(|route| route.action == *action && route.waited));
+        for action in queue {
             let Some(route) = self.routes.iter_mut().find(|route| route.action == action) else { continue };
             let due = route.failure.as_ref().map_or(route.rested, |(_, retry)| route.rested.max(*retry));
             if due <= now {
                 route.rested = now + Burst::PERIOD;
+                let lower = owed.iter().map(|owed| owed.action).skip_while(|owed| *owed != action);
+                for route in &mut self.routes {
+                    route.waited |= lower.clone().any(|lower| lower == route.action);
+                    route.waited &= route.action != action;
+                }
                 let notice = self.ledger.begin(action, &self.spec.on_change);
                 let outcome = actions::run(action, &notice, self.spec, self.api, evictable);
-                self.running = Some(Run { action, notice, outcome });
-                self.save(now);
+                self.running = Some(Run { action, outcome });
                 return self.unsaved.as_ref().map(|(_, retry)| *retry);
             }
             next = Some(next.map_or(due, |next| next.min(due)));
@@ -169,18 +175,17 @@ impl<'a> Courier<'a> {
     pub async fn finished(&mut self) {
         let Some(run) = &mut self.running else { return std::future::pending().await };
         let outcome = run.outcome.as_mut().await;
-        let Some(Run { action, notice, .. }) = self.running.take() else { return };
-        let (now, delivery) =
-            (Instant::now(), outcome.as_ref().map_or_else(|failure| failure.delivery, |()| Delivery::Told));
-        self.ledger.settle(notice, delivery, &self.spec.on_change);
-        self.save(now);
+        let Some(Run { action, .. }) = self.running.take() else { return };
+        let now = Instant::now();
         self.counters.action(action, outcome.is_ok());
         if outcome.is_ok() {
+            self.ledger.acknowledge(action, &self.spec.on_change);
+            self.save(now);
             tracing::info!(action = action.to_string(), "told the app");
         }
         if let Some(route) = self.routes.iter_mut().find(|route| route.action == action) {
             route.failure =
-                outcome.err().map(|failure| (*failure.problem, now + route.backoff.next(fastrand::u8(..))));
+                outcome.err().map(|problem| (*problem, now + route.backoff.next(fastrand::u8(..))));
         }
     }
 

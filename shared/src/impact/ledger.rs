@@ -1,7 +1,7 @@
 //! The difference between the files on disk and what the app is known to have loaded.
 //!
 //! It is kept by setting, so each action is acknowledged on its own and a change that is taken back
-//! is owed no longer. It holds keyed digests and no values, since it is stored.
+//! costs no pod. It holds keyed digests and no values, since it is stored.
 
 use std::collections::BTreeMap;
 
@@ -33,6 +33,9 @@ struct Entry {
     layer: Option<ObjectId>,
     told: Mark,
     written: Mark,
+    /// Whether its action has started since it was written.
+    #[serde(skip)]
+    sent: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,19 +68,6 @@ struct Item {
     setting: String,
     level: Level,
     layer: Option<ObjectId>,
-    /// What the app had before this run.
-    #[serde(skip)]
-    told: Mark,
-}
-
-/// How a run of an action ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Delivery {
-    Told,
-    /// It cannot have reached the app.
-    Missed,
-    /// It failed, but the app may have read the files all the same.
-    Unsure,
 }
 
 impl Ledger {
@@ -103,8 +93,9 @@ impl Ledger {
         serde_json::to_vec(self).unwrap_or_default()
     }
 
-    /// Enters a change that has been written.
-    pub fn record(&mut self, change: &Change, level: Level) {
+    /// Enters a change that has been written, unless nobody is to be told of it.
+    pub fn record(&mut self, change: &Change, level: Level, rules: &OnChange) {
+        let Some(action) = rules.action(level) else { return };
         let key = hmac::Key::new(hmac::HMAC_SHA256, &self.key);
         let mark = |value: &Option<Value>| {
             let digest = |value: &Value| BASE64_STANDARD_NO_PAD.encode(hmac::sign(&key, value.text.expose()));
@@ -112,12 +103,16 @@ impl Ledger {
         };
         let settings = self.entries.entry(change.file.clone()).or_default();
         let told = match settings.remove(&change.setting) {
+            // An app that is starting, or reloading for another reason, reads the new value unasked.
+            // So a reload stays owed even if the change is taken back.
+            _ if *action != Action::Evict => Mark::Unknown,
             Some(earlier) => earlier.told,
             // The merge saw a difference that the texts do not show.
             None if mark(&change.old) == mark(&change.new) => Mark::Unknown,
             None => mark(&change.old),
         };
-        let entry = Entry { level, layer: change.layer.clone(), told, written: mark(&change.new) };
+        let entry =
+            Entry { level, layer: change.layer.clone(), told, written: mark(&change.new), sent: false };
         settings.insert(change.setting.clone(), entry);
     }
 
@@ -125,7 +120,7 @@ impl Ledger {
     /// so it takes the highest level whose action is not to.
     pub fn doubt(&mut self, file: &str, rules: &OnChange) {
         if let Some(level) = rules.highest_without_eviction() {
-            let entry = Entry { level, layer: None, told: Mark::Unknown, written: Mark::Absent };
+            let entry = Entry { level, layer: None, told: Mark::Unknown, written: Mark::Absent, sent: false };
             self.entries.entry(file.to_owned()).or_default().entry("$".to_owned()).or_insert(entry);
         }
     }
@@ -155,32 +150,25 @@ impl Ledger {
         owed
     }
 
-    /// Starts a run of `action`. Until it is settled, what the app has is unknown.
+    /// Starts a run of `action`.
     pub fn begin(&mut self, action: &Action, rules: &OnChange) -> Notice {
         let mut changes = Vec::new();
         for (file, settings) in &mut self.entries {
             for (setting, entry) in
                 settings.iter_mut().filter(|(_, entry)| rules.action(entry.level) == Some(action))
             {
-                let told = std::mem::replace(&mut entry.told, Mark::Unknown);
+                entry.sent = true;
                 let (file, setting, layer) = (file.clone(), setting.clone(), entry.layer.clone());
-                changes.push(Item { file, setting, level: entry.level, layer, told });
+                changes.push(Item { file, setting, level: entry.level, layer });
             }
         }
         Notice { generation: self.generation, changes }
     }
 
-    pub fn settle(&mut self, notice: Notice, delivery: Delivery, rules: &OnChange) {
-        // A reload reads whatever is on disk by then. If that was replaced meanwhile, the app may have either.
-        let overtaken = notice.generation != self.generation;
-        for Item { file, setting, told, .. } in notice.changes {
-            if let Some(entry) = self.entries.get_mut(&file).and_then(|settings| settings.get_mut(&setting)) {
-                entry.told = match delivery {
-                    Delivery::Told if !overtaken => entry.written.clone(),
-                    Delivery::Missed => told,
-                    Delivery::Told | Delivery::Unsure => Mark::Unknown,
-                };
-            }
+    /// Takes in that the last run of `action` succeeded. What was written during it stays owed.
+    pub fn acknowledge(&mut self, action: &Action, rules: &OnChange) {
+        for settings in self.entries.values_mut() {
+            settings.retain(|_, entry| !(entry.sent && rules.action(entry.level) == Some(action)));
         }
         self.prune(rules);
     }

@@ -5,5 +5,5 @@ mod ledger;
 mod rules;
 
 pub use action::{Action, Endpoint, Signal};
-pub use ledger::{Delivery, Ledger, Notice, Owed};
+pub use ledger::{Ledger, Notice, Owed};
 pub use rules::{Level, OnChange};

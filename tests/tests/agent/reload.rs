@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use laminate_tests::*;
 
@@ -117,15 +117,43 @@ fn an_app_that_is_down_at_start_or_later_is_told_once_it_can_be() {
 }
 
 #[test]
-fn a_change_that_the_app_never_heard_of_is_not_owed_once_it_is_taken_back() {
+fn an_app_that_started_on_a_change_is_told_when_it_is_taken_back() {
     let rig = Rig::new(cluster!());
     rig.ns.create(base("a: 1\n"));
     let app = App::closed();
     let agent = rig.start(&["--reload-url", &app.url("/")]);
     rig.ns.put(base("a: 2\n"));
     agent.wait_for_problem("action-failed");
-    agent.wait_for_version(&rig.ns.put(base("a: 1\n")));
-    assert_eq!(agent.status()["owed"], json!([]));
+    // Here an app reads its files, some time before it opens its port.
+    rig.ns.put(base("a: 1\n"));
+    rig.wait_for("app.yaml", "a: 1\n");
+    app.up();
+    agent.wait_for_phase("Ready");
+    assert_eq!(app.accepted().iter().map(settings).collect::<Vec<_>>(), [["medium a"]]);
+}
+
+#[test]
+fn a_slow_action_that_is_always_owed_does_not_starve_a_lower_one() {
+    let rig = Rig::new(cluster!());
+    let config = |number: usize| base(&format!("tls: {number}\nport: {number}\n"));
+    rig.ns.create(config(0));
+    let (slow, app, file) = (App::start(), App::start(), rig.path("app.yaml"));
+    slow.on_request(move |_| {
+        let (before, started) = (read(&file), Instant::now());
+        while read(&file) == before && started.elapsed() < Duration::from_secs(10) {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    });
+    let rules = json!({
+        "high": {"match": ["*:tls"], "http": {"url": slow.url("/")}},
+        "medium": {"http": {"url": app.url("/")}},
+    });
+    let _agent = rig.start(&["--on-change", &rules.to_string()]);
+    for number in (1..).take_while(|_| app.requests().is_empty()) {
+        assert!(slow.requests().len() < 10, "starved");
+        rig.ns.put(config(number));
+        rig.wait_for("app.yaml", &format!("tls: {number}\nport: {number}\n"));
+    }
 }
 
 #[test]

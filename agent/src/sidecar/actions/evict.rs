@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::Failure;
+use super::Outcome;
 use crate::io::api::{Api, ApiError, Target};
 
 #[derive(Deserialize)]
@@ -23,12 +23,7 @@ struct BudgetSpec {
     selector: Option<Selector>,
 }
 
-/// No failure here reaches the app, so a change that is taken back meanwhile costs no pod.
-pub async fn own_pod(api: &Api, spec: &AgentSpec, labels: Labels) -> Result<(), Failure> {
-    evict(api, spec, &labels).await.map_err(|problem| Failure::missed(*problem))
-}
-
-async fn evict(api: &Api, spec: &AgentSpec, labels: &Labels) -> Result<(), Box<Problem>> {
+pub async fn own_pod(api: &Api, spec: &AgentSpec, labels: Labels) -> Outcome {
     let held = |cause: String, remedy: &str| {
         Box::new(Problem::error(
             Reason::EvictionHeld,
@@ -45,7 +40,7 @@ async fn evict(api: &Api, spec: &AgentSpec, labels: &Labels) -> Result<(), Box<P
     let budgets: Vec<Budget> =
         api.list(&budgets, &|json| serde_json::from_str(json).ok()).await.map_err(refused)?;
     let covers =
-        |budget: &&Budget| budget.spec.selector.as_ref().is_some_and(|selector| selector.matches(labels));
+        |budget: &&Budget| budget.spec.selector.as_ref().is_some_and(|selector| selector.matches(&labels));
     let covering: Vec<&str> =
         budgets.iter().filter(covers).map(|budget| budget.metadata.name.as_str()).collect();
     let budget = match covering.as_slice() {

@@ -11,7 +11,7 @@ use laminate_shared::problem::{Problem, Reason};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::Failure;
+use super::Outcome;
 use crate::io::root_cause;
 
 const TO_CONNECT: Duration = Duration::from_secs(5);
@@ -19,7 +19,7 @@ const TO_CONNECT: Duration = Duration::from_secs(5);
 const TO_ANSWER: Duration = Duration::from_secs(30);
 
 /// Any 2xx is an acknowledgement. The answer's body is never read: an app's complaint may quote its config.
-pub async fn post(endpoint: &Endpoint, body: Vec<u8>) -> Result<(), Failure> {
+pub async fn post(endpoint: &Endpoint, body: Vec<u8>) -> Outcome {
     let problem = |cause: String, remedy: &str| {
         Problem::error(
             Reason::ActionFailed,
@@ -30,8 +30,8 @@ pub async fn post(endpoint: &Endpoint, body: Vec<u8>) -> Result<(), Failure> {
     let address = (endpoint.host.trim_matches(['[', ']']), endpoint.port);
     let stream =
         timeout(TO_CONNECT, TcpStream::connect(address)).await.unwrap_or_else(|late| Err(late.into()));
-    let stream = stream
-        .map_err(|error| Failure::missed(problem(error.to_string(), "check that the app listens there")))?;
+    let stream =
+        stream.map_err(|error| Box::new(problem(error.to_string(), "check that the app listens there")))?;
 
     let cause = match timeout(TO_ANSWER, exchange(stream, endpoint, body)).await {
         Ok(Ok(status)) if status.is_success() => return Ok(()),
@@ -39,7 +39,7 @@ pub async fn post(endpoint: &Endpoint, body: Vec<u8>) -> Result<(), Failure> {
         Ok(Err(error)) => root_cause(error.as_ref()),
         Err(_) => format!("no answer in {} s", TO_ANSWER.as_secs()),
     };
-    Err(Failure::unsure(problem(cause, "see the app's log")))
+    Err(Box::new(problem(cause, "see the app's log")))
 }
 
 async fn exchange(stream: TcpStream, endpoint: &Endpoint, body: Vec<u8>) -> anyhow::Result<StatusCode> {

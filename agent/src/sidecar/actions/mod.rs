@@ -6,28 +6,14 @@ mod signal;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use laminate_shared::impact::{Action, Delivery, Notice};
+use laminate_shared::impact::{Action, Notice};
 use laminate_shared::problem::Problem;
 use laminate_shared::selector::Labels;
 use laminate_shared::spec::AgentSpec;
 
 use crate::io::api::Api;
 
-#[derive(Debug)]
-pub struct Failure {
-    pub delivery: Delivery,
-    pub problem: Box<Problem>,
-}
-
-impl Failure {
-    fn missed(problem: Problem) -> Self {
-        Self { delivery: Delivery::Missed, problem: Box::new(problem) }
-    }
-
-    fn unsure(problem: Problem) -> Self {
-        Self { delivery: Delivery::Unsure, problem: Box::new(problem) }
-    }
-}
+pub type Outcome = Result<(), Box<Problem>>;
 
 /// Nothing happens until the result is awaited.
 pub fn run<'a>(
@@ -36,7 +22,7 @@ pub fn run<'a>(
     spec: &'a AgentSpec,
     api: &'a Api,
     labels: Option<&Labels>,
-) -> BoxFuture<'a, Result<(), Failure>> {
+) -> BoxFuture<'a, Outcome> {
     match action {
         Action::Http(endpoint) => {
             http::post(endpoint, serde_json::to_vec(notice).unwrap_or_default()).boxed()

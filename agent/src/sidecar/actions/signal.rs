@@ -6,7 +6,7 @@ use laminate_shared::impact::Signal;
 use laminate_shared::problem::{Problem, Reason};
 use rustix::process::{self, Pid};
 
-use super::Failure;
+use super::Outcome;
 
 /// The kernel keeps this many bytes of a process's name.
 const COMM_LENGTH: usize = 15;
@@ -19,7 +19,7 @@ struct Process {
 }
 
 /// Signals each process of that name whose parent has another, so nginx's master and not its workers.
-pub fn send(signal: Signal, name: &str) -> Result<(), Failure> {
+pub fn send(signal: Signal, name: &str) -> Outcome {
     let problem = |cause: &str, remedy: &str| {
         Problem::error(
             Reason::ActionFailed,
@@ -32,7 +32,7 @@ pub fn send(signal: Signal, name: &str) -> Result<(), Failure> {
     let targets: Vec<&Process> = named.iter().filter(is_first).collect();
     if targets.is_empty() {
         let remedy = "check the name against /proc/PID/comm, and that the pod has shareProcessNamespace";
-        return Err(Failure::missed(problem("no process has that name", remedy)));
+        return Err(Box::new(problem("no process has that name", remedy)));
     }
 
     let (number, asks_for_reload) = match signal {
@@ -46,14 +46,15 @@ pub fn send(signal: Signal, name: &str) -> Result<(), Failure> {
     };
     // An app that is still starting has no handler yet, and would die of the signal.
     if asks_for_reload && targets.iter().any(|target| target.handled & (1 << (number.as_raw() - 1)) == 0) {
-        return Err(Failure::missed(problem(
+        return Err(Box::new(problem(
             "it has no handler for that signal",
             "check which signal reloads the app",
         )));
     }
-    targets.iter().try_for_each(|target| process::kill_process(target.pid, number)).map_err(|error| {
-        Failure::unsure(problem(&error.to_string(), "run the agent with the app's runAsUser"))
-    })
+    targets
+        .iter()
+        .try_for_each(|target| process::kill_process(target.pid, number))
+        .map_err(|error| Box::new(problem(&error.to_string(), "run the agent with the app's runAsUser")))
 }
 
 fn find(name: &str) -> Vec<Process> {

@@ -7,7 +7,7 @@ fn rules() -> OnChange {
 fn write(ledger: &mut Ledger, level: Level, old: &str, new: &str) {
     let value = |text: &str| Some(Value { text: text.into(), secret: true });
     let (file, setting) = ("app.yaml".to_owned(), level.to_string());
-    ledger.record(&Change { file, setting, layer: None, old: value(old), new: value(new) }, level);
+    ledger.record(&Change { file, setting, layer: None, old: value(old), new: value(new) }, level, &rules());
     ledger.generation += 1;
     ledger.prune(&rules());
 }
@@ -20,6 +20,10 @@ fn begin_http(ledger: &mut Ledger) -> Notice {
     ledger.begin(rules().action(Level::Medium).unwrap(), &rules())
 }
 
+fn acknowledge_http(ledger: &mut Ledger) {
+    ledger.acknowledge(rules().action(Level::Medium).unwrap(), &rules());
+}
+
 #[test]
 fn each_action_is_owed_once_highest_first_and_acknowledged_alone() {
     let mut ledger = Ledger::new([7; 16], 1);
@@ -27,29 +31,34 @@ fn each_action_is_owed_once_highest_first_and_acknowledged_alone() {
         write(&mut ledger, level, "a", "b");
     }
     assert_eq!(owed(&ledger), [("evict", 1), ("http", 2)]);
-    let notice = begin_http(&mut ledger);
-    ledger.settle(notice, Delivery::Told, &rules());
+    ledger.begin(&Action::Evict, &rules());
+    begin_http(&mut ledger);
+    acknowledge_http(&mut ledger);
     assert_eq!(owed(&ledger), [("evict", 1)]);
 }
 
 #[test]
-fn a_change_that_is_taken_back_is_owed_only_if_the_app_may_have_seen_it() {
-    for (delivery, still_owed) in
-        [(Delivery::Missed, false), (Delivery::Unsure, true), (Delivery::Told, true)]
+fn a_change_that_is_taken_back_costs_a_reload_but_no_pod() {
+    let mut ledger = Ledger::new([7; 16], 1);
+    for level in [Level::Medium, Level::Critical] {
+        write(&mut ledger, level, "a", "b");
+        ledger.begin(&Action::Evict, &rules());
+        write(&mut ledger, level, "b", "a");
+    }
+    assert_eq!(owed(&ledger), [("http", 1)]);
+}
+
+#[test]
+fn of_what_is_written_during_a_reload_only_its_own_changes_call_for_another() {
+    for (level, left) in
+        [(Level::Low, vec![]), (Level::Medium, vec![("http", 1)]), (Level::High, vec![("http", 1)])]
     {
-        for during_the_call in [false, true] {
-            let mut ledger = Ledger::new([7; 16], 1);
-            write(&mut ledger, Level::Medium, "a", "b");
-            let notice = begin_http(&mut ledger);
-            if during_the_call {
-                write(&mut ledger, Level::Medium, "b", "a");
-                ledger.settle(notice, delivery, &rules());
-            } else {
-                ledger.settle(notice, delivery, &rules());
-                write(&mut ledger, Level::Medium, "b", "a");
-            }
-            assert_eq!(!owed(&ledger).is_empty(), still_owed, "{delivery:?} {during_the_call}");
-        }
+        let mut ledger = Ledger::new([7; 16], 1);
+        write(&mut ledger, Level::Medium, "a", "b");
+        begin_http(&mut ledger);
+        write(&mut ledger, level, "b", "a");
+        acknowledge_http(&mut ledger);
+        assert_eq!(owed(&ledger), left, "{level}");
     }
 }
 
