@@ -127,7 +127,10 @@ impl<'a> Output<'a> {
             self.fail("restore the files that someone else changed", &error, now);
             return false;
         }
-        self.failure.take_if(|_| was_damaged);
+        // The failure may be that of a newer generation's write, so it is retried and not dropped.
+        if let Some((_, retry)) = self.failure.as_mut().filter(|_| was_damaged) {
+            *retry = now;
+        }
         if self.damaged {
             self.sweep_at.get_or_insert(now + LINGER);
         }

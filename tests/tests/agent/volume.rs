@@ -133,3 +133,25 @@ fn a_strangers_file_is_reported_and_not_replaced() {
     fs::remove_file(rig.path("app.yaml")).unwrap();
     rig.wait_for("app.yaml", "a: 1\n");
 }
+
+#[test]
+fn a_failed_write_is_still_retried_after_damage_has_come_and_gone() {
+    let rig = Rig::new(cluster!());
+    rig.ns.create(base("a: 1\n"));
+    let agent = rig.start(&[]);
+    let file = rig.path("app.yaml");
+    fs::write(rig.path("extra"), "mine").unwrap();
+    eventually("a folder in its place", || {
+        fs::remove_file(&file).and_then(|()| fs::create_dir(&file)).is_ok()
+    });
+    agent.wait_for_problem("write-failed");
+    rig.ns.put(base("a: 1\n").file("extra", "new"));
+    agent.wait_for_status("the write to fail", |status| status["problems"].to_string().contains("out/extra"));
+
+    fs::remove_dir(&file).unwrap();
+    // A repair may get there first.
+    let _ = std::os::unix::fs::symlink("..data/app.yaml", &file);
+    agent.wait_for_status("whole files", |status| status["ready"] == true);
+    fs::remove_file(rig.path("extra")).unwrap();
+    rig.wait_for("extra", "new");
+}
