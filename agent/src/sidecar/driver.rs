@@ -36,8 +36,10 @@ pub struct Driver<'a> {
     removals: Removals,
     /// When a write that is held back for a removal may go ahead.
     held_until: Option<Instant>,
-    /// When the layers were first known in full.
-    synced_at: Option<Instant>,
+    /// Whether the layers have ever been known in full.
+    synced: bool,
+    /// When they could first be merged.
+    first_selected: Option<Instant>,
     sync_deadline: Instant,
 
     /// Whether the layers are known in full, and none is invalid or missing.
@@ -65,7 +67,8 @@ impl<'a> Driver<'a> {
             burst: Burst::default(),
             removals: Removals::new(spec.removal_delay),
             held_until: None,
-            synced_at: None,
+            synced: false,
+            first_selected: None,
             sync_deadline: now + spec.sync_timeout,
             selected: false,
             selection_problems: Vec::new(),
@@ -144,15 +147,17 @@ impl<'a> Driver<'a> {
         if !self.selected {
             return;
         }
-        self.synced_at.get_or_insert(now);
+        self.synced = true;
         let namespace = self.spec.namespace.as_deref().unwrap_or_default();
         let selection = layer::select(&snapshot, namespace, &self.spec.wants, self.local.labels());
         self.selected = selection.is_usable();
         self.selection_problems = selection.problems;
         if self.selected {
+            self.first_selected.get_or_insert(now);
             self.removals.observe(selection.layers, now);
             self.burst.changed(now);
         } else {
+            self.removals.observe_faults(&self.selection_problems);
             self.merge_problems.clear();
         }
     }
@@ -206,7 +211,7 @@ impl<'a> Driver<'a> {
     /// After a restart it is not known which layers the files came from, so any difference might be a removal.
     fn restart_pause(&self, new: &Generation) -> Option<Instant> {
         self.output.inherited().filter(|found| !self.spec.once && !found.same_files(new))?;
-        Some(self.synced_at? + self.spec.removal_delay)
+        Some(self.first_selected? + self.spec.removal_delay)
     }
 
     fn repair(&mut self, now: Instant) {
@@ -240,7 +245,7 @@ impl<'a> Driver<'a> {
     }
 
     fn status(&self, now: Instant) -> AgentStatus {
-        let late = self.synced_at.is_none() && !self.streams.is_listed() && self.sync_deadline <= now;
+        let late = !self.synced && !self.streams.is_listed() && self.sync_deadline <= now;
         let late = late.then(|| {
             let message = format!("the layers are not known after {:?}", self.spec.sync_timeout);
             Problem::error(Reason::SyncTimeout, message, "check the Role and the way to the API server")

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use crate::layer::Layer;
+use crate::problem::Problem;
 use crate::snapshot::ObjectId;
 
 /// Remembers each layer that has gone, until its pause is over.
@@ -12,6 +13,10 @@ pub struct Removals {
     delay: Duration,
     present: Vec<Layer>,
     gone: Vec<(Layer, Instant)>,
+    /// The layers at fault since the last usable selection.
+    faulty: BTreeSet<ObjectId>,
+    /// Those of them that then went. They cannot be merged as if still there.
+    gone_faulty: Vec<(ObjectId, Instant)>,
     holding_since: Option<Instant>,
 }
 
@@ -25,7 +30,20 @@ pub enum Verdict {
 
 impl Removals {
     pub fn new(delay: Duration) -> Self {
-        Self { delay, present: Vec::new(), gone: Vec::new(), holding_since: None }
+        Self {
+            delay,
+            present: Vec::new(),
+            gone: Vec::new(),
+            faulty: BTreeSet::new(),
+            gone_faulty: Vec::new(),
+            holding_since: None,
+        }
+    }
+
+    /// Takes note of a selection that cannot be used. An invalid policy is often mended by replacing it.
+    pub fn observe_faults(&mut self, problems: &[Problem]) {
+        let places = problems.iter().filter(|problem| problem.is_error()).flat_map(|problem| &problem.places);
+        self.faulty.extend(places.map(|place| place.object.clone()));
     }
 
     /// Takes note of the layers that are selected now.
@@ -35,11 +53,17 @@ impl Removals {
         self.gone.retain(|(layer, until)| !present.contains(layer.id()) && now < *until);
         let gone = before.into_iter().filter(|layer| !present.contains(layer.id()));
         self.gone.extend(gone.map(|layer| (layer, now + self.delay)));
+        self.gone_faulty
+            .extend(std::mem::take(&mut self.faulty).into_iter().map(|id| (id, now + self.delay)));
+        self.gone_faulty.retain(|(id, until)| !present.contains(id) && now < *until);
     }
 
     /// Everything waits for a removal, so that a layer and its replacement change places in one generation.
     /// Removals that never stop must not starve the rest: after twice the delay, the latest are merged as if still there.
     pub fn verdict(&mut self, now: Instant) -> Verdict {
+        if let Some((_, until)) = self.gone_faulty.last().filter(|(_, until)| now < *until) {
+            return Verdict::Hold(*until);
+        }
         self.gone.retain(|(_, until)| now < *until);
         let again = self.gone.last().map(|(_, until)| *until);
         if let Some(until) = again {
@@ -59,6 +83,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
+    use crate::problem::Reason;
     use crate::snapshot::{Kind, Object};
 
     fn layers(names: &str) -> Vec<Layer> {
@@ -88,6 +113,20 @@ mod tests {
     fn a_layer_that_comes_back_ends_the_pause() {
         let verdict = after(&[(0, "a b"), (1, "a"), (2, "a b")], Instant::now());
         assert_eq!(verdict, Verdict::Merge { layers: layers("a b"), again: None });
+    }
+
+    #[test]
+    fn a_layer_that_was_never_valid_is_waited_for_if_it_goes_and_not_if_it_is_mended() {
+        let (now, delay) = (Instant::now(), Duration::from_secs(2));
+        let fault = [Problem::error(Reason::BadAnnotation, "", "").at(layers("b")[0].place())];
+        let merge = |names| Verdict::Merge { layers: layers(names), again: None };
+        for (names, verdict) in [("a", Verdict::Hold(now + delay)), ("a b", merge("a b"))] {
+            let mut removals = Removals::new(delay);
+            removals.observe_faults(&fault);
+            removals.observe(layers(names), now);
+            assert_eq!(removals.verdict(now), verdict);
+            assert_eq!(removals.verdict(now + delay), merge(names));
+        }
     }
 
     #[test]

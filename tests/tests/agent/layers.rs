@@ -101,6 +101,20 @@ fn a_policy_that_is_replaced_never_lets_the_weaker_value_show() {
 }
 
 #[test]
+fn an_invalid_policy_that_is_replaced_never_lets_the_weaker_value_show() {
+    let rig = Rig::new(cluster!());
+    rig.ns.create(base("tls: off\n"));
+    rig.ns.create(policy("tls: on\n").weight("x"));
+    let agent = rig.command(&["--removal-delay", "60s"]).start();
+    agent.wait_for_phase("Invalid");
+
+    rig.ns.delete("Secret", "policy");
+    agent.wait_for_phase("Applying");
+    agent.wait_for_version(&rig.ns.create(policy("tls: on\n")));
+    assert_eq!((&agent.status()["generation"], &*rig.read("app.yaml")), (&json!(1), "tls: on\n"));
+}
+
+#[test]
 fn without_a_required_layer_nothing_is_written() {
     let rig = Rig::new(cluster!());
     rig.ns.create(base("tls: off\n"));
