@@ -26,6 +26,7 @@ pub struct Driver<'a> {
     spec: &'a AgentSpec,
     streams: Streams<'a>,
     local: Local,
+    read_at: Instant,
     /// `None` with `--once`.
     follower: Option<Follower>,
     output: Output<'a>,
@@ -61,6 +62,7 @@ impl<'a> Driver<'a> {
             streams: Streams::new(spec, api),
             follower: (!spec.once).then(|| Follower::new(Local::paths(spec))),
             local: Local::read(spec),
+            read_at: now,
             courier: Courier::resume(spec, api, report.counters.clone(), &output, now),
             output,
             report,
@@ -106,6 +108,9 @@ impl<'a> Driver<'a> {
 
     /// Does all that is due, and says when more will be.
     fn act(&mut self, now: Instant) -> Option<Instant> {
+        if self.local.retry(self.read_at).is_some_and(|retry| retry <= now) {
+            self.reread(now);
+        }
         let retry = self.output.is_retry_due(now);
         if retry {
             self.repair(now);
@@ -125,6 +130,7 @@ impl<'a> Driver<'a> {
             self.burst.due(),
             self.held_until,
             self.output.deadline(),
+            self.local.retry(self.read_at),
             first_sync,
         ];
         deadlines.into_iter().flatten().min()
@@ -132,6 +138,7 @@ impl<'a> Driver<'a> {
 
     fn reread(&mut self, now: Instant) {
         let local = Local::read(self.spec);
+        self.read_at = now;
         if local != self.local {
             self.local = local;
             self.select(now);
@@ -202,8 +209,13 @@ impl<'a> Driver<'a> {
 
     fn merge(&self, layers: &[Layer]) -> Result<Generation, Vec<Problem>> {
         let old = self.output.current();
-        let new = generation::regenerate(layers, old.unwrap_or(&Generation::default()))?;
         let held = self.streams.bytes() + self.local.bytes();
+        if let Some(problem) =
+            self.spec.memory_limit.and_then(|limit| footprint::check_parsing(layers, held, limit))
+        {
+            return Err(vec![problem]);
+        }
+        let new = generation::regenerate(layers, old.unwrap_or(&Generation::default()))?;
         let too_large = self.spec.memory_limit.and_then(|limit| footprint::check(&new, old, held, limit));
         too_large.map_or(Ok(new), |problem| Err(vec![problem]))
     }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use laminate_shared::contract::annotation;
 use laminate_shared::layer::Weight;
@@ -10,7 +11,10 @@ use laminate_shared::selector::{Labels, read_labels_file};
 use laminate_shared::snapshot::{Gap, Kind, Object, ObjectId, Snapshot};
 use laminate_shared::spec::{AgentSpec, LayerDir};
 
+use crate::io::Usage;
 use crate::io::files::{read_capped, read_folder};
+
+const RETRY: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Local {
@@ -28,6 +32,12 @@ impl Local {
             folders: spec.layer_dirs.iter().map(folder).collect(),
             labels: spec.pod_labels.as_deref().map(labels),
         }
+    }
+
+    /// When to read again what could not be read. A mount, or the end of an I/O error, makes no file event.
+    pub fn retry(&self, read_at: Instant) -> Option<Instant> {
+        let failed = self.folders.iter().any(Result::is_err) || matches!(self.labels, Some(Err(_)));
+        failed.then(|| read_at + RETRY)
     }
 
     pub fn add_to(&self, snapshot: &mut Snapshot) {
@@ -56,6 +66,29 @@ impl Local {
     pub fn problem(&self) -> Option<Problem> {
         self.labels.as_ref()?.as_ref().err().map(|problem| Problem::clone(problem))
     }
+}
+
+/// An agent that read what it writes would never stop writing. Only the disk knows which paths are one.
+pub fn check_apart(spec: &AgentSpec) -> Result<(), Usage> {
+    let (out, state) = (resolve(&spec.out), spec.state_dir.as_deref().map(resolve));
+    for dir in &spec.layer_dirs {
+        let refuse =
+            |flag| Err(Usage(format!("--layer-dir: {} must lie apart from {flag}", dir.path.display())));
+        let layer = resolve(&dir.path);
+        if out.starts_with(&layer) || layer.starts_with(&out) {
+            return refuse("--out");
+        } else if state.as_ref().is_some_and(|state| state.starts_with(&layer)) {
+            return refuse("--state-dir");
+        }
+    }
+    Ok(())
+}
+
+/// The absolute path, with no link or `..` in the part of it that exists.
+fn resolve(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let through = |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
+    path.ancestors().find_map(through).unwrap_or_else(|| path.clone())
 }
 
 fn folder(dir: &LayerDir) -> Result<Arc<Object>, Gap> {

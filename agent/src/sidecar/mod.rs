@@ -28,6 +28,7 @@ Example:
 pub async fn run(flags: &AgentFlags) -> anyhow::Result<ExitCode> {
     let mut shutdown = Shutdown::listen()?;
     let mut spec = flags.validate().map_err(|bad| Usage(bad.to_string()))?;
+    local::check_apart(&spec)?;
     telemetry::start_logging(spec.logging);
     process::hide_from_neighbours();
     spec.memory_limit = spec.memory_limit.or_else(process::memory_limit);

@@ -2,6 +2,7 @@
 
 mod diff;
 mod explain;
+pub(crate) mod parsed;
 mod paths;
 mod recipe;
 

@@ -95,3 +95,43 @@ fn a_folder_merges_with_the_clusters_layers_and_the_labels_file_selects_among_th
     agent.wait_for_phase("Invalid");
     assert_eq!(rig.read("app.yaml"), "track: canary\nport: 80\n");
 }
+
+#[test]
+fn a_folder_that_the_agent_would_write_into_is_refused_however_it_is_spelt() {
+    let dir = temp_dir();
+    fs::create_dir(dir.path().join("layer")).unwrap();
+    symlink("layer", dir.path().join("link")).unwrap();
+    for (layer, out, state, flag) in [
+        (".", "out", "", "--out"),
+        ("layer", "link/new/out", "", "--out"),
+        ("link/sub", "layer", "", "--out"),
+        ("layer", "out", "./layer/state", "--state-dir"),
+    ] {
+        let mut command = laminate();
+        command.args(["agent", "--once", "--layer-dir", layer, "--out", out, "--state-dir", state]);
+        let error = command.current_dir(dir.path()).run().exits(2).stderr;
+        assert!(error.contains(&format!("apart from {flag}")), "{error}");
+    }
+}
+
+#[test]
+fn an_unreadable_folder_is_tried_again_although_no_file_event_says_to() {
+    let rig = Rig::new(cluster!());
+    let folder = rig.dir.path().join("late");
+    // `--once` follows no files at all.
+    let agent = rig.command(&["--once", "--layer-dir", folder.to_str().unwrap()]).start();
+    agent.wait_for_log("unreadable");
+    project(&rig.dir.path().join("staged"), "..1", "app.yaml", "a: 1\n");
+    fs::rename(rig.dir.path().join("staged"), &folder).unwrap();
+    rig.wait_for("app.yaml", "a: 1\n");
+}
+
+#[test]
+fn a_file_that_could_not_be_parsed_within_the_memory_limit_is_refused() {
+    let dir = temp_dir();
+    project(&dir.path().join("layer"), "..1", "app.yaml", &"- 1\n".repeat(100_000));
+    let mut command = laminate();
+    command.args(["agent", "--once", "--layer-dir", "layer", "--out", "out", "--memory-limit", "20000000"]);
+    let error = command.current_dir(dir.path()).run().exits(1).stderr;
+    assert!(error.contains("app.yaml") && error.contains("format: raw"), "{error}");
+}
