@@ -7,11 +7,9 @@ ARG BUILDER=rust:1.95-bookworm
 FROM ${BUILDER} AS build
 WORKDIR /source
 COPY . .
-# Naming the target keeps the flag from build scripts and macros, which cannot be static.
-RUN target=$(rustc --print host-tuple) \
-    && RUSTFLAGS='-C target-feature=+crt-static' \
-       cargo build --release --locked --package laminate-agent --target "$target" \
-    && install -m 755 "target/$target/release/laminate" /laminate
+RUN flags=$(agent/static-flags) \
+    && cargo rustc --release --locked --package laminate-agent --bin laminate -- $flags \
+    && install -m 755 target/release/laminate /laminate
 
 FROM scratch
 LABEL org.opencontainers.image.title="Laminate" \

@@ -1,0 +1,19 @@
+/* Sets apart the code that an agent in a pod seldom or never runs. The kernel maps the neighbours of each
+   page that is used, so code that lies among the agent's own is resident in every pod.
+   A pattern that matches too much or too little costs memory, and nothing else. */
+SECTIONS {
+  .text.elsewhere : {
+    /* The commands, the publisher and the webhook. */
+    *(.text.*laminate3cli* .text.*laminate_shared*preview* .text.*laminate_shared*manifest* .text.*clap_complete*)
+    *(.text.*laminate9publisher* .text.*laminate_shared*publication*)
+    *(.text.*laminate7webhook* .text.*laminate_shared*inject* .text.*laminate_shared*admission*)
+    *(.text.*rcgen* .text.*yasna* .text.*rustls*server*)
+    /* What kube needs for a cloud provider's credentials. */
+    *(.text.*regex* .text.*aho_corasick* .text.*jsonpath_rust* .text.*pest*)
+    /* Error reports and backtraces. */
+    *(.text.*annotate_snippets* .text.*gimli* .text.*addr2line* .text.*rustc_demangle* .text.*miniz_oxide*)
+    /* Parsers that only some agents use, each in one piece. */
+    *(.text.*toml_edit* .text.*toml_parser*)
+    *(.text.*serde_saphyr* .text.*encoding_rs*)
+  }
+} INSERT AFTER .text;
