@@ -10,8 +10,8 @@ const BASE: u64 = 12 << 20;
 const PAGE: u64 = 4096;
 /// Each byte can be there four times: in its layer, in the merge, and on the volume in two generations.
 const COPIES: u64 = 4;
-/// Comparing two versions of dense YAML peaks at this many times the size of its layers. Merging takes half of that.
-const PARSING: u64 = 33;
+/// Merging dense YAML and comparing it with its last version peaks at this many times the size of its layers.
+const PARSING: u64 = 48;
 
 /// How many bytes of layers to hold, given the container's memory limit.
 pub fn layer_budget(memory_limit: Option<u64>) -> u64 {
@@ -77,12 +77,12 @@ mod tests {
                 Layer::read(&Arc::new(object), &mut Vec::new()).unwrap()
             };
             let layers: Vec<Layer> = sizes.iter().enumerate().map(layer).collect();
-            check_parsing(&layers, sizes.iter().sum::<usize>() as u64, 64 << 20)
+            check_parsing(&layers, sizes.iter().sum::<usize>() as u64, 128 << 20)
         };
         assert_eq!(check("app.yaml", &[1 << 20, 50 << 10, 50 << 10]), None);
         assert_eq!(check("app.bin", &[1 << 20; 3]), None);
         let problem = check("app.yaml", &[1 << 20; 3]).unwrap().to_string();
-        assert!(problem.contains("app.yaml") && problem.contains("123 MiB"), "{problem}");
+        assert!(problem.contains("app.yaml") && problem.contains("168 MiB"), "{problem}");
     }
 
     #[test]
