@@ -12,6 +12,8 @@ use crate::io::volume::Volume;
 
 /// How long a replaced generation stays, for a reader that had already followed `..data` into it.
 const LINGER: Duration = Duration::from_secs(1);
+/// The bytes of a generation that fits in memory once more than was counted.
+const SMALL: usize = 1 << 20;
 
 #[derive(Debug)]
 pub struct Output<'a> {
@@ -105,11 +107,14 @@ impl<'a> Output<'a> {
         if self.current.as_ref().is_some_and(|current| current.same_files(new)) {
             return Ok(false);
         }
-        // At most one replaced generation stays, so a burst takes no more room than a single change.
-        if self.sweep_at.is_some() {
+        // At most one replaced generation stays. The older one goes after the switch, which it would delay,
+        // unless there may be no memory for three.
+        if self.sweep_at.is_some() && new.bytes() > SMALL {
             volume.sweep();
         }
-        volume.write(new, self.current.as_ref()).map(|()| true)
+        volume.write(new, self.current.as_ref())?;
+        volume.sweep_older();
+        Ok(true)
     }
 
     /// Undoes what someone else did to the files, and says whether it had to.

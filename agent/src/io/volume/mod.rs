@@ -103,7 +103,17 @@ impl Volume {
     /// Removes earlier generations, and whatever a failed or interrupted write left.
     pub fn sweep(&self) {
         self.remove_dead_links();
-        for name in self.names().filter(|name| number_of(name).is_some_and(|number| number != self.number)) {
+        self.remove_generations_but(&[self.number]);
+    }
+
+    /// Removes the generations before the one that was just replaced.
+    pub fn sweep_older(&self) {
+        self.remove_generations_but(&[self.number, self.number.wrapping_sub(1)]);
+    }
+
+    fn remove_generations_but(&self, kept: &[u64]) {
+        for name in self.names().filter(|name| number_of(name).is_some_and(|number| !kept.contains(&number)))
+        {
             let _ = fs::remove_dir_all(self.root.join(name));
         }
     }

@@ -30,6 +30,15 @@ fn a_write_keeps_unchanged_files_and_strangers_and_drops_the_rest() {
 }
 
 #[test]
+fn the_generation_just_replaced_outlasts_those_before_it() {
+    let root = tempfile::tempdir().unwrap();
+    let (mut volume, files) = (Volume::open(root.path()).unwrap(), generation(&[("a", "1")]));
+    (0..4).for_each(|_| volume.restore(&files).unwrap());
+    volume.sweep_older();
+    assert_eq!(names(&volume), ["..data", "..gen-3", "..gen-4", "a"]);
+}
+
+#[test]
 fn a_strangers_file_is_not_replaced() {
     let root = tempfile::tempdir().unwrap();
     fs::write(root.path().join("b"), "mine").unwrap();
