@@ -1,6 +1,6 @@
 //! The agent's one loop. Whatever wakes it, it works out the whole wanted state and acts on the difference.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use laminate_shared::footprint;
 use laminate_shared::generation::{self, Generation};
@@ -21,6 +21,9 @@ use crate::io::api::Api;
 use crate::io::files::Follower;
 use crate::io::http::Handler;
 use crate::io::{sleep_until, telemetry};
+
+/// With nothing due for longer than this, the agent is at rest.
+const REST: Duration = Duration::from_secs(1);
 
 pub struct Driver<'a> {
     spec: &'a AgentSpec,
@@ -96,6 +99,9 @@ impl<'a> Driver<'a> {
             if let Some(outcome) = outcome {
                 self.output.finish();
                 return outcome;
+            }
+            if deadline.is_none_or(|deadline| now + REST < deadline) {
+                process::release_memory();
             }
             tokio::select! {
                 () = self.streams.changed() => self.select(Instant::now()),
