@@ -140,6 +140,21 @@ fn the_publisher_s_flags_decide_what_is_published() {
 }
 
 #[test]
+fn a_source_in_another_cluster_is_missed_only_where_it_is_published() {
+    let root = temp_dir();
+    let rules = root.path().join("rules.yaml");
+    let rule = "{source: {kind: Secret, namespace: pki, name: ca, kubeconfig: /hub}, to: bank, stack: web}";
+    fs::write(&rules, format!("version: 1\npublications: [{rule}]\n")).unwrap();
+    let input = stream(&[&base("a: 1").namespace("shop"), &base("a: 1").namespace("bank")]);
+    let render = |namespace: &str| {
+        let mut command = offline(&format!("render -f - --stack web -n {namespace} --rules"));
+        command.arg(&rules).arg("--out").arg(root.path().join("out")).run_with_input(&input)
+    };
+    render("shop").success();
+    assert!(render("bank").exits(1).stderr.contains("it is in another cluster"));
+}
+
+#[test]
 fn a_workload_with_a_folder_layer_is_rendered_only_if_a_part_will_do() {
     let out = temp_dir();
     let mut pod = busybox_pod("web", "");
