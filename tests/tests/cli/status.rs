@@ -143,3 +143,21 @@ fn a_wait_does_not_pass_for_lack_of_pods() {
         output.stderr
     );
 }
+
+#[test]
+fn a_wait_does_not_pass_while_a_source_that_has_moved_on_is_out_of_sight() {
+    let (source, ns) = (cluster!().namespace(), cluster!().namespace());
+    let policy = |text: &str| layer("policy", "web").publish(ns.name()).file("app.yaml", text);
+    source.create(policy("a: 1"));
+    let publisher = start_publisher(&source);
+    eventually("the replica", || ns.get("ConfigMap", "policy"));
+    publisher.terminate();
+    source.put(policy("a: 2"));
+
+    let user = ns.account("user");
+    user.grant(&[rule("get,list", "configmaps,secrets,pods")]);
+    let wait =
+        |flags: &str| patient(user.laminate(), &format!("status --wait -n {} {flags}", ns.name())).run();
+    assert!(wait("").exits(1).stderr.starts_with("error: a change may still be on its way: "));
+    assert!(wait("--allow-partial").success().stdout.contains("This answer is partial"));
+}

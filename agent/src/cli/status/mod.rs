@@ -11,7 +11,7 @@ use futures_util::{StreamExt, stream};
 use laminate_shared::preview::status::{self, Answers, Focus, Publisher, Report};
 use laminate_shared::preview::{Choice, Consumer, Workload, WorkloadKind};
 use laminate_shared::selector::Selector;
-use laminate_shared::text;
+use laminate_shared::text::{self, Inert};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::flags::{Connection, Publishing, Subject};
@@ -35,6 +35,10 @@ pub(crate) struct Flags {
     /// How long to wait before naming what is not ready, and exiting with 1; 0 looks once
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = text::duration, requires = "wait")]
     timeout: Duration,
+
+    /// Let --wait succeed even if some layers or sources cannot be seen, and so may not have arrived
+    #[arg(long, requires = "wait")]
+    allow_partial: bool,
 
     /// Show the whole cluster
     #[arg(long, short = 'A', conflicts_with_all = ["namespace", "pod", "workload"])]
@@ -91,6 +95,13 @@ pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
     flags.output.print(&report, |style| view::text(&report, watcher.choice.namespace.as_deref(), style))?;
     if flags.wait && !report.settled {
         bail!("timed out waiting for {}", report.awaited().join(", "));
+    }
+    // An agent or a publisher that has yet to hear of a change calls itself ready, and only a comparison tells.
+    if let Some(clause) = report.partial.first().filter(|_| flags.wait && !flags.allow_partial) {
+        bail!(
+            "a change may still be on its way: {}; pass --allow-partial to wait only for what can be seen",
+            Inert(clause)
+        );
     }
     Ok(ExitCode::SUCCESS)
 }
