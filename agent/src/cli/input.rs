@@ -60,7 +60,10 @@ impl Files {
                 if is_stdin(&path) { bounded(io::stdin()) } else { File::open(&path).and_then(bounded) };
             let bytes = bytes.with_context(|| format!("cannot read {}", Inert(&name)))?;
             // What a failed `helm template` leaves in a pipe must not pass for manifests with no fault.
-            ensure!(!is_stdin(&path) || !bytes.trim_ascii().is_empty(), "standard input is empty");
+            if bytes.trim_ascii().is_empty() {
+                ensure!(!is_stdin(&path), "standard input is empty");
+                ensure!(path.is_file(), "{} is empty", Inert(&name));
+            }
             match manifest::read(&name, &bytes) {
                 Ok(documents) => input.documents.extend(documents),
                 Err(errors) => input.errors.extend(errors),

@@ -24,6 +24,8 @@ pub struct Manifests {
     /// With an error among these, the snapshot lacks an object and must not be merged.
     pub findings: Vec<Finding>,
     origins: BTreeMap<ObjectId, Item>,
+    /// By kind, namespace and name.
+    workloads: BTreeMap<[String; 3], Item>,
 }
 
 impl Manifests {
@@ -43,11 +45,7 @@ impl Manifests {
                     let problem = if mentions_us(item.value()) { problem } else { problem.into_warning() };
                     vec![Finding::new(problem, item.locate(&[]))]
                 }
-                _ => {
-                    let findings = Vec::from_iter(unread_layer(&item));
-                    manifests.others.push(item);
-                    findings
-                }
+                _ => Vec::from_iter(manifests.add_other(item, namespace)),
             };
             manifests.findings.extend(findings);
         }
@@ -87,6 +85,29 @@ impl Manifests {
         let soften =
             |finding: Finding| Finding { problem: Box::new(finding.problem.into_warning()), ..finding };
         if ours { findings } else { findings.into_iter().map(soften).collect() }
+    }
+
+    /// A workload counts once. Of two that differ, only the order of applying would decide which one runs.
+    fn add_other(&mut self, item: Item, namespace: &str) -> Option<Finding> {
+        let object = item.to_object();
+        if let Some(name) = item.text("/metadata/name").filter(|_| Template::of(&object).is_some()) {
+            let namespace = item.text("/metadata/namespace").unwrap_or(namespace);
+            let id = [item.kind.as_str(), namespace, name].map(str::to_owned);
+            if let Some(first) = self.workloads.get(&id) {
+                let what = format!("{} {namespace}/{name}", item.kind);
+                let message = format!("{} is defined twice, with different content", text::Inert(&what));
+                let problem = Problem::error(Reason::BadManifest, message, "keep one definition");
+                let ours = mentions_us(&object) || mentions_us(first.value());
+                let problem = if ours { problem } else { problem.into_warning() };
+                let mut finding = Finding::new(problem, item.locate(&[]));
+                finding.locations.push(first.locate(&[]));
+                return (first.to_object() != object).then_some(finding);
+            }
+            self.workloads.insert(id, item.clone());
+        }
+        let finding = unread_layer(&item);
+        self.others.push(item);
+        finding
     }
 
     fn add_namespace(&mut self, item: &Item) -> Vec<Finding> {

@@ -58,7 +58,13 @@ pub fn read(path: &str, bytes: &[u8]) -> Result<Vec<Arc<Document>>, Vec<Finding>
         // JSON is YAML too, which is how it gets an outline.
         match (json, yaml::parse(text, line, &mut copied)) {
             (None, Ok(node)) => documents.push(document(Syntax::Yaml, node.value, node.outline)),
-            (None, Err((problem, at))) => errors.push(finding(*problem, at)),
+            (None, Err((mut problem, at))) => {
+                let cause = likely_cause(text, (at.line as usize).saturating_sub(line));
+                if let Some(remedy) = cause.filter(|_| problem.reason == Reason::Syntax) {
+                    problem.remedy = remedy.into();
+                }
+                errors.push(finding(*problem, at));
+            }
             (Some(value), node) => {
                 let outline = node.map_or_else(|(_, at)| Outline::new(at), |node| node.outline);
                 documents.push(document(Syntax::Json, value, outline));
@@ -67,6 +73,17 @@ pub fn read(path: &str, bytes: &[u8]) -> Result<Vec<Arc<Document>>, Vec<Finding>
         line += text.matches('\n').count();
     }
     if errors.is_empty() { Ok(documents) } else { Err(errors) }
+}
+
+/// The remedy for what a parser's words do not reveal, at the line `index` of `text` or the one above.
+fn likely_cause(text: &str, index: usize) -> Option<&'static str> {
+    let near = || text.lines().take(index + 1).skip(index.saturating_sub(1));
+    let causes = [
+        ("\u{a0}", "replace the no-break space on this line, or the one above, with an ordinary one"),
+        ("```", "remove the Markdown fence"),
+        ("{{-", "if this is a template, render it first"),
+    ];
+    causes.into_iter().find(|(sign, _)| near().any(|line| line.contains(sign))).map(|(_, remedy)| remedy)
 }
 
 /// Cuts before each `---` line. YAML allows no such line inside a value.

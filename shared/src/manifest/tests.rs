@@ -127,6 +127,9 @@ fn what_an_api_server_would_refuse_is_an_error_that_quotes_no_value() {
         ("apiVersion: v1", "", "apiVersion is v1"),
         ("name: policy", "name: Policy", "no valid name"),
         ("name: policy", "name: {{ .Name }}", "render it first"),
+        ("apiVersion: v1", "{{- if .Values.on }}", "render it first"),
+        ("apiVersion: v1", "apiVersion:\u{a0}v1", "no-break space"),
+        ("apiVersion: v1", "```yaml\napiVersion: v1", "Markdown fence"),
         ("stack: web", "stack: a,b", "not a valid label"),
         ("    password: hunter2", "hunter2: x", "no such field"),
         ("    password: hunter2", "  b: @hunter2", "11:6: syntax"),
@@ -159,6 +162,21 @@ fn a_near_miss_and_a_stranger_s_fault_are_warnings() {
         let found = findings(&LAYER.replace(from, to));
         assert!(!found[0].problem.is_error() && found[0].to_string().contains(expected), "{found:?}");
     }
+}
+
+#[test]
+fn a_workload_counts_once_and_two_of_one_name_must_agree() {
+    let pod = |name: &str, stack: &str| {
+        let metadata = json!({"name": name, "annotations": {"laminate.dev/stack": stack}});
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": []}})
+    };
+    let both = |second: Value| collect(format!("{}\n{second}", pod("web", "a")).as_bytes());
+    for (second, count) in [(pod("web", "a"), 1), (pod("api", "b"), 2)] {
+        let manifests = both(second);
+        assert_eq!((manifests.others.len(), manifests.findings), (count, Vec::new()));
+    }
+    let found = both(pod("web", "b")).findings;
+    assert!(found[0].problem.is_error() && found[0].to_string().contains("Pod shop/web is defined twice"));
 }
 
 #[test]

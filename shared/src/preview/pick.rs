@@ -64,7 +64,7 @@ impl Choice {
 
     fn all_agents(&self, world: &World) -> Result<Vec<Consumer>, Unpicked> {
         if !self.stacks.is_empty() {
-            let namespace = self.namespace.as_deref().unwrap_or("default");
+            let namespace = self.namespace.as_deref().or_else(|| self.home(world)).unwrap_or("default");
             return Ok(vec![Consumer::of_stacks(namespace, self.stacks.clone(), self.labels.clone())]);
         }
         let within = |workload: &&Workload| self.admits(&workload.id.namespace);
@@ -110,15 +110,26 @@ impl Choice {
         Unpicked::Unknown(format!("there is no {} {}{}{hint}", name.kind.name, name.name, self.place()))
     }
 
-    /// With no workload in sight, layers that all belong to one stack still leave no doubt.
-    fn only_stack(&self, world: &World) -> Result<Consumer, Unpicked> {
+    /// The namespace and the stack of each layer, sources aside.
+    fn stacks_in<'a>(&self, world: &'a World) -> BTreeSet<(&'a str, &'a str)> {
         let objects = world.snapshot.objects.values();
         let layers = objects
             .filter(|object| self.admits(&object.id.namespace) && object.label(label::PUBLISH).is_none());
-        let stacks: BTreeSet<(&str, &str)> = layers
+        layers
             .filter_map(|object| Some((object.id.namespace.as_str(), object.label(label::STACK)?)))
-            .collect();
-        match Vec::from_iter(stacks).as_slice() {
+            .collect()
+    }
+
+    /// The namespace that has layers of the named stacks, if there is only one.
+    fn home<'a>(&self, world: &'a World) -> Option<&'a str> {
+        let named = |(namespace, stack)| self.stacks.iter().any(|own| own == stack).then_some(namespace);
+        let mut namespaces: BTreeSet<&str> = self.stacks_in(world).into_iter().filter_map(named).collect();
+        namespaces.pop_first().filter(|_| namespaces.is_empty())
+    }
+
+    /// With no workload in sight, layers that all belong to one stack still leave no doubt.
+    fn only_stack(&self, world: &World) -> Result<Consumer, Unpicked> {
+        match Vec::from_iter(self.stacks_in(world)).as_slice() {
             [(namespace, stack)] => {
                 Ok(Consumer::of_stacks(namespace, vec![(*stack).to_owned()], self.labels.clone()))
             }

@@ -69,6 +69,8 @@ fn it_reads_what_helm_and_kustomize_print() {
 #[test]
 fn the_empty_output_of_a_failed_step_does_not_pass() {
     assert_eq!(offline("check -f -").run_with_input("").exits(1).stderr, "error: standard input is empty\n");
+    let substituted = tool("bash").args(["-c", "\"$0\" check -f <(false)"]).arg(binary()).run();
+    assert!(substituted.exits(1).stderr.ends_with(" is empty\n"));
 }
 
 #[test]

@@ -65,3 +65,11 @@ fn a_layer_cannot_drive_the_terminal() {
         assert!(text.contains("hello") && !text.contains('\u{1b}'), "{text:?}");
     }
 }
+
+#[test]
+fn a_stack_needs_no_namespace_if_only_one_has_its_layers() {
+    let says = |namespace: &str| layer("base", "web").namespace(namespace).file("motd", namespace);
+    let explain = |input: String| offline("explain motd -f - --stack web").run_with_input(input);
+    assert!(explain(stream(&[&says("shop")])).success().stdout.starts_with("motd of Stack shop/web"));
+    assert!(explain(stream(&[&says("shop"), &says("bank")])).exits(1).stderr.contains("namespace default"));
+}
