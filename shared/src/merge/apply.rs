@@ -113,8 +113,11 @@ impl<'a> Merge<'a> {
         Some(list)
     }
 
-    /// Makes a slot for `id` under its author's key. `None` if it is not to have one.
+    /// Makes a slot for `id`: where its setting once stood, or under its author's key. `None` if it is not to have one.
     fn open(&mut self, id: WriteId<'a>) -> Option<SlotId<'a>> {
+        if let Some(slot) = self.restore(id) {
+            return Some(slot);
+        }
         let Write { role, name, parent: written_in, .. } = self.writes[id];
         let parent = written_in.map_or(Some(Slot::ABOVE_ROOT), |map| self.container(map))?;
         let rival = self.slot_at(parent, name);

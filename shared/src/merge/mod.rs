@@ -25,6 +25,7 @@ mod writes;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use bumpalo::Bump;
+use foldhash::fast::RandomState;
 
 use self::conflict::Dispute;
 pub(crate) use self::documents::{Documents, merge};
@@ -83,10 +84,10 @@ pub(crate) struct Merge<'a> {
     writes: Table<Write<'a>>,
     names: Table<Name<'a>>,
     /// Each name, by the name above it and its last segment.
-    name_index: HashMap<(NameId<'a>, Segment<'a>), NameId<'a>>,
+    name_index: HashMap<(NameId<'a>, Segment<'a>), NameId<'a>, RandomState>,
     slots: Table<Slot<'a>>,
     /// The slots that are not the first of their name, by their parent and name.
-    other_spellings: HashMap<(SlotId<'a>, NameId<'a>), SlotId<'a>>,
+    other_spellings: HashMap<(SlotId<'a>, NameId<'a>), SlotId<'a>, RandomState>,
     /// Whether the layers now going in have their dotted keys matched with nested ones.
     joins_dots: bool,
     round: Round<'a>,
@@ -110,7 +111,7 @@ struct Round<'a> {
     /// Its deletes, and its maps that replace: those with the weight that asked for it.
     removals: Vec<(WriteId<'a>, Option<Weight>)>,
     /// Which layer sets which name, if there are removals.
-    sets: HashSet<(NameId<'a>, u16)>,
+    sets: HashSet<(NameId<'a>, u16), RandomState>,
     /// The write that is being applied, and those before it that have lost their slot since.
     cursor: WriteId<'a>,
     evicted: BTreeSet<WriteId<'a>>,
@@ -127,9 +128,9 @@ impl<'a> Merge<'a> {
             context,
             writes: Table::default(),
             names: Table::starting_with(Name::default()),
-            name_index: HashMap::new(),
+            name_index: HashMap::default(),
             slots: Table::starting_with(Slot::above_root()),
-            other_spellings: HashMap::new(),
+            other_spellings: HashMap::default(),
             joins_dots: false,
             round: Round::default(),
             disputes: Vec::new(),

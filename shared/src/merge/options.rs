@@ -1,10 +1,12 @@
 //! The `laminate.dev/merge` annotation of one layer.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::de::{self, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
 use crate::document;
 use crate::format::Format;
@@ -35,8 +37,7 @@ pub(super) enum Documents {
     All,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(try_from = "serde_json::Value")]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum ListRule {
     Replace,
     /// Adds the items that the list does not have yet.
@@ -47,19 +48,46 @@ pub(crate) enum ListRule {
     By(String),
 }
 
-impl TryFrom<serde_json::Value> for ListRule {
-    type Error = &'static str;
+/// By hand, so that `KEY` is asked for as a string: left to guess, YAML takes `n` or `on` for a boolean.
+impl<'de> Deserialize<'de> for ListRule {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ListRuleVisitor)
+    }
+}
 
-    fn try_from(written: serde_json::Value) -> Result<Self, Self::Error> {
-        let key = written
-            .as_object()
-            .filter(|fields| fields.len() == 1)
-            .and_then(|fields| fields.get("by")?.as_str());
-        match (written.as_str(), key) {
-            (Some("replace"), _) => Ok(Self::Replace),
-            (Some("append"), _) => Ok(Self::Append),
-            (_, Some(key)) if !key.is_empty() => Ok(Self::By(key.to_owned())),
-            _ => Err("a list's rule is `replace`, `append` or `{by: KEY}`"),
+struct ListRuleVisitor;
+
+impl ListRuleVisitor {
+    const CHOICES: &str = "`replace`, `append` or `{by: KEY}`";
+
+    fn refusal<E: de::Error>() -> E {
+        E::custom(format_args!("a list's rule is {}", Self::CHOICES))
+    }
+}
+
+impl<'de> Visitor<'de> for ListRuleVisitor {
+    type Value = ListRule;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::CHOICES)
+    }
+
+    fn visit_str<E: de::Error>(self, word: &str) -> Result<ListRule, E> {
+        match word {
+            "replace" => Ok(ListRule::Replace),
+            "append" => Ok(ListRule::Append),
+            _ => Err(Self::refusal()),
+        }
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<ListRule, A::Error> {
+        match fields.next_entry::<String, Option<String>>()? {
+            Some((field, Some(key)))
+                if field == "by" && !key.is_empty() && fields.next_key::<String>()?.is_none() =>
+            {
+                Ok(ListRule::By(key))
+            }
+            _ => Err(Self::refusal()),
         }
     }
 }

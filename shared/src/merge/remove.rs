@@ -1,8 +1,11 @@
 //! Takes settings out: for a delete, for a map that is replaced whole, and for a key that changes shape.
 
+use std::collections::{HashMap, HashSet};
+
 use super::writes::{Role, Write};
-use super::{Merge, SlotId, WriteId};
+use super::{Merge, NameId, SlotId, WriteId};
 use crate::layer::Weight;
+use crate::problem::{Problem, Reason};
 
 #[derive(Clone, Copy)]
 pub(super) struct Removal<'a> {
@@ -34,8 +37,12 @@ impl<'a> Merge<'a> {
         let setters = setters.filter(|write| write.is_setting());
         self.round.sets = setters.map(|write| (write.name, write.node.layer)).collect();
 
-        for (by, asked_at) in &removals {
-            self.remove(Removal { by: *by, asked_at: *asked_at, evicts: false });
+        // Many layers may remove one map. Each looks only at what those before it left standing.
+        let mut standing = HashMap::new();
+        for &(by, asked_at) in &removals {
+            let name = self.writes[by].name;
+            let members = standing.entry((name, asked_at)).or_insert_with(|| self.written_inside(name));
+            self.remove(Removal { by, asked_at, evicts: false }, members);
         }
         for (by, asked_at) in removals {
             if !self.is_spared(by, Removal { by, asked_at, evicts: false }) {
@@ -44,16 +51,35 @@ impl<'a> Merge<'a> {
         }
     }
 
-    fn remove(&mut self, removal: Removal<'a>) {
-        let Write { name, role, .. } = self.writes[removal.by];
-        // A setting goes if any layer wrote it inside a map of this name, wherever it stands now.
-        let spelt =
-            self.chain(self.names[name].map_writes).take_while(|map| *map >= self.names[name].cleared);
-        for map in spelt.filter(|map| self.layer(*map) != self.layer(removal.by)).collect::<Vec<_>>() {
-            for member in map.until(self.writes[map].end).skip(1).collect::<Vec<_>>().into_iter().rev() {
+    /// All that any layer wrote inside a map of this name, innermost first. Of this round, each setting once.
+    fn written_inside(&self, name: NameId<'a>) -> Vec<WriteId<'a>> {
+        let maps = self.chain(self.names[name].map_writes).take_while(|map| *map >= self.names[name].cleared);
+        let mut seen = HashSet::new();
+        maps.flat_map(|map| map.until(self.writes[map].end).rev().filter(move |id| *id != map))
+            .filter(|id| {
+                *id < self.round.start || self.writes[*id].is_setting() && seen.insert(self.writes[*id].name)
+            })
+            .collect()
+    }
+
+    /// `members` go wherever they stand now. Those that the remover's own layer sets are left for its peers to remove.
+    fn remove(&mut self, removal: Removal<'a>, members: &mut Vec<WriteId<'a>>) {
+        let Write { name, role, parent, .. } = self.writes[removal.by];
+        if role == Role::Delete && parent.is_none() {
+            // It is what a template prints for a value that was never set.
+            let message = "the whole file is one null, which deletes every setting of the weaker layers";
+            let warning = Problem::warning(Reason::ShapeChanged, message, "to add nothing, write `{}`");
+            self.report(warning, removal.by, &[removal.by]);
+        }
+        let layer = self.layer(removal.by);
+        members.retain(|&member| {
+            let stands =
+                member >= self.round.start && self.round.sets.contains(&(self.writes[member].name, layer));
+            if !stands {
                 self.strike(member, removal);
             }
-        }
+            stands
+        });
         let values = self.names[name].values.filter(|_| role == Role::Delete);
         for slot in self.twins(self.names[name].maps).chain(self.twins(values)).collect::<Vec<_>>() {
             if role == Role::Delete {
@@ -68,7 +94,7 @@ impl<'a> Merge<'a> {
     fn strike(&mut self, member: WriteId<'a>, removal: Removal<'a>) {
         let Write { name, role, .. } = self.writes[member];
         if member >= self.round.start {
-            if self.writes[member].is_setting() && !self.is_spared(member, removal) {
+            if !self.is_spared(member, removal) {
                 self.claim_removal(member, removal);
             }
         } else if role != Role::Delete {

@@ -3,7 +3,7 @@
 use std::iter::successors;
 
 use super::table::Id;
-use super::writes::Role;
+use super::writes::{Role, Write};
 use super::{Merge, NameId, SlotId, WriteId};
 
 /// One written key of the result, or one item of a list that is merged.
@@ -97,6 +97,40 @@ impl<'a> Merge<'a> {
         let head = *self.chain_head(id);
         let first_live = self.twins(head).next();
         *self.chain_head(id) = first_live;
+        if self.role_of(id) != Role::Map {
+            let name = self.name_of(id);
+            let first = self.names[name].former.map_or(id, |(first, _)| first);
+            self.names[name].former = Some((first, self.round.start));
+        }
+    }
+
+    /// Puts a setting that a weaker weight removed back where it first stood, if that key can be had.
+    ///
+    /// Otherwise a layer could respell a policy's setting by deleting it, and so hide it from the app.
+    pub(super) fn restore(&mut self, write: WriteId<'a>) -> Option<SlotId<'a>> {
+        let Write { name, role, item, .. } = self.writes[write];
+        let (former, removed_in) = self.names[name].former?;
+        let is_absent = self.names[name].values.is_none() && removed_in < self.round.start;
+        if !is_absent || role == Role::Map || item.is_some() || self.round.only_existing {
+            return None;
+        }
+        let parent = self.restore_map(self.slots[former].parent)?;
+        self.slot_at(parent, name).is_none().then(|| self.add_slot(write, parent, Some(former)))
+    }
+
+    /// The live map at the key of `map`, made anew if need be.
+    fn restore_map(&mut self, map: SlotId<'a>) -> Option<SlotId<'a>> {
+        let Slot { maker, parent, is_live, .. } = self.slots[map];
+        if is_live {
+            return Some(map);
+        } else if self.writes[maker].item.is_some() {
+            return None;
+        }
+        let parent = self.restore_map(parent)?;
+        match self.slot_at(parent, self.name_of(map)) {
+            Some(other) => (self.role_of(other) == Role::Map).then_some(other),
+            None => Some(self.add_slot(maker, parent, Some(map))),
+        }
     }
 
     fn chain_head(&mut self, id: SlotId<'a>) -> &mut Option<SlotId<'a>> {

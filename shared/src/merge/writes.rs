@@ -77,6 +77,8 @@ pub(super) struct Name<'a> {
     /// Its slots that hold a value or a list, and those that hold a map.
     pub values: Option<SlotId<'a>>,
     pub maps: Option<SlotId<'a>>,
+    /// The first slot that held a value of it and was removed, and the start of the last round to remove one.
+    pub former: Option<(SlotId<'a>, WriteId<'a>)>,
     /// For an item: whether its label stands in a ConfigMap, and so may be shown.
     pub is_public: bool,
 }

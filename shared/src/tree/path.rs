@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use foldhash::fast::RandomState;
+
 use super::Node;
 
 /// Where a name is cut short. Without a bound, one huge key above many small ones would cost their product.
@@ -55,7 +57,7 @@ fn search<'a>(
     /// Up to here, comparing every pair is quicker than hashing.
     const FEW: usize = 24;
     let children = node.children();
-    let mut seen = HashMap::new();
+    let mut seen = HashMap::with_hasher(RandomState::default());
     for (index, child) in children.iter().enumerate() {
         trail.push((node, index));
         if node.is_map() {

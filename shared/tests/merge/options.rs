@@ -178,3 +178,26 @@ fn one_layer_of_any_weight_may_have_several_documents() {
     assert_eq!(other(10).problems(), ["error several-documents"]);
     yaml().layer(100, "a: 1\n").layer(10, "---\n# none\n---\na: 2\n---\n").gives("a: 2\n");
 }
+
+#[test]
+fn a_list_can_be_keyed_by_a_word_that_yaml_would_type() {
+    for key in ["n", "on", "1"] {
+        let base = yaml().layer(100, format!("l: [{{{key}: a, x: 1}}]\n"));
+        base.options(&format!("lists: {{l: {{by: {key}}}}}"))
+            .layer(0, format!("l: [{{{key}: a, z: 2}}]\n"))
+            .gives(&format!("l: [{{{key}: a, x: 1, z: 2}}]\n"));
+    }
+}
+
+#[test]
+fn equal_weights_that_replace_one_map_conflict_wherever_any_lacks_a_setting() {
+    let stack = |maps: [&str; 3]| {
+        let base = yaml().layer(100, "r: {old: 1}\n").options("replace: [r]");
+        maps.iter().fold(base, |stack, map| stack.layer(10, format!("r: {map}\n")))
+    };
+    let (both, one) = ("{a: 1, b: 2}", "{a: 1}");
+    stack([both; 3]).gives("r: {a: 1, b: 2}\n");
+    for maps in [[one, both, both], [both, one, both], [both, both, one], [one, one, both]] {
+        assert_eq!(stack(maps).problems(), ["error conflict r.b"]);
+    }
+}

@@ -39,10 +39,10 @@ fn a_setting_has_its_winner_its_losers_and_their_lines() {
         .layer(100, "# c\na:\n  b: 1\n  c: 1\nd:\n  e: 1\n")
         .layer(50, "a.b: null\nd: null\n")
         .secret(0, "\n\na: {b: 3}\n");
-    assert_eq!(stack.text(), "# c\na:\n  c: 1\n  b: 3\n");
+    assert_eq!(stack.text(), "# c\na:\n  b: 3\n  c: 1\n");
     assert_eq!(
         stories(&stack),
-        ["3 a.c=1 l0:4=1", "4 a.b=3! l2:3=3! l1:1=- l0:3=1", "0 d.e=- l1:2=- l0:6=1"]
+        ["3 a.b=3! l2:3=3! l1:1=- l0:3=1", "4 a.c=1 l0:4=1", "0 d.e=- l1:2=- l0:6=1"]
     );
 }
 

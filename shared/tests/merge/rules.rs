@@ -16,13 +16,31 @@ fn a_delete_follows_every_spelling_that_a_layer_used_but_no_prefix() {
 }
 
 #[test]
-fn a_map_that_was_deleted_lends_its_spelling_no_more() {
-    yaml()
-        .layer(100, "a: {b: 1}\n")
-        .layer(50, "a: null\n")
-        .layer(10, "a.b: 2\n")
-        .layer(0, "a: null\n")
-        .gives("a.b: 2\n");
+fn a_setting_that_was_deleted_comes_back_as_the_base_spelt_it() {
+    let base = || yaml().layer(100, "a:\n  b: 1\n  c: 2\nz: 1\n");
+    base().layer(50, "a.b: null\n").layer(-10, "a.b: 3\n").gives("a:\n  b: 3\n  c: 2\nz: 1\n");
+    base().layer(50, "a: null\n").layer(-10, "a.b: 3\n").gives("a:\n  b: 3\nz: 1\n");
+    base().layer(50, "a: null\n").layer(10, "a.b: 3\n").layer(0, "a: null\n").gives("z: 1\n");
+    let replaced = base().layer(50, "a: {d: 4}\n").options("replace: [a]");
+    replaced.layer(-10, "a.b: 3\n").gives("a:\n  b: 3\n  d: 4\nz: 1\n");
+    yaml().layer(100, "a.b: 1\n").layer(50, "a.b: ~\n").layer(-10, "a: {b: 3}\n").gives("a.b: 3\n");
+    // Here the key is taken.
+    base().layer(50, "a: null\n").layer(10, "a: 5\n").layer(0, "a.b: 3\n").gives("z: 1\na: 5\na.b: 3\n");
+}
+
+#[test]
+fn a_file_of_one_null_deletes_everything_with_a_warning() {
+    let stack = yaml().layer(100, "a: 1\n").layer(0, "null\n");
+    assert_eq!(stack.text(), "{}\n");
+    assert_eq!(stack.problems(), ["warning shape-changed $"]);
+}
+
+#[test]
+fn an_unquoted_template_is_plain_text() {
+    let base = "a: {{ .Values.x }} # note\n{{ key }}: 1\nb:\n  - {{ y | default \"z\" }}\n";
+    yaml().layer(100, base).layer(0, "c: {{x}}\n").gives(&format!("{base}c: {{{{x}}}}\n"));
+    yaml().layer(100, "a: {{ x }}\n").layer(0, "a: {{ y }}\n").gives("a: {{ y }}\n");
+    yaml().layer(100, "a: {{ x }}\n").layer(0, "a: 5\n").gives("a: 5\n");
 }
 
 #[test]

@@ -163,6 +163,7 @@ impl<'a> Builder<'a, '_> {
             return Err(Flaw::too_deep(Some(position(span))));
         }
         let (first, is_flow) = (self.open.len(), style == StructureStyle::Flow);
+        let size = self.reader.size;
         self.deepest = depth;
         self.brackets += usize::from(is_flow);
         let end = loop {
@@ -186,6 +187,13 @@ impl<'a> Builder<'a, '_> {
         let value = if is_map { Value::Map(members) } else { Value::List(members) };
         let style =
             if is_flow && span.start.line() == end.start.line() { Style::Inline } else { Style::Plain };
+        // YAML reads `{{ x }}` as a map whose key is a map. Whatever expands it later needs the very text.
+        let source = slice(self.text, offset(&span.start), offset(&end.end));
+        let has_alias = self.reader.size != size;
+        let is_lone_key = matches!(members, [Node { value: Value::Bare, .. }]) && style == Style::Inline;
+        if is_lone_key && source.starts_with("{{") && source.ends_with("}}") && !has_alias {
+            return Ok(Node { written: source, ..self.reader.node(Value::Typed(source), position(span)) });
+        }
         Ok(Node { style, ..self.reader.node(value, position(span)) })
     }
 
