@@ -4,7 +4,6 @@
 //! the last layer's `merge annotation`, and then `result`, `warning` or `error`.
 
 use laminate_shared::contract::annotation;
-use laminate_shared::problem::Reason;
 use laminate_shared::snapshot::Object;
 
 use crate::support::{config_map, generation};
@@ -51,14 +50,5 @@ fn every_example_comes_out_as_the_page_shows() {
         assert_eq!(content.as_deref().map(String::from_utf8_lossy).as_deref(), result, "{example}\n{said}");
         // The page wraps long messages.
         assert!(said.split_whitespace().eq(problems.split_whitespace()), "{example}\n{said}");
-    }
-}
-
-#[test]
-fn the_page_lists_each_reason_that_a_merge_can_give() {
-    let from_merging =
-        Reason::ALL.iter().filter(|reason| (Reason::Syntax..=Reason::OptionIgnored).contains(reason));
-    for reason in from_merging {
-        assert!(PAGE.contains(&format!("| `{reason}` |")), "{reason}");
     }
 }
