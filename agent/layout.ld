@@ -12,8 +12,7 @@ SECTIONS {
     *(.text.*regex* .text.*aho_corasick* .text.*jsonpath_rust* .text.*pest*)
     /* Error reports and backtraces. */
     *(.text.*annotate_snippets* .text.*gimli* .text.*addr2line* .text.*rustc_demangle* .text.*miniz_oxide*)
-    /* Parsers that only some agents use, each in one piece. */
+    /* A format that few agents meet. */
     *(.text.*toml_edit* .text.*toml_parser*)
-    *(.text.*serde_saphyr* .text.*encoding_rs*)
   }
 } INSERT AFTER .text;

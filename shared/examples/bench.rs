@@ -11,11 +11,11 @@ use std::io::Write as _;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use granit_parser::Parser;
 use laminate_shared::contract::annotation;
 use laminate_shared::generation::{diff, generate, regenerate};
 use laminate_shared::layer::Layer;
 use laminate_shared::snapshot::{Kind, Object, ObjectId};
+use laminate_yaml::Events;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -126,9 +126,7 @@ fn merge_time(layers: &[Layer]) -> Result<f64> {
 fn events_time(layers: &[Layer]) -> Result<f64> {
     let contents = layers.iter().flat_map(|layer| layer.object.data.values());
     let texts: Vec<_> = contents.map(|content| String::from_utf8_lossy(content.expose())).collect();
-    let events =
-        |text| Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false });
-    time(|| texts.iter().for_each(|text| _ = black_box(events(text).count())))
+    time(|| texts.iter().for_each(|text| _ = black_box(Events::new(text).count())))
 }
 
 /// The cost of ten times the input. The two take turns, so that a slow spell of the machine hits both.

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, Span, StrInput, Tag};
+use granit_parser::{ErrorKind, Event, Marker, ScalarStyle, Span, Tag};
+use laminate_yaml::Events;
 use serde_json::{Map, Value};
 
 use super::outline::Outline;
@@ -29,8 +30,7 @@ pub(super) struct Node {
 
 /// Reads `text`, which begins on line `line` of its file. `copied` counts what that file's aliases have cost.
 pub(super) fn parse(text: &str, line: usize, copied: &mut usize) -> Result<Node, Failure> {
-    let options = granit_parser::options! { emit_comments: false };
-    let events = Parser::new_from_str_with_options(text, options);
+    let events = Events::new(text);
     let mut reader = Reader { events, lines_before: line - 1, anchors: BTreeMap::new(), copied };
     let mut root = None;
     loop {
@@ -67,7 +67,7 @@ impl Node {
 }
 
 struct Reader<'a> {
-    events: Parser<'a, StrInput<'a>>,
+    events: Events<'a>,
     lines_before: usize,
     anchors: BTreeMap<usize, Node>,
     copied: &'a mut usize,
@@ -79,7 +79,7 @@ impl<'a> Reader<'a> {
     }
 
     fn next(&mut self) -> Result<(Event<'a>, Span), Failure> {
-        let event = self.events.next_event().unwrap_or(Ok((Event::StreamEnd, Span::default())));
+        let event = self.events.next().unwrap_or(Ok((Event::StreamEnd, Span::default())));
         event.map_err(|error| {
             let at = self.position(error.marker());
             match error.kind() {

@@ -8,6 +8,7 @@ use laminate_tests::*;
 use crate::cargo;
 
 const EXAMPLE: &str = "deploy/examples/quickstart";
+const PACKAGES: [&str; 3] = ["laminate-yaml", "laminate-shared", "laminate-agent"];
 
 #[test]
 #[ignore = "compiles every dependency anew"]
@@ -25,11 +26,12 @@ fn a_binary_installed_from_the_packaged_crates_renders_the_example() {
     let work = work.path();
     cargo(work)
         .args(["package", "--no-verify", "--allow-dirty", "--target-dir", "packed"])
-        .args(["--package", "laminate-shared", "--package", "laminate-agent", "--manifest-path"])
+        .args(PACKAGES.iter().flat_map(|name| ["--package", name]))
+        .arg("--manifest-path")
         .arg(repository().join("Cargo.toml"))
         .run()
         .success();
-    let [shared, agent] = ["laminate-shared", "laminate-agent"].map(|name| {
+    let [yaml, shared, agent] = PACKAGES.map(|name| {
         let folder = format!("{name}-{}", env!("CARGO_PKG_VERSION"));
         tool("tar")
             .args(["-xzf", &format!("packed/package/{folder}.crate")])
@@ -39,11 +41,12 @@ fn a_binary_installed_from_the_packaged_crates_renders_the_example() {
         folder
     });
 
-    // The packaged library takes the place of the published one. All else stays as the lockfile has it.
+    // The packaged libraries take the place of the published ones. All else stays as the lockfile has it.
     fs::create_dir(work.join(".cargo")).unwrap();
-    let patch = format!("patch.crates-io.laminate-shared.path = \"{shared}\"\n");
+    let patch =
+        format!("[patch.crates-io]\nlaminate-yaml.path = \"{yaml}\"\nlaminate-shared.path = \"{shared}\"\n");
     fs::write(work.join(".cargo/config.toml"), patch).unwrap();
-    cargo(&work.join(&agent)).args(["update", "laminate-shared"]).run().success();
+    cargo(&work.join(&agent)).args(["update", "laminate-yaml", "laminate-shared"]).run().success();
     install_and_render(work, &["--path", &agent]);
 }
 

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use granit_parser::{ErrorKind, Event, Marker, Parser, ScanError, Span, StrInput, StructureStyle, Tag};
+use granit_parser::{ErrorKind, Event, Marker, ScanError, Span, StructureStyle, Tag};
+use laminate_yaml::Events;
 
 use super::comments::Comments;
 use super::emit::key_text;
@@ -22,8 +23,7 @@ pub(in crate::format) fn parse<'a>(text: &'a str, reader: &mut Reader<'a>) -> Re
         let remedy = "remove it, or write it as an escape within double quotes";
         reader.flaws.push(Flaw::ambiguous(Positions::new(text).at(offset), message, remedy));
     }
-    let options = granit_parser::options! { emit_comments: false };
-    let events = Parser::new_from_str_with_options(text, options);
+    let events = Events::new(text);
     let (comments, anchors) = (Comments::new(text), HashMap::new());
     let mut builder = Builder {
         text,
@@ -57,7 +57,7 @@ struct Anchored<'a> {
 
 struct Builder<'a, 'r> {
     text: &'a str,
-    events: Parser<'a, StrInput<'a>>,
+    events: Events<'a>,
     reader: &'r mut Reader<'a>,
     comments: Comments<'a>,
     anchors: HashMap<usize, Anchored<'a>>,
