@@ -1,7 +1,5 @@
 //! How the agent shows its state: the log, Events, and the four pages.
 
-use std::sync::Arc;
-
 use http::StatusCode;
 use laminate_shared::impact::{Action, Level};
 use laminate_shared::problem::{Problem, Severity};
@@ -86,7 +84,7 @@ impl Report {
     }
 
     pub fn pages(&self) -> Handler {
-        let (status, counters) = (self.status.subscribe(), Arc::new(self.counters.clone()));
+        let (status, counters) = (self.status.subscribe(), self.counters.clone());
         server::pages(move |path| {
             let status = status.borrow();
             Some(match path {
