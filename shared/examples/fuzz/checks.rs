@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use laminate_shared::contract::annotation;
-use laminate_shared::generation::{File, Generation, diff, generate};
+use laminate_shared::generation::{File, Generation, diff, generate, regenerate};
 use laminate_shared::layer::Layer;
 use laminate_shared::problem::Problem;
 use laminate_shared::snapshot::{Kind, Object, ObjectId};
@@ -139,6 +139,32 @@ pub fn a_difference_in_meaning_is_a_change(case: &Case) -> Result<(), &'static s
     let has_keyed_list = case.layers.iter().any(|input| input.options.contains("by:"));
     let is_seen = !diff(&old, &new).is_empty() && (!diff(&found, &new).is_empty() || has_keyed_list);
     ensure(is_seen || !differs, "a difference is a change")
+}
+
+/// Layers come, go, change places, are edited and are read in another format, one step after another.
+pub fn what_came_before_changes_nothing(case: &Case) -> Result<(), &'static str> {
+    let all = || case.layers.iter().cloned();
+    let steps = [
+        case.with(all().skip(1)),
+        case.clone(),
+        case.with(all().rev()),
+        case.with(all().map(|input| Input { options: "format: properties", ..input })),
+        case.clone(),
+        case.with(all().zip(all().rev()).map(|(own, other)| Input { content: other.content, ..own })),
+        case.clone(),
+    ];
+    let (mut carried, mut fresh) = (Generation::default(), Generation::default());
+    for step in steps {
+        match (regenerate(&step.read(), &carried), step.generate()) {
+            (Ok(new), Ok(anew)) => {
+                let is_same = new.same_files(&anew) && new.warnings == anew.warnings;
+                ensure(is_same && diff(&carried, &new) == diff(&fresh, &anew), "the past changes no file")?;
+                (carried, fresh) = (new, anew);
+            }
+            (new, anew) => ensure(new.err() == anew.err(), "the past changes no problem")?,
+        }
+    }
+    Ok(())
 }
 
 /// Mutation can move the mark into a key, which a problem may name. So this looks at the words alone.

@@ -16,6 +16,7 @@ pub const CHECKS: &[Check] = &[
     the_output_parses_to_what_was_merged,
     checks::a_layer_merged_with_itself_means_the_same,
     checks::a_difference_in_meaning_is_a_change,
+    checks::what_came_before_changes_nothing,
 ];
 
 const OPTIONS: [&str; 5] = [

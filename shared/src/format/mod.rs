@@ -37,6 +37,7 @@ pub(crate) enum Format {
 }
 
 /// One layer's file.
+#[derive(Clone)]
 pub(crate) struct Parsed<'a> {
     /// Those that hold anything: none, for an empty or comment-only file.
     pub documents: &'a [Node<'a>],

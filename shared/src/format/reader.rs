@@ -9,6 +9,7 @@ use crate::problem::{Position, Reason};
 use crate::tree::{Node, Notes, Value};
 
 /// What is wrong with a file. Its words are ours: never any of the file's.
+#[derive(Clone)]
 pub(crate) struct Flaw {
     pub reason: Reason,
     pub position: Option<Position>,

@@ -6,6 +6,7 @@ use std::hash::{DefaultHasher, Hasher};
 use bumpalo::Bump;
 
 use super::recipe::Recipe;
+use super::trees::Trees;
 use super::{File, Generation, Setting, Value};
 use crate::format::Format;
 use crate::layer::Weight;
@@ -164,10 +165,11 @@ fn found(path: &str, file: &File, other: Option<&File>, theirs: Option<&[Summary
     let layer = ObjectId::new(Kind::Folder, "", "");
     let parts =
         vec![Part { layer, weight: Weight::Base, key: path.to_owned(), content: file.content.clone() }];
-    let recipe = match other.and_then(|other| other.recipe.as_ref()) {
-        Some(model) => Recipe { parts, rules: model.rules.clone(), format: model.format },
-        None => Recipe { parts, rules: Rules::default(), format: Format::of(path) },
+    let (rules, format) = match other.and_then(|other| other.recipe.as_ref()) {
+        Some(model) => (model.rules.clone(), model.format),
+        None => (Rules::default(), Format::of(path)),
     };
+    let recipe = Recipe { parts, rules, format, trees: Trees::default() };
     let theirs = theirs.unwrap_or_default();
     // A keyed list is one setting there if a policy replaced it, and so it has to be here.
     let is_list = |value: &Value| value.text.expose().starts_with(b"[") && value.text.len() > 2;

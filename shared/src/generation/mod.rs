@@ -5,6 +5,7 @@ mod explain;
 pub(crate) mod parsed;
 mod paths;
 mod recipe;
+mod trees;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,7 +31,7 @@ pub struct Generation {
     pub warnings: Vec<Problem>,
 }
 
-/// It keeps no tree: [`File::explain`] and [`diff`] merge its inputs again.
+/// It keeps no merged tree: [`File::explain`] and [`diff`] merge its inputs again.
 #[derive(Debug, Clone)]
 pub struct File {
     pub content: Content,
@@ -76,6 +77,7 @@ pub fn regenerate(layers: &[Layer], previous: &Generation) -> Result<Generation,
     layers.sort_by(|a, b| a.order().cmp(&b.order()));
     let declarations = Declarations::of(&layers);
     let (mut files, mut problems, mut bytes) = (BTreeMap::new(), Vec::new(), 0);
+    let mut kept: usize = previous.files.values().map(|file| file.kept_bytes()).sum();
     for (path, sources) in paths::gather(&layers, &mut problems) {
         let mode = sources
             .iter()
@@ -86,12 +88,19 @@ pub fn regenerate(layers: &[Layer], previous: &Generation) -> Result<Generation,
         let is_current = |file: &&Arc<File>| {
             file.mode == mode && file.recipe.as_ref().is_some_and(|old| old.is_made_of(&sources, &rules))
         };
-        let file = match previous.files.get(&path).filter(is_current) {
+        let before = previous.files.get(&path);
+        kept -= before.map_or(0, |file| file.kept_bytes());
+        let file = match before.filter(is_current) {
             Some(file) => Ok(Arc::clone(file)),
-            None => File::make(&path, sources.iter().map(Part::from).collect(), rules, mode).map(Arc::new),
+            None => {
+                let (parts, room) =
+                    (sources.iter().map(Part::from).collect(), trees::KEPT_BYTES.saturating_sub(kept));
+                File::make(&path, parts, rules, mode, before.map(Arc::as_ref), room).map(Arc::new)
+            }
         };
         match file {
             Ok(file) => {
+                kept += file.kept_bytes();
                 bytes += file.content.len();
                 problems.extend_from_slice(&file.warnings);
                 files.insert(path, file);

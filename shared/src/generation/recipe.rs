@@ -6,6 +6,7 @@ use bumpalo::Bump;
 
 use super::File;
 use super::paths::Source;
+use super::trees::Trees;
 use crate::contract::limit;
 use crate::format::{Flaw, Format};
 use crate::merge::{self, Context, Documents, Merge, Part, Rules};
@@ -20,6 +21,7 @@ pub(super) struct Recipe {
     pub parts: Vec<Part>,
     pub rules: Rules,
     pub format: Format,
+    pub trees: Trees,
 }
 
 /// The merge of a file's parts.
@@ -32,9 +34,20 @@ pub(super) struct Merged<'a> {
 }
 
 impl File {
-    pub(super) fn make(path: &str, parts: Vec<Part>, rules: Rules, mode: u32) -> Result<Self, Vec<Problem>> {
+    /// `before` is the file that it replaces. It keeps its trees if its parts have at most `room` bytes.
+    pub(super) fn make(
+        path: &str,
+        parts: Vec<Part>,
+        rules: Rules,
+        mode: u32,
+        before: Option<&Self>,
+        room: usize,
+    ) -> Result<Self, Vec<Problem>> {
         let mut problems = Vec::new();
-        let recipe = Recipe { format: rules.format(path, &parts, &mut problems), parts, rules };
+        let format = rules.format(path, &parts, &mut problems);
+        let before = before.and_then(|file| file.recipe.as_ref()).filter(|old| old.format == format);
+        let trees = Trees::of(&parts, format, before.map(|old| (&old.parts[..], &old.trees)), room);
+        let recipe = Recipe { parts, rules, format, trees };
         let content =
             if problems.iter().any(Problem::is_error) { None } else { recipe.content(&mut problems) };
         let mut seen = BTreeSet::new();
@@ -43,6 +56,11 @@ impl File {
         let Some(content) = content else { return Err(problems) };
         let layers = recipe.parts.iter().map(|part| part.layer.clone()).collect();
         Ok(Self { content, mode, layers, recipe: Some(recipe), warnings: problems })
+    }
+
+    /// How much of its parts' text it keeps parsed.
+    pub(super) fn kept_bytes(&self) -> usize {
+        self.recipe.as_ref().map_or(0, |recipe| recipe.trees.bytes())
     }
 }
 
@@ -123,9 +141,10 @@ impl Recipe {
     ) -> (Vec<Documents<'a>>, bool) {
         let (mut layers, mut is_complete, mut size) = (Vec::new(), true, 0);
         for (part, index) in self.parts.iter().zip(0..=u16::MAX) {
-            let parsed = match part.content.expose() {
-                bytes if bytes.len() > limit::FILE_BYTES => Err(Flaw::too_large(None)),
-                bytes => self.format.parse(bytes, index, arena),
+            let parsed = match (self.trees.get(index), part.content.expose()) {
+                (Some(kept), _) => Ok(kept.clone()),
+                (None, bytes) if bytes.len() > limit::FILE_BYTES => Err(Flaw::too_large(None)),
+                (None, bytes) => self.format.parse(bytes, index, arena),
             };
             let parsed = match parsed {
                 Ok(parsed) => parsed,

@@ -57,6 +57,11 @@ fn a_difference_in_meaning_is_always_a_change() {
 }
 
 #[test]
+fn a_merge_that_builds_on_the_last_gives_what_a_fresh_one_does() {
+    holds(checks::what_came_before_changes_nothing);
+}
+
+#[test]
 fn a_mutated_file_of_any_format_is_merged_faithfully_or_refused() {
     for (extension, _) in files::SEEDS {
         let (mut mutator, mut rng, mut merged) =
