@@ -1,13 +1,10 @@
 //! Says when files or folders may have changed.
 
-use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
-use notify::{Config, ErrorKind, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
-use tokio::sync::{Notify, watch};
-
+use super::inotify::Inotify;
 use super::trace::Trace;
 use crate::io::sleep_until;
 
@@ -21,11 +18,9 @@ const POLL: Duration = Duration::from_secs(1);
 /// It takes one inotify instance, of which a node has few for each user; with none to be had, it polls.
 pub struct Follower {
     paths: Vec<PathBuf>,
-    trace: watch::Sender<Trace>,
-    stirred: Arc<Notify>,
+    trace: Trace,
     /// `None` while polling.
-    watcher: Option<RecommendedWatcher>,
-    watched: Vec<PathBuf>,
+    inotify: Option<Inotify>,
     fingerprint: u64,
     /// When to look next, and when at the latest.
     due: Option<(Instant, Instant)>,
@@ -40,23 +35,8 @@ impl fmt::Debug for Follower {
 impl Follower {
     /// Make it before the first read of `paths`, so that no change falls in between.
     pub fn new(paths: Vec<PathBuf>) -> Self {
-        let (trace, concerns) = watch::channel(Trace::default());
-        let stirred = Arc::new(Notify::new());
-        let stir = Arc::clone(&stirred);
-        let on_event = move |event: notify::Result<Event>| {
-            let matters = |event: Event| {
-                event.need_rescan() || event.paths.iter().any(|path| concerns.borrow().concerns(path))
-            };
-            if event.map_or(true, matters) {
-                stir.notify_one();
-            }
-        };
-        // The default mask also reports every open, and so each of the app's reads.
-        let watcher =
-            RecommendedWatcher::new(on_event, Config::default().with_event_kinds(EventKindMask::CORE));
-        let watcher = watcher.inspect_err(warn_of_polling).ok();
-        let mut follower =
-            Self { paths, trace, stirred, watcher, watched: Vec::new(), fingerprint: 0, due: None };
+        let inotify = Inotify::new().inspect_err(warn_of_polling).ok();
+        let mut follower = Self { paths, trace: Trace::default(), inotify, fingerprint: 0, due: None };
         follower.arm();
         follower
     }
@@ -65,22 +45,22 @@ impl Follower {
     pub fn follow(&mut self, paths: Vec<PathBuf>) {
         self.paths = paths;
         self.fingerprint = 0;
-        self.stirred.notify_one();
+        self.stir();
     }
 
     /// Waits until something may have changed. Safe to cancel.
     pub async fn changed(&mut self) {
         loop {
             tokio::select! {
-                () = self.stirred.notified() => {
-                    let now = Instant::now();
-                    let latest = self.due.map_or(now + LONGEST_WAIT, |(_, latest)| latest);
-                    self.due = Some((latest.min(now + SETTLE), latest));
-                }
+                heard = self.hear() => match heard {
+                    Ok(false) => {}
+                    Ok(true) => self.stir(),
+                    Err(error) => self.poll_instead(&error),
+                },
                 () = sleep_until(self.due.map(|(next, _)| next)) => {
                     let before = self.fingerprint;
                     self.arm();
-                    if self.watcher.is_some() || self.fingerprint != before {
+                    if self.inotify.is_some() || self.fingerprint != before {
                         return;
                     }
                 }
@@ -88,34 +68,43 @@ impl Follower {
         }
     }
 
+    async fn hear(&self) -> io::Result<bool> {
+        let Some(inotify) = &self.inotify else { return std::future::pending().await };
+        inotify.read(|path| self.trace.concerns(path)).await
+    }
+
+    fn stir(&mut self) {
+        let now = Instant::now();
+        let latest = self.due.map_or(now + LONGEST_WAIT, |(_, latest)| latest);
+        self.due = Some((latest.min(now + SETTLE), latest));
+    }
+
+    fn poll_instead(&mut self, error: &io::Error) {
+        warn_of_polling(error);
+        self.inotify = None;
+        self.stir();
+    }
+
     /// Watches afresh, since a folder of the same name may be another folder by now.
     fn arm(&mut self) {
-        self.trace.send_replace(Trace::of(&self.paths));
-        let wanted: Vec<PathBuf> = self.trace.borrow().watched().into_iter().map(PathBuf::from).collect();
-        let before = std::mem::replace(&mut self.watched, wanted);
-        if let Some(watcher) = &mut self.watcher {
-            before.iter().for_each(|folder| drop(watcher.unwatch(folder)));
-            let results =
-                self.watched.iter().map(|folder| watcher.watch(folder, RecursiveMode::NonRecursive));
-            let mut errors = results.filter_map(Result::err);
-            if let Some(error) = errors.find(|error| !matches!(error.kind, ErrorKind::PathNotFound)) {
-                warn_of_polling(&error);
-                self.watcher = None;
-            }
+        (self.trace, self.due) = (Trace::of(&self.paths), None);
+        if let Some(Err(error)) = self.inotify.as_mut().map(|inotify| inotify.watch(self.trace.watched())) {
+            self.poll_instead(&error);
         }
-        if self.watcher.is_none() {
-            self.fingerprint = self.trace.borrow().fingerprint();
-        } else if Trace::of(&self.paths) != *self.trace.borrow() {
+        if self.inotify.is_none() {
+            let next_poll = Instant::now() + POLL;
+            (self.fingerprint, self.due) = (self.trace.fingerprint(), Some((next_poll, next_poll)));
+        } else if Trace::of(&self.paths) != self.trace {
             // The links moved while nothing watched them.
-            self.stirred.notify_one();
+            self.stir();
         }
-        let next_poll = Instant::now() + POLL;
-        self.due = self.watcher.is_none().then_some((next_poll, next_poll));
     }
 }
 
-fn warn_of_polling(error: &notify::Error) {
-    tracing::warn!("cannot get file events ({error}); polling every second instead");
+fn warn_of_polling(error: &io::Error) {
+    if error.kind() != io::ErrorKind::Unsupported {
+        tracing::warn!("cannot get file events from inotify ({error}); polling every second instead");
+    }
 }
 
 #[cfg(test)]
@@ -142,7 +131,7 @@ mod tests {
             let (volume, file) = (root.path().join("volume"), root.path().join("volume/labels"));
             let mut follower = Follower::new(vec![file.clone()]);
             if polling {
-                follower.watcher = None;
+                follower.inotify = None;
                 follower.arm();
             }
             for version in ["..1", "..2"] {

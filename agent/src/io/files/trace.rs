@@ -20,23 +20,22 @@ pub(super) struct Trace {
 impl Trace {
     pub fn of(paths: &[PathBuf]) -> Self {
         let mut trace = Self::default();
-        let mut pending: Vec<PathBuf> =
-            paths.iter().filter_map(|path| std::path::absolute(path).ok()).collect();
-        while let Some(path) = pending.pop().filter(|_| trace.entries.len() < MOST_ENTRIES) {
-            let end = trace.resolve(path);
+        let absolute = paths.iter().filter_map(|path| std::path::absolute(path).ok());
+        let mut pending: Vec<(PathBuf, PathBuf)> = absolute.map(|path| (PathBuf::new(), path)).collect();
+        while let Some((from, path)) = pending.pop().filter(|_| trace.entries.len() < MOST_ENTRIES) {
+            let end = trace.resolve(from, path);
             if let Ok(children) = fs::read_dir(&end)
-                && trace.folders.insert(end)
+                && trace.folders.insert(end.clone())
             {
-                pending.extend(children.flatten().map(|child| child.path()));
+                pending.extend(children.flatten().map(|child| (end.clone(), child.file_name().into())));
             }
         }
         trace
     }
 
-    /// Follows `path` as the kernel would, noting the links.
-    fn resolve(&mut self, mut path: PathBuf) -> PathBuf {
+    /// Follows `path` from the folder `reached` as the kernel would, noting the links.
+    fn resolve(&mut self, mut reached: PathBuf, mut path: PathBuf) -> PathBuf {
         const MOST_LINKS: usize = 40;
-        let mut reached = PathBuf::new();
         'links: for _ in 0..MOST_LINKS {
             let mut parts = path.components();
             while let Some(part) = parts.next() {
