@@ -30,8 +30,11 @@ pub fn over_budget(bytes: u64, budget: u64) -> Problem {
 
 /// Checks, before a merge, that the largest parsed file could be merged and compared with its last version.
 pub fn check_parsing(layers: &[Layer], layer_bytes: u64, memory_limit: u64) -> Option<Problem> {
+    let to_parse = |bytes: u64| excess(COPIES * layer_bytes + PARSING * bytes, memory_limit);
+    // Usually it would fit even if all were one file, and then there is no need to find the largest.
+    to_parse(layers.iter().flat_map(|layer| layer.object.data.values()).map(|file| file.len() as u64).sum())?;
     let (file, bytes) = parsed::largest(layers)?;
-    let needed = excess(COPIES * layer_bytes + PARSING * bytes, memory_limit)?;
+    let needed = to_parse(bytes)?;
     let message = format!("parsing its {} KiB of layers needs {needed}", bytes.div_ceil(1024));
     let remedy = "raise that limit, split the file, or declare it `format: raw`";
     Some(Problem::error(Reason::Limit, message, remedy).file(&file))
