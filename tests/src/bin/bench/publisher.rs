@@ -9,35 +9,38 @@ use crate::folder::Folders;
 use crate::site::{BARE, PUBLISHED, Site, Targets};
 use crate::stage::{Stage, cause_and_wait, in_parallel};
 use crate::subject::{APART, agent_command, new_mark};
-use crate::system::{Memory, cpu_time};
+use crate::system::{Memory, cpu_time, own_cpu_time};
 use crate::table::{MIB, Row, bytes, count, growth, median, percentile, time};
 
 pub fn scale(stage: &Stage) -> Vec<Row> {
     let (mut targets, mut rows) = (Targets::new(), Vec::new());
     let site = Site::new(stage, &targets);
-    let sizes = stage.size([(100, 9), (1_000, 9), (5_000, 3)], [(5, 1), (10, 1), (30, 1)]);
+    let sizes = stage.size([(100, 9), (1_000, 31), (5_000, 3)], [(5, 1), (10, 1), (30, 1)]);
     let points = sizes.map(|(namespaces, rounds)| {
         targets.grow_to(stage, namespaces);
-        let Wide { took, floor, cpu, peak, restart_peak, restart_writes } =
+        let Wide { ours, floor, peak, restart_peak, restart_writes } =
             Wide::measure(stage, &site, &targets, rounds);
         let what = format!("{} namespaces", count(namespaces));
-        let mut update =
-            Row::new(format!("{what}: one update, median of {rounds}"), time(took)).floor(time(floor));
+        let row = |name: &str, figure: fn(&Cost) -> Duration| {
+            Row::new(format!("{what}: {name}"), time(figure(&ours))).floor(time(figure(&floor)))
+        };
+        let mut update = row(&format!("one update, median of {rounds}"), |cost| cost.took);
         let peaks = format!("{}; {} after a restart", bytes(peak), bytes(restart_peak));
         let (mut memory, peak) =
             (Row::new(format!("{what}: publisher's peak memory"), peaks), peak.max(restart_peak));
         if namespaces == sizes[1].0 {
-            update = update.within(1.2, "the floor", took.div_duration_f64(floor));
+            update = update.within(1.2, "the floor", ours.took.div_duration_f64(floor.took));
             memory = memory.target("20 MiB", peak <= 20.0 * MIB);
         }
         rows.extend([
             update,
-            Row::new(format!("{what}: publisher's CPU for that update"), time(cpu)),
+            row("the writer's CPU for that update", |cost| cost.writer),
+            row("the API server's and etcd's", |cost| cost.servers),
             memory,
             Row::new(format!("{what}: replicas written by a restart"), restart_writes.to_string())
                 .target("0", restart_writes == 0),
         ]);
-        (namespaces, took.as_secs_f64(), peak)
+        (namespaces, ours.took.as_secs_f64(), peak)
     });
     let milliseconds = |seconds: f64| format!("{:.2} ms", seconds * 1e3);
     rows.push(growth(
@@ -53,10 +56,34 @@ pub fn scale(stage: &Stage) -> Vec<Row> {
     rows
 }
 
-struct Wide {
+/// An update's time, and the CPU that went into it.
+struct Cost {
     took: Duration,
-    floor: Duration,
-    cpu: Duration,
+    writer: Duration,
+    servers: Duration,
+}
+
+impl Cost {
+    fn of(stage: &Stage, writer: impl Fn() -> Duration, update: impl FnOnce() -> Duration) -> Self {
+        let servers = || stage.api_server_cpu() + cpu_time(stage.pid("etcd").expect("etcd"));
+        stage.settle();
+        let (writer_before, servers_before, took) = (writer(), servers(), update());
+        Self {
+            took,
+            writer: writer().saturating_sub(writer_before),
+            servers: servers().saturating_sub(servers_before),
+        }
+    }
+
+    fn median(all: &[Self]) -> Self {
+        let of = |figure: fn(&Self) -> Duration| median(&Vec::from_iter(all.iter().map(figure)));
+        Self { took: of(|cost| cost.took), writer: of(|cost| cost.writer), servers: of(|cost| cost.servers) }
+    }
+}
+
+struct Wide {
+    ours: Cost,
+    floor: Cost,
     peak: f64,
     restart_peak: f64,
     restart_writes: usize,
@@ -68,19 +95,17 @@ impl Wide {
         let replicas = targets.names.len();
         let (publisher, api) = (site.start(), site.account.api());
         publisher.until_current(replicas);
-        let (mut took, mut floor, mut cpu, mut mark) = (Vec::new(), Vec::new(), Vec::new(), String::new());
+        let (mut ours, mut floor, mut mark) = (Vec::new(), Vec::new(), String::new());
         for _ in 0..rounds {
             mark = new_mark();
             let (writes, edit) = (targets.bare_writes(stage, &mark), site.edit(&mark));
-            stage.settle();
-            let began = Instant::now();
-            in_parallel(&writes, |write| write.send(&api));
-            floor.push(began.elapsed());
-
-            stage.settle();
-            let before = cpu_time(publisher.process.pid());
-            took.push(publisher.time_update(replicas, || edit.send(stage.cluster)));
-            cpu.push(cpu_time(publisher.process.pid()).saturating_sub(before));
+            floor.push(Cost::of(stage, own_cpu_time, || {
+                let began = Instant::now();
+                in_parallel(&writes, |write| write.send(&api));
+                began.elapsed()
+            }));
+            let update = || publisher.time_update(replicas, || edit.send(stage.cluster));
+            ours.push(Cost::of(stage, || cpu_time(publisher.process.pid()), update));
         }
         publisher.until_current(replicas);
         let peak = Memory::of(&publisher.process).peak;
@@ -99,8 +124,8 @@ impl Wide {
         let restart_peak = Memory::of(&restarted.process).peak;
         // Its end drains whatever it had begun to write.
         restarted.process.terminate();
-        let [took, floor, cpu] = [took, floor, cpu].map(|samples| median(&samples));
-        Self { took, floor, cpu, peak, restart_peak, restart_writes: writes.count() }
+        let [ours, floor] = [ours, floor].map(|samples| Cost::median(&samples));
+        Self { ours, floor, peak, restart_peak, restart_writes: writes.count() }
     }
 }
 

@@ -123,6 +123,8 @@ pub fn agent_command(account: &Account, namespace: &str, out: &Path, home: &Path
     command.args(["agent", "--stack", STACK, "--namespace", namespace, "--listen", "127.0.0.1:0"]);
     command.arg("--out").arg(out).arg("--pod-labels").arg(home.join("labels"));
     command.arg("--state-dir").arg(home.join("state"));
+    // In a pod it has a limit, and checks each merge against it.
+    command.args(["--memory-limit", &(1_u64 << 30).to_string()]);
     command
 }
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use laminate_tests::Process;
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::stage::Stage;
 
@@ -32,6 +33,11 @@ pub fn cpu_time(pid: u32) -> Duration {
     };
     let threads = entries(pid, "task").filter_map(nanoseconds);
     Duration::from_nanos(threads.reduce(|sum, own| sum + own).expect("a running process with a schedstat"))
+}
+
+/// Of the benchmark itself, with the threads that have ended.
+pub fn own_cpu_time() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().expect("a time since the start")
 }
 
 /// Its open sockets. Each has a number that no later one gets.
