@@ -155,12 +155,12 @@ fn gather<'a>(entries: Entries<'a>, reader: &Reader<'a>) -> Vec<Node<'a>> {
 }
 
 pub(super) fn emit(root: &Node<'_>, out: &mut Out) {
-    root.children().iter().filter(|entry| !entry.is_map()).for_each(|entry| emit_entry(entry, out));
+    emit_entries(root.children().iter().filter(|entry| !entry.is_map()), out);
     for section in root.children().iter().filter(|entry| entry.is_map()) {
         emit_notes(section.notes.before, out);
         out.push_all(&["[", section.key.written, "]"]);
         out.end_line(section.notes.after);
-        section.children().iter().for_each(|entry| emit_entry(entry, out));
+        emit_entries(section.children().iter(), out);
     }
     emit_notes(root.notes.after, out);
 }
@@ -170,15 +170,24 @@ fn emit_notes(notes: &str, out: &mut Out) {
     notes.lines().for_each(|line| out.push_all(&[line.trim_start_matches(BLANK), "\n"]));
 }
 
-fn emit_entry(entry: &Node<'_>, out: &mut Out) {
-    emit_notes(entry.notes.before, out);
-    let repeated = entry.children();
-    repeated.iter().for_each(|item| {
-        emit_notes(item.notes.before, out);
-        emit_line(entry, item, out);
-    });
-    if !entry.is_collection() {
-        emit_line(entry, entry, out);
+/// Some readers join a line that ends in a backslash to the next. A blank line keeps them from swallowing another
+/// layer's setting or a section's header, and means nothing to the others.
+fn emit_entries<'a>(entries: impl Iterator<Item = &'a Node<'a>>, out: &mut Out) {
+    let lines_of = |entry: &'a Node<'a>| {
+        let values = if entry.is_collection() { entry.children() } else { std::slice::from_ref(entry) };
+        values.iter().enumerate().map(move |(index, value)| (entry, index, value))
+    };
+    let mut lines = entries.flat_map(lines_of).peekable();
+    while let Some((entry, index, value)) = lines.next() {
+        if index == 0 && entry.is_collection() {
+            emit_notes(entry.notes.before, out);
+        }
+        emit_notes(value.notes.before, out);
+        emit_line(entry, value, out);
+        let last = if matches!(value.value, Value::Bare) { entry.key.written } else { value.written };
+        if last.ends_with('\\') && lines.peek().is_none_or(|(.., next)| next.layer != value.layer) {
+            out.push_all(&["\n"]);
+        }
     }
 }
 

@@ -199,3 +199,17 @@ fn a_mistake_is_named_with_its_place_and_without_its_text() {
         assert!(refusal.contains(cause) && !refusal.contains("hunter2"), "{refusal}");
     }
 }
+
+#[test]
+fn an_ini_line_that_ends_in_a_backslash_swallows_nothing_of_another_layer() {
+    for (base, policy, expected) in [
+        ("[s]\na = x\\\n", "[s]\ntls = on\n", "[s]\na = x\\\n\ntls = on\n"),
+        ("[s]\na = x\\\n; note\ntls = off\n", "[s]\ntls = on\n", "[s]\na = x\\\n\n; note\ntls = on\n"),
+        ("a\\\n[s]\ntls = off\n", "[s]\ntls = on\n", "a\\\n\n[s]\ntls = on\n"),
+        ("[s]\na = x\na = y\\\n", "[s]\ntls = on\n", "[s]\na = x\na = y\\\n\ntls = on\n"),
+        // A layer's own next line may be meant as more of the value.
+        ("[s]\na = x,\\\nb=y\n", "[s]\ntls = on\n", "[s]\na = x,\\\nb=y\ntls = on\n"),
+    ] {
+        assert_eq!(merged("a.ini", base, policy).text(), expected);
+    }
+}
