@@ -34,7 +34,7 @@ pub(super) struct Merged<'a> {
 }
 
 impl File {
-    /// `before` is the file that it replaces. It keeps its trees if its parts have at most `room` bytes.
+    /// `before` is the file that it replaces. It keeps its trees if they fit in `room` bytes.
     pub(super) fn make(
         path: &str,
         parts: Vec<Part>,
@@ -58,7 +58,7 @@ impl File {
         Ok(Self { content, mode, layers, recipe: Some(recipe), warnings: problems })
     }
 
-    /// How much of its parts' text it keeps parsed.
+    /// How much of the room for trees it takes.
     pub(super) fn kept_bytes(&self) -> usize {
         self.recipe.as_ref().map_or(0, |recipe| recipe.trees.bytes())
     }

@@ -1,7 +1,7 @@
 //! Parsed parts that outlive their merge, so that an edit to one layer of a file parses that layer alone.
 //!
-//! Parsing is three quarters of a merge, but a tree takes several times the memory of its text. So only the
-//! first [`KEPT_BYTES`] of a generation's text are kept parsed, which is all of a usual pod's.
+//! Parsing is three quarters of a merge, but a tree takes several times the memory of its text. So a generation
+//! keeps only [`KEPT_BYTES`] of trees, which is all of a usual pod's.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,19 +9,39 @@ use std::sync::Arc;
 use bumpalo::Bump;
 use self_cell::{MutBorrow, self_cell};
 
-use crate::format::{Format, Parsed};
+use crate::format::{Flaw, Format, Parsed};
 use crate::merge::Part;
 use crate::snapshot::Content;
 
-pub(super) const KEPT_BYTES: usize = 64 << 10;
+pub(super) const KEPT_BYTES: usize = 512 << 10;
+/// A tree is seldom smaller than this many times its text, and with YAML's `<<` it can be far larger.
+const GROWTH: usize = 4;
 
 self_cell!(
-    struct Tree {
+    struct Cell {
         owner: MutBorrow<(Content, Bump)>,
         #[covariant]
         dependent: Parsed,
     }
 );
+
+struct Tree {
+    cell: Cell,
+    /// The memory that it takes.
+    bytes: usize,
+}
+
+impl Tree {
+    fn parse(part: &Part, index: u16, format: Format) -> Result<Self, Flaw> {
+        let mut bytes = 0;
+        let cell = Cell::try_new(MutBorrow::new((part.content.clone(), Bump::new())), |owner| {
+            let (content, arena) = owner.borrow_mut();
+            let parsed = format.parse(content.expose(), index, arena);
+            parsed.inspect(|parsed| bytes = arena.allocated_bytes() + size_of_val(&*parsed.flaws))
+        })?;
+        Ok(Self { cell, bytes })
+    }
+}
 
 /// The trees of one file's parts, in their order: all of them, or none.
 #[derive(Clone, Default)]
@@ -31,37 +51,38 @@ pub(super) struct Trees {
 }
 
 impl Trees {
-    /// Parses `parts`, unless they have more than `room` bytes or one is invalid.
+    /// Parses `parts`, unless their trees take more than `room` bytes or one is invalid.
     ///
     /// `before` are the file's last parts and their trees, in the same format. Each node has its part's index,
     /// so a tree serves again only in the same place.
     pub(super) fn of(parts: &[Part], format: Format, before: Option<(&[Part], &Self)>, room: usize) -> Self {
-        let bytes = parts.iter().map(|part| part.content.len()).sum();
-        if bytes > room || !format.has_settings() {
+        let text: usize = parts.iter().map(|part| part.content.len()).sum();
+        if text > room / GROWTH || !format.has_settings() {
             return Self::default();
         }
-        let tree = |(part, index): (&Part, u16)| {
-            let known = before.and_then(|(parts, old)| {
-                parts.get(usize::from(index)).zip(old.trees.get(usize::from(index)))
-            });
-            if let Some((_, tree)) = known.filter(|(old, _)| old.content == part.content) {
-                return Some(Arc::clone(tree));
+        let mut known = before.into_iter().flat_map(|(parts, old)| parts.iter().zip(&old.trees));
+        let mut kept = Self::default();
+        for (part, index) in parts.iter().zip(0..=u16::MAX) {
+            let tree = match known.next().filter(|(old, _)| old.content == part.content) {
+                Some((_, tree)) => Ok(Arc::clone(tree)),
+                None => Tree::parse(part, index, format).map(Arc::new),
+            };
+            let Ok(tree) = tree else { return Self::default() };
+            kept.bytes += tree.bytes;
+            if kept.bytes > room {
+                // The room counts as taken, or every later file might be parsed in vain as well.
+                return Self { trees: Vec::new(), bytes: room };
             }
-            let parsed = Tree::try_new(MutBorrow::new((part.content.clone(), Bump::new())), |owner| {
-                let (content, arena) = owner.borrow_mut();
-                format.parse(content.expose(), index, arena)
-            });
-            parsed.ok().map(Arc::new)
-        };
-        let trees: Option<Vec<Arc<Tree>>> = parts.iter().zip(0..=u16::MAX).map(tree).collect();
-        trees.map_or_else(Self::default, |trees| Self { trees, bytes })
+            kept.trees.push(tree);
+        }
+        kept
     }
 
     pub(super) fn get(&self, index: u16) -> Option<&Parsed<'_>> {
-        self.trees.get(usize::from(index)).map(|tree| tree.borrow_dependent())
+        self.trees.get(usize::from(index)).map(|tree| tree.cell.borrow_dependent())
     }
 
-    /// How much text they were made from.
+    /// How much of the room they take.
     pub(super) fn bytes(&self) -> usize {
         self.bytes
     }
@@ -76,9 +97,10 @@ impl fmt::Debug for Trees {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::generation::{Generation, regenerate};
+    use crate::generation::{File, Generation, regenerate};
     use crate::layer::Layer;
     use crate::snapshot::{Kind, Object, ObjectId};
+    use crate::tree::Node;
 
     fn after(old: &Generation, files: &[(&str, &str)]) -> Generation {
         let layer = |(index, (file, text)): (usize, &(&str, &str))| {
@@ -96,9 +118,15 @@ mod tests {
         assert_eq!([0, 1].map(|index| Arc::ptr_eq(&old[index], &new[index])), [true, false]);
     }
 
+    fn kept(generation: &Generation) -> Vec<&str> {
+        let has_trees = |file: &File| !file.recipe.as_ref().unwrap().trees.trees.is_empty();
+        generation.files.iter().filter(|(_, file)| has_trees(file)).map(|(path, _)| path.as_str()).collect()
+    }
+
     #[test]
     fn no_order_of_edits_keeps_more_than_the_bound_and_room_that_is_freed_is_used_again() {
-        let [one, two] = ["1", "2"].map(|digit| format!("key: {}", digit.repeat(KEPT_BYTES * 2 / 3)));
+        let items = KEPT_BYTES * 2 / 3 / size_of::<Node<'_>>();
+        let [one, two] = ["- 1\n", "- 2\n"].map(|item| item.repeat(items));
         let mut generation = Generation::default();
         for (files, expected) in [
             (&[("a.bin", &*one), ("c.yaml", &one)][..], &["c.yaml"][..]),
@@ -108,8 +136,18 @@ mod tests {
             (&[("b.yaml", &one), ("c.yaml", "small: 1")], &["b.yaml", "c.yaml"]),
         ] {
             generation = after(&generation, files);
-            let kept = generation.files.iter().filter(|(_, file)| file.kept_bytes() > 0);
-            assert_eq!(Vec::from_iter(kept.map(|(path, _)| path)), expected);
+            assert_eq!(kept(&generation), expected);
         }
+    }
+
+    #[test]
+    fn a_small_text_with_a_large_tree_is_not_kept() {
+        let defaults: String = (0..100).map(|key| format!("k{key}: 1, ")).collect();
+        let users: String = (0..100).map(|user| format!("s{user}: {{<<: *all}}\n")).collect();
+        let text = format!("all: &all {{{defaults}}}\n{users}");
+        assert_eq!(
+            kept(&after(&Generation::default(), &[("a.yaml", "a: 1"), ("b.yaml", &text)])),
+            ["a.yaml"]
+        );
     }
 }
