@@ -48,6 +48,8 @@ fn follows_folders(mut command: Command) -> String {
 
     symlink("..", at("plain/sub/loop")).unwrap();
     assert!(agent.wait_for_problem("unreadable")["message"].as_str().unwrap().contains("loop"));
+    fs::remove_file(at("plain/sub/loop")).and_then(|()| symlink("gone", at("plain/.#app.yaml"))).unwrap();
+    agent.wait_for_log(".#app.yaml: the link leads nowhere");
     assert_eq!(agent.terminate(), Some(0));
     agent.logs()
 }

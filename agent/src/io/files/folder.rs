@@ -54,7 +54,10 @@ pub fn walk(root: &Path) -> io::Result<BTreeMap<String, Metadata>> {
                 continue;
             }
             entries += 1;
-            let metadata = fs::metadata(&path).map_err(at(&path))?;
+            let metadata = fs::metadata(&path).map_err(|error| match error.kind() {
+                io::ErrorKind::NotFound if path.is_symlink() => refuse("the link leads nowhere".to_owned()),
+                _ => at(&path)(error),
+            })?;
             if entries > MOST_ENTRIES {
                 return Err(refuse(format!("the folder is past the limit of {MOST_ENTRIES} entries")));
             } else if ancestors.contains(&identity(&metadata)) {

@@ -88,7 +88,7 @@ impl Follower {
     /// Watches afresh, since a folder of the same name may be another folder by now.
     fn arm(&mut self) {
         (self.trace, self.due) = (Trace::of(&self.paths), None);
-        if let Some(Err(error)) = self.inotify.as_mut().map(|inotify| inotify.watch(self.trace.watched())) {
+        if let Some(Err(error)) = self.inotify.as_mut().map(|inotify| inotify.watch(&self.trace.watched())) {
             self.poll_instead(&error);
         }
         if self.inotify.is_none() {
@@ -145,5 +145,18 @@ mod tests {
             fs::write(&file, "edited").unwrap();
             sees(&mut follower, &file, "edited").await;
         }
+    }
+
+    #[tokio::test]
+    async fn a_file_is_followed_when_a_folder_far_above_it_is_replaced() {
+        let root = tempfile::tempdir().unwrap();
+        let at = |path: &str| root.path().join(path);
+        for top in ["top", "new"] {
+            fs::create_dir_all(at(top).join("a/b")).unwrap();
+            fs::write(at(top).join("a/b/file"), top).unwrap();
+        }
+        let mut follower = Follower::new(vec![at("top/a/b/file")]);
+        fs::rename(at("top"), at("old")).and_then(|()| fs::rename(at("new"), at("top"))).unwrap();
+        sees(&mut follower, &at("top/a/b/file"), "new").await;
     }
 }

@@ -16,14 +16,14 @@ use rustix::io::Errno;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+const GONE: WatchFlags = WatchFlags::MOVE_SELF.union(WatchFlags::DELETE_SELF);
 /// All but opens, reads and closes, which an app causes all the time.
-const CHANGES: WatchFlags = WatchFlags::CREATE
+const CHANGES: WatchFlags = GONE
+    .union(WatchFlags::CREATE)
     .union(WatchFlags::MODIFY)
     .union(WatchFlags::ATTRIB)
     .union(WatchFlags::MOVE)
-    .union(WatchFlags::DELETE)
-    .union(WatchFlags::MOVE_SELF)
-    .union(WatchFlags::DELETE_SELF);
+    .union(WatchFlags::DELETE);
 
 pub(super) struct Inotify {
     queue: AsyncFd<OwnedFd>,
@@ -42,13 +42,18 @@ impl Inotify {
         Ok(Self { queue, folders: HashMap::new() })
     }
 
-    /// Watches whatever is at these paths now, without its sub-folders, and nothing else.
-    pub fn watch(&mut self, folders: BTreeSet<&Path>) -> io::Result<()> {
+    /// Watches whatever is at these paths now, without its sub-folders, and for the going of a folder above one.
+    pub fn watch(&mut self, folders: &BTreeSet<&Path>) -> io::Result<()> {
         let before = std::mem::take(&mut self.folders);
-        for folder in folders {
-            match inotify::add_watch(&self.queue, folder, CHANGES) {
-                Ok(id) => self.folders.entry(id).or_default().push(folder.to_owned()),
+        let above: BTreeSet<&Path> = folders.iter().flat_map(|folder| folder.ancestors()).collect();
+        // Those come first, since a folder that is both keeps the flags that it got last.
+        let above = above.difference(folders).map(|folder| (folder, GONE));
+        for (folder, flags) in above.chain(folders.iter().map(|folder| (folder, CHANGES))) {
+            match inotify::add_watch(&self.queue, *folder, flags) {
+                Ok(id) => self.folders.entry(id).or_default().push(folder.to_path_buf()),
                 Err(Errno::NOENT | Errno::NOTDIR) => {}
+                // A folder may let us through, and not let us read it.
+                Err(Errno::ACCESS) if flags == GONE => {}
                 Err(error) => return Err(error.into()),
             }
         }
@@ -120,7 +125,7 @@ mod tests {
             let (root, mut inotify) = (tempfile::tempdir().unwrap(), Inotify::new().unwrap());
             let file = root.path().join("file");
             fs::write(&file, "a").unwrap();
-            inotify.watch([root.path()].into()).unwrap();
+            inotify.watch(&[root.path()].into()).unwrap();
             act(&file).unwrap();
             assert_eq!(is_news(&inotify, root.path(), |path| path == file).await, expected, "{index}");
         }
@@ -132,7 +137,7 @@ mod tests {
         let room = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
         // Two files, since the kernel folds an event into an equal one before it.
         let files = ["a", "b"].map(|name| fs::File::create(root.path().join(name)).unwrap());
-        inotify.watch([root.path()].into()).unwrap();
+        inotify.watch(&[root.path()].into()).unwrap();
         files.iter().cycle().take(room.trim().parse().unwrap()).for_each(|file| file.set_len(1).unwrap());
         assert!(is_news(&inotify, root.path(), |_| false).await);
     }
@@ -142,10 +147,10 @@ mod tests {
         let (root, mut inotify) = (tempfile::tempdir().unwrap(), Inotify::new().unwrap());
         let [kept, dropped, moved] = ["kept", "dropped", "moved"].map(|name| root.path().join(name));
         [&kept, &dropped].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());
-        inotify.watch([&*kept, &*dropped, &*moved].into()).unwrap();
+        inotify.watch(&[&*kept, &*dropped, &*moved].into()).unwrap();
         fs::rename(&kept, &moved).and_then(|()| fs::create_dir(&kept)).unwrap();
-        inotify.watch([&*kept].into()).unwrap();
+        inotify.watch(&[&*kept].into()).unwrap();
         let watches = fs::read_to_string(format!("/proc/self/fdinfo/{}", inotify.queue.as_raw_fd())).unwrap();
-        assert_eq!(watches.matches("inotify wd:").count(), 1, "{watches}");
+        assert_eq!(watches.matches("inotify wd:").count(), kept.ancestors().count(), "{watches}");
     }
 }

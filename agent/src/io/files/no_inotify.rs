@@ -11,7 +11,7 @@ impl Inotify {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub fn watch(&mut self, _: BTreeSet<&Path>) -> io::Result<()> {
+    pub fn watch(&mut self, _: &BTreeSet<&Path>) -> io::Result<()> {
         match *self {}
     }
 
