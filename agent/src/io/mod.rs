@@ -3,6 +3,7 @@
 pub mod api;
 pub mod events;
 pub mod files;
+pub mod heap;
 pub mod http;
 pub mod shutdown;
 pub mod telemetry;

@@ -16,8 +16,8 @@ use super::view::{News, View};
 use super::work::{Finished, Work};
 use crate::io::api::Api;
 use crate::io::shutdown::Shutdown;
-use crate::io::sleep_until;
 use crate::io::telemetry::VERSION;
+use crate::io::{heap, sleep_until};
 
 /// How long the writes in flight get to finish at shutdown.
 const DRAIN: Duration = Duration::from_secs(5);
@@ -100,6 +100,9 @@ impl Engine {
             {
                 may_lead = true;
                 synced.notify_one();
+            }
+            if self.work.as_ref().is_none_or(Work::is_idle) {
+                heap::release_at_rest(Some(wake));
             }
             let term = self.work.as_ref().and(self.standing.term);
             tokio::select! {

@@ -117,6 +117,10 @@ impl Work {
         None
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.jobs.is_empty()
+    }
+
     /// Waits for a job to finish; `None` if there is none. Safe to cancel.
     pub async fn next(&mut self) -> Option<Finished> {
         self.jobs.next().await

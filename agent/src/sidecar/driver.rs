@@ -1,6 +1,6 @@
 //! The agent's one loop. Whatever wakes it, it works out the whole wanted state and acts on the difference.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use laminate_shared::footprint;
 use laminate_shared::generation::{self, Generation};
@@ -20,10 +20,7 @@ use super::streams::Streams;
 use crate::io::api::Api;
 use crate::io::files::Follower;
 use crate::io::http::Handler;
-use crate::io::{sleep_until, telemetry};
-
-/// With nothing due for longer than this, the agent is at rest.
-const REST: Duration = Duration::from_secs(1);
+use crate::io::{heap, sleep_until, telemetry};
 
 pub struct Driver<'a> {
     spec: &'a AgentSpec,
@@ -100,9 +97,7 @@ impl<'a> Driver<'a> {
                 self.output.finish();
                 return outcome;
             }
-            if deadline.is_none_or(|deadline| now + REST < deadline) {
-                process::release_memory();
-            }
+            heap::release_at_rest(deadline);
             tokio::select! {
                 () = self.streams.changed() => self.select(Instant::now()),
                 () = stirred(&mut self.follower) => self.reread(Instant::now()),

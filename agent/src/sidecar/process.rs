@@ -26,18 +26,3 @@ pub fn memory_limit() -> Option<u64> {
     let files = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
     files.into_iter().find_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok())
 }
-
-/// Returns freed memory to the kernel. glibc would keep the peak of a large merge for good.
-pub fn release_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
-        #[allow(
-            unsafe_code,
-            reason = "glibc declares it so, and it takes no pointer and may be called at any time"
-        )]
-        unsafe extern "C" {
-            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
-        }
-        malloc_trim(0);
-    }
-}

@@ -78,3 +78,18 @@ fn in_the_middle_of_a_wide_update_newcomers_go_first_and_stale_writes_are_droppe
     assert_eq!(updates("stale"), stale);
     assert!((WIDE..=WIDE + 1).contains(&updates("last")), "each replica is written once");
 }
+
+#[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn the_memory_that_a_large_update_took_is_given_back() {
+    cluster!();
+    let cluster = second_cluster();
+    let site = Site::new(&cluster);
+    make_targets(&site, 20);
+    let publisher = site.start(&[]).leading();
+    let before = publisher.memory_kib("RssAnon");
+    site.source.create(site.secret("large", &"x".repeat(1_000_000)));
+    publisher.ready("large", 20);
+    // Sixteen writes at once take about 60 MB, and the source 1.
+    eventually("the memory to be given back", || publisher.memory_kib("RssAnon") < before + 16_000);
+}
