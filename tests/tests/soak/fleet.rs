@@ -11,6 +11,7 @@ use crate::layers::Layers;
 use crate::member::Member;
 use crate::pod::Pod;
 use crate::script::{Fault, Harm};
+use crate::usage::Usage;
 
 pub struct Fleet {
     pub pods: Vec<Pod>,
@@ -33,7 +34,8 @@ impl Fleet {
             .to_vec();
         args.extend_from_slice(&common);
         let publisher = |number: usize| {
-            Member::start(format!("publisher-{number}"), &layers.source, grant_publisher, &args, number == 0)
+            let usage = (number == 0).then_some(Usage::OF_PUBLISHER);
+            Member::start(format!("publisher-{number}"), &layers.source, grant_publisher, &args, usage)
         };
         let leader = publisher(1);
         let pods: Vec<Pod> =

@@ -37,23 +37,14 @@ impl Member {
         namespace: &Namespace,
         grant: fn(&Account),
         args: &[String],
-        spared: bool,
+        usage: Option<Usage>,
     ) -> Self {
         let (account, proxy) = (namespace.account(&name), Proxy::start(namespace.cluster()));
         grant(&account);
         let mut command = account.laminate_through(&proxy);
         command.args(args).arg("--listen=127.0.0.1:0");
         let process = Some(command.start());
-        Self {
-            name,
-            command,
-            process,
-            usage: spared.then(Usage::default),
-            proxy,
-            account,
-            grant,
-            revoked: false,
-        }
+        Self { name, command, process, usage, proxy, account, grant, revoked: false }
     }
 
     /// Returns whether there was anything to harm.

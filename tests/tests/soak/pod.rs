@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -12,6 +12,7 @@ use crate::content::{self, FILES, STACK};
 use crate::journal::{Check, Journal};
 use crate::member::Member;
 use crate::mounts::Volume;
+use crate::usage::Usage;
 
 /// A file that the app keeps among the agent's.
 const APPS_OWN: &str = "app.pid";
@@ -50,11 +51,22 @@ impl Pod {
             format!("--reload-url={}", app.url("/reload")),
             "--require=ConfigMap/base".to_owned(),
             policy.to_owned(),
+            // Its Events are about this pod, which need not exist.
+            format!("--pod-name={name}"),
+            format!("--pod-uid={name}"),
             format!("--log-format={}", ["text", "json"][number % 2]),
         ];
         args.extend_from_slice(common);
-        let grant = |account: &Account| account.grant(&[rule("list,watch", "configmaps,secrets")]);
-        let agent = Member::start(name, &teams[team], grant, &args, number.is_multiple_of(7));
+        let grant = |account: &Account| {
+            account.grant(&[rule("list,watch", "configmaps,secrets"), rule("create", "events")])
+        };
+        let agent = Member::start(
+            name,
+            &teams[team],
+            grant,
+            &args,
+            number.is_multiple_of(7).then_some(Usage::OF_AGENT),
+        );
         Self { agent, team, volume, app, out, loaded }
     }
 
@@ -64,6 +76,11 @@ impl Pod {
         load(&self.out, &self.loaded);
     }
 
+    /// Leaves the file whole, so that only the comparison with `render` can tell.
+    pub fn tamper(&self) {
+        fs::set_permissions(self.out.join(FILES[0]), fs::Permissions::from_mode(0o666)).unwrap();
+    }
+
     pub fn check_own_file(&self, journal: &Journal) {
         if !fs::read(self.out.join(APPS_OWN)).is_ok_and(|bytes| bytes == b"1") {
             journal.fail(Check::ForeignUntouched, &self.agent.name, "the app's own file was changed");
@@ -71,10 +88,11 @@ impl Pod {
     }
 
     /// The check that does not hold yet, if any, with the files that differ.
-    pub fn lags(&self, rendered: &Files) -> Option<(Check, Vec<String>)> {
+    pub fn lags(&self, checks: &[Check], rendered: &Files) -> Option<(Check, Vec<String>)> {
         let views =
             [(Check::EqualsRender, files(&self.out)), (Check::AppTold, self.loaded.lock().unwrap().clone())];
-        let (check, found) = views.into_iter().find(|(_, found)| found != rendered)?;
+        let (check, found) =
+            views.into_iter().find(|(check, found)| checks.contains(check) && found != rendered)?;
         let names = found.keys().chain(rendered.keys().filter(|name| !found.contains_key(*name)));
         Some((check, names.filter(|name| found.get(*name) != rendered.get(*name)).cloned().collect()))
     }

@@ -10,6 +10,7 @@ use fastrand::Rng;
 use crate::fleet::Fleet;
 use crate::journal::{Check, Journal};
 use crate::member::Member;
+use crate::pod::Pod;
 use crate::script::{self, Act, Change, Fault, Harm, Step};
 use crate::{Settings, content, pod};
 
@@ -51,8 +52,12 @@ pub fn soak(settings: &Settings, folder: &Path) {
                 .take_while(|_| round == 1 || Instant::now() < end)
                 .for_each(|step| run.play(step));
             run.end_faults(&mut rng);
-            let calm = run.await_calm();
+            let calm = run.await_calm(&[Check::EqualsRender, Check::AppTold]);
+            // With nothing else going on, only a file event can bring the repair.
+            run.fleet.pods.iter().for_each(Pod::tamper);
+            run.await_calm(&[Check::EqualsRender]);
             run.inspect();
+            run.check_events();
             journal
                 .say(format_args!("round {round} ended at step {}, and took {calm:.1?} to settle", run.step));
         }
@@ -125,8 +130,8 @@ impl Run<'_> {
         self.heal_until(usize::MAX);
     }
 
-    /// Waits until every volume, and every app's idea of it, is what `render` gives.
-    fn await_calm(&self) -> Duration {
+    /// Waits until every volume, or every app's idea of it too, is what `render` gives.
+    fn await_calm(&self, checks: &[Check]) -> Duration {
         let (start, Fleet { pods, layers, .. }) = (Instant::now(), &self.fleet);
         let render = |team: usize| {
             let out = self.folder.join(format!("rendered-{team}"));
@@ -134,7 +139,7 @@ impl Run<'_> {
             pod::files(&out)
         };
         let rendered: Vec<_> = (0..layers.teams.len()).map(render).collect();
-        let lagging = || pods.iter().filter_map(|pod| Some((pod, pod.lags(&rendered[pod.team])?)));
+        let lagging = || pods.iter().filter_map(|pod| Some((pod, pod.lags(checks, &rendered[pod.team])?)));
         while lagging().next().is_some() && start.elapsed() < LONGEST_CALM {
             sleep(STEP);
         }
@@ -143,7 +148,7 @@ impl Run<'_> {
             self.journal.note(&status);
             self.journal.fail(check, &pod.agent.name, format_args!("{files:?} differ; it says {status}"));
         }
-        self.journal.count("volumes and apps compared with render", pods.len());
+        self.journal.count("comparisons with render", pods.len() * checks.len());
         start.elapsed()
     }
 
@@ -152,9 +157,17 @@ impl Run<'_> {
         self.fleet.layers.check_untouched(journal);
         self.fleet.pods.iter().for_each(|pod| pod.check_own_file(journal));
         self.fleet.members().for_each(|member| member.check_output(journal));
-        let source = &self.fleet.layers.source;
-        if let Some(events) = content::leak(&source.request("GET", &source.path("Event", ""), None).text()) {
-            journal.fail(Check::SecretsHidden, "Events", events);
+    }
+
+    fn check_events(&self) {
+        let events = self.fleet.cluster.list("Event");
+        let of_agents = events.iter().filter(|event| event["involvedObject"]["kind"] == "Pod").count();
+        assert!(of_agents > 0, "no agent's Event is there to search");
+        for event in &events {
+            if let Some(text) = content::leak(&event.to_string()) {
+                self.journal.fail(Check::SecretsHidden, "Events", text);
+            }
         }
+        self.journal.say(format_args!("{} Events searched, {of_agents} of them from agents", events.len()));
     }
 }
