@@ -45,7 +45,8 @@ fn describe(Memory { resident, private, peak }: Memory) -> String {
     format!("{} resident, {} private, {} peak", bytes(resident), bytes(private), bytes(peak))
 }
 
-/// Four layers to a file, so that the work which one change needs is the same at every size.
+/// Four layers to a file, so that the work which one change needs is the same at every size. The edit is to the
+/// last layer, which is among those that stay parsed only at the smallest.
 pub fn many(stage: &Stage) -> Vec<Row> {
     let mut rows = Vec::new();
     let points = stage.size([20, 200, 2_000], [4, 8, 40]).map(|layers| {
@@ -53,7 +54,7 @@ pub fn many(stage: &Stage) -> Vec<Row> {
         stage.settle();
         let (agent, what) = (subject.start(), format!("{} layers of 2 kB", count(layers)));
         let start = Change { latency: agent.took, cpu: cpu_when_idle(&agent) };
-        let (change, memory) = (Change::measure(stage, &agent, 0), Memory::of(&agent.process));
+        let (change, memory) = (Change::measure(stage, &agent, layers - 1), Memory::of(&agent.process));
         rows.push(Row::new(format!("{what}: memory"), describe(memory)));
         rows.push(Row::new(format!("{what}: start"), start.describe()));
         rows.push(Row::new(format!("{what}: one change"), change.describe()));
@@ -71,9 +72,9 @@ pub fn large(stage: &Stage) -> Vec<Row> {
     // The steps are wide, since the heap that one parse leaves behind hides the first few files.
     let points = stage.size([1, 12, 24], [1, 2, 3]).map(|files| {
         let mut parts = small_parts(4, 4);
-        let first_large = parts.len();
+        let first_large = parts.len() + 1;
         for file in (0..files).map(|number| format!("large-{number}.yaml")) {
-            parts.extend([LAYER_BYTES, size].map(|bytes| Part { file: file.clone(), bytes }));
+            parts.extend([LAYER_BYTES, size].map(|bytes| Part { file: file.clone(), bytes, dense: false }));
         }
         let subject = Subject::agent(Layers::create(stage, parts));
         stage.settle();
@@ -89,5 +90,12 @@ pub fn large(stage: &Stage) -> Vec<Row> {
         (files, memory.private)
     });
     rows.push(growth("Private memory for each further large file", points, bytes));
+
+    let parts =
+        [LAYER_BYTES, size].map(|bytes| Part { file: "dense.yaml".to_owned(), bytes, dense: bytes == size });
+    let subject = Subject::agent(Layers::create(stage, parts.to_vec()));
+    let (agent, what) = (subject.start(), format!("{} at 10 bytes a setting", bytes(size as f64)));
+    rows.push(Row::new(format!("{what}: one change"), Change::measure(stage, &agent, 1).describe()));
+    rows.push(Row::new(format!("{what}: memory"), describe(Memory::of(&agent.process))));
     rows
 }

@@ -39,7 +39,7 @@ enum Load {
 }
 
 /// In the order in which they run: those that leave the most behind in the cluster come last.
-const MEASUREMENTS: [Measurement; 12] = {
+const MEASUREMENTS: [Measurement; 13] = {
     use Load::*;
     const fn new(
         name: &'static str,
@@ -62,6 +62,7 @@ const MEASUREMENTS: [Measurement; 12] = {
         new("watch", Heavy, watch::cost, "what a watch costs the API server"),
         new("publisher", Heavy, publisher::scale, "one update to many namespaces, and a restart"),
         new("fleet", Heavy, publisher::fleet, "source edit to file, with many agents"),
+        new("bulk", Heavy, publisher::large, "the publisher's memory with a large source"),
     ]
 };
 

@@ -18,7 +18,7 @@ pub fn scale(stage: &Stage) -> Vec<Row> {
     let sizes = stage.size([(100, 9), (1_000, 31), (5_000, 3)], [(5, 1), (10, 1), (30, 1)]);
     let points = sizes.map(|(namespaces, rounds)| {
         targets.grow_to(stage, namespaces);
-        let Wide { ours, floor, peak, restart_peak, restart_writes } =
+        let Wide { ours, floor, spread, peak, restart_peak, restart_writes } =
             Wide::measure(stage, &site, &targets, rounds);
         let what = format!("{} namespaces", count(namespaces));
         let row = |name: &str, figure: fn(&Cost) -> Duration| {
@@ -34,6 +34,10 @@ pub fn scale(stage: &Stage) -> Vec<Row> {
         }
         rows.extend([
             update,
+            Row::new(
+                format!("{what}: the middle half of the rounds"),
+                format!("{:.2}× to {:.2}×", spread[0], spread[1]),
+            ),
             row("the writer's CPU for that update", |cost| cost.writer),
             row("the API server's and etcd's", |cost| cost.servers),
             memory,
@@ -84,6 +88,8 @@ impl Cost {
 struct Wide {
     ours: Cost,
     floor: Cost,
+    /// The quartiles of the rounds' own ratios.
+    spread: [f64; 2],
     peak: f64,
     restart_peak: f64,
     restart_writes: usize,
@@ -96,16 +102,24 @@ impl Wide {
         let (publisher, api) = (site.start(), site.account.api());
         publisher.until_current(replicas);
         let (mut ours, mut floor, mut mark) = (Vec::new(), Vec::new(), String::new());
-        for _ in 0..rounds {
+        for round in 0..rounds {
             mark = new_mark();
             let (writes, edit) = (targets.bare_writes(stage, &mark), site.edit(&mark));
-            floor.push(Cost::of(stage, own_cpu_time, || {
-                let began = Instant::now();
-                in_parallel(&writes, |write| write.send(&api));
-                began.elapsed()
-            }));
-            let update = || publisher.time_update(replicas, || edit.send(stage.cluster));
-            ours.push(Cost::of(stage, || cpu_time(publisher.process.pid()), update));
+            let mut bare = || {
+                floor.push(Cost::of(stage, own_cpu_time, || {
+                    let began = Instant::now();
+                    in_parallel(&writes, |write| write.send(&api));
+                    began.elapsed()
+                }));
+            };
+            let mut published = || {
+                let update = || publisher.time_update(replicas, || edit.send(stage.cluster));
+                ours.push(Cost::of(stage, || cpu_time(publisher.process.pid()), update));
+            };
+            // In no fixed order, or the servers' periodic work could keep falling on one side.
+            let mut turns: [&mut dyn FnMut(); 2] = [&mut bare, &mut published];
+            fastrand::Rng::with_seed(round as u64).shuffle(&mut turns);
+            turns.into_iter().for_each(|turn| turn());
         }
         publisher.until_current(replicas);
         let peak = Memory::of(&publisher.process).peak;
@@ -124,9 +138,29 @@ impl Wide {
         let restart_peak = Memory::of(&restarted.process).peak;
         // Its end drains whatever it had begun to write.
         restarted.process.terminate();
+        let mut ratios: Vec<f64> =
+            ours.iter().zip(&floor).map(|(ours, floor)| ours.took.div_duration_f64(floor.took)).collect();
+        ratios.sort_by(f64::total_cmp);
+        let spread = [1, 3].map(|quartile| ratios[rounds * quartile / 4]);
         let [ours, floor] = [ours, floor].map(|samples| Cost::median(&samples));
-        Self { ours, floor, peak, restart_peak, restart_writes: writes.count() }
+        Self { ours, floor, spread, peak, restart_peak, restart_writes: writes.count() }
     }
+}
+
+/// More namespaces than the publisher writes to at once, so that its peak is what it would be with any number.
+pub fn large(stage: &Stage) -> Vec<Row> {
+    let (mut targets, namespaces, size) = (Targets::new(), stage.size(40, 2), stage.size(1_040_000, 20_000));
+    targets.grow_to(stage, namespaces);
+    let site = Site::new(stage, &targets);
+    let publisher = site.start();
+    publisher.until_current(namespaces);
+    let edit = site.edit_of_size(&new_mark(), size);
+    publisher.time_update(namespaces, || edit.send(stage.cluster));
+    stage.settle();
+    sleep(Duration::from_secs(stage.size(3, 0)));
+    let Memory { peak, resident, .. } = Memory::of(&publisher.process);
+    let what = format!("{} to {namespaces} namespaces: publisher's memory", bytes(size as f64));
+    vec![Row::new(what, format!("{} peak, {} resident afterwards", bytes(peak), bytes(resident)))]
 }
 
 /// The edit is made once the leader has gone, so only its successor can have carried it out.

@@ -42,13 +42,13 @@ impl Targets {
     }
 }
 
-fn content(name: &str, mark: &str) -> Object {
-    layer(name, STACK).weight(1).file(name, yaml("layer", mark, LAYER_BYTES))
+fn content(name: &str, mark: &str, bytes: usize) -> Object {
+    layer(name, STACK).weight(1).file(name, yaml("layer", mark, bytes))
 }
 
 /// With as many labels and annotations as a replica, since the API server's work grows with the fields.
 fn bare(mark: &str) -> Object {
-    let object = content(BARE, mark).label("example.com/publisher", "bench");
+    let object = content(BARE, mark, LAYER_BYTES).label("example.com/publisher", "bench");
     object.annotation("example.com/source", BARE).annotation("example.com/source-version", mark)
 }
 
@@ -71,16 +71,20 @@ impl Site {
         ]);
         let site =
             Self { instance: unique_name("bench"), account, source, to: format!("{}-*", targets.prefix) };
-        source.create(site.version("first"));
+        source.create(site.version("first", LAYER_BYTES));
         site
     }
 
-    fn version(&self, mark: &str) -> Object {
-        content(PUBLISHED, mark).publish(&self.to)
+    fn version(&self, mark: &str, bytes: usize) -> Object {
+        content(PUBLISHED, mark, bytes).publish(&self.to)
     }
 
     pub fn edit(&self, mark: &str) -> Write {
-        Write::update(self.source, self.version(mark))
+        self.edit_of_size(mark, LAYER_BYTES)
+    }
+
+    pub fn edit_of_size(&self, mark: &str, bytes: usize) -> Write {
+        Write::update(self.source, self.version(mark, bytes))
     }
 
     pub fn start(&self) -> Publisher {

@@ -13,6 +13,8 @@ use crate::stage::{Stage, Write, cause_and_wait, in_parallel};
 pub const STACK: &str = "bench";
 const STACK_LABEL: &str = "laminate.dev/stack";
 pub const LAYER_BYTES: usize = 2_000;
+/// That of a pod's agent, which checks each merge against it.
+const DEFAULT_LIMIT: usize = 128 << 20;
 /// Longer than the 200 ms within which the agent takes a change for part of a burst.
 pub const APART: Duration = Duration::from_millis(270);
 
@@ -37,17 +39,28 @@ pub fn yaml(section: &str, mark: &str, bytes: usize) -> String {
     text
 }
 
+fn dense_yaml(mark: &str, bytes: usize) -> String {
+    let settings = (0..(bytes - 100) / 10).map(|number| format!("k{number:05x}: 1\n"));
+    settings.chain([format!("mark: {mark}\n")]).collect()
+}
+
 /// One layer, which has one file.
 #[derive(Clone)]
 pub struct Part {
     pub file: String,
     pub bytes: usize,
+    /// Whether it has three times the usual settings, in the same bytes.
+    pub dense: bool,
 }
 
 /// Layers of 2 kB, with that many to a file.
 pub fn small_parts(layers: usize, to_a_file: usize) -> Vec<Part> {
     (0..layers)
-        .map(|index| Part { file: format!("app-{}.yaml", index / to_a_file), bytes: LAYER_BYTES })
+        .map(|index| Part {
+            file: format!("app-{}.yaml", index / to_a_file),
+            bytes: LAYER_BYTES,
+            dense: false,
+        })
         .collect()
 }
 
@@ -75,8 +88,9 @@ impl Layers {
     }
 
     fn object(&self, index: usize, mark: &str) -> Object {
-        let (name, Part { file, bytes }) = (format!("layer-{index}"), &self.parts[index]);
-        layer(&name, STACK).weight(index + 1).file(file, yaml(&name, mark, *bytes))
+        let (name, Part { file, bytes, dense }) = (format!("layer-{index}"), &self.parts[index]);
+        let text = if *dense { dense_yaml(mark, *bytes) } else { yaml(&name, mark, *bytes) };
+        layer(&name, STACK).weight(index + 1).file(file, text)
     }
 
     pub fn edit(&self, index: usize, mark: &str) -> Write {
@@ -123,8 +137,7 @@ pub fn agent_command(account: &Account, namespace: &str, out: &Path, home: &Path
     command.args(["agent", "--stack", STACK, "--namespace", namespace, "--listen", "127.0.0.1:0"]);
     command.arg("--out").arg(out).arg("--pod-labels").arg(home.join("labels"));
     command.arg("--state-dir").arg(home.join("state"));
-    // In a pod it has a limit, and checks each merge against it.
-    command.args(["--memory-limit", &(1_u64 << 30).to_string()]);
+    command.env("LAMINATE_MEMORY_LIMIT", DEFAULT_LIMIT.to_string());
     command
 }
 
@@ -161,6 +174,9 @@ impl Subject {
                 command
             }
         };
+        if parts.iter().map(|part| part.bytes).sum::<usize>() > DEFAULT_LIMIT / 8 {
+            command.env("LAMINATE_MEMORY_LIMIT", (2 * DEFAULT_LIMIT).to_string());
+        }
         let is_complete = |out: &Path| {
             parts.iter().rev().all(|part| fs::metadata(out.join(&part.file)).is_ok_and(|file| file.len() > 0))
         };
