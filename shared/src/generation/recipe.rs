@@ -34,7 +34,7 @@ pub(super) struct Merged<'a> {
 }
 
 impl File {
-    /// `before` is the file that it replaces. It keeps its trees if they fit in `room` bytes.
+    /// `before` is the file that it replaces. It keeps the trees that fit in `room` bytes.
     pub(super) fn make(
         path: &str,
         parts: Vec<Part>,
@@ -47,9 +47,10 @@ impl File {
         let format = rules.format(path, &parts, &mut problems);
         let before = before.and_then(|file| file.recipe.as_ref()).filter(|old| old.format == format);
         let trees = Trees::of(&parts, format, before.map(|old| (&old.parts[..], &old.trees)), room);
-        let recipe = Recipe { parts, rules, format, trees };
+        let mut recipe = Recipe { parts, rules, format, trees };
         let content =
             if problems.iter().any(Problem::is_error) { None } else { recipe.content(&mut problems) };
+        recipe.trees.trim(room);
         let mut seen = BTreeSet::new();
         problems.retain(|problem| seen.insert(problem.clone()));
         let problems = problems.into_iter().map(|problem| problem.file(path)).collect();

@@ -14,8 +14,6 @@ use crate::merge::Part;
 use crate::snapshot::Content;
 
 pub(super) const KEPT_BYTES: usize = 512 << 10;
-/// A tree is seldom smaller than this many times its text, and with YAML's `<<` it can be far larger.
-const GROWTH: usize = 4;
 
 self_cell!(
     struct Cell {
@@ -27,7 +25,7 @@ self_cell!(
 
 struct Tree {
     cell: Cell,
-    /// The memory that it takes.
+    /// The memory that it takes, which with YAML's `<<` has no proportion to its text.
     bytes: usize,
 }
 
@@ -43,48 +41,49 @@ impl Tree {
     }
 }
 
-/// The trees of one file's parts, in their order: all of them, or none.
+/// The trees of a file's first parts, in their order.
 #[derive(Clone, Default)]
-pub(super) struct Trees {
-    trees: Vec<Arc<Tree>>,
-    bytes: usize,
-}
+pub(super) struct Trees(Vec<Arc<Tree>>);
 
 impl Trees {
-    /// Parses `parts`, unless their trees take more than `room` bytes or one is invalid.
+    /// Parses `parts` until one is invalid or `room` is used up. The last tree may not fit: it is there for the
+    /// merge at hand, and [`Trees::trim`] drops it.
     ///
     /// `before` are the file's last parts and their trees, in the same format. Each node has its part's index,
     /// so a tree serves again only in the same place.
-    pub(super) fn of(parts: &[Part], format: Format, before: Option<(&[Part], &Self)>, room: usize) -> Self {
-        let text: usize = parts.iter().map(|part| part.content.len()).sum();
-        if text > room / GROWTH || !format.has_settings() {
-            return Self::default();
-        }
-        let mut known = before.into_iter().flat_map(|(parts, old)| parts.iter().zip(&old.trees));
-        let mut kept = Self::default();
-        for (part, index) in parts.iter().zip(0..=u16::MAX) {
-            let tree = match known.next().filter(|(old, _)| old.content == part.content) {
-                Some((_, tree)) => Ok(Arc::clone(tree)),
-                None => Tree::parse(part, index, format).map(Arc::new),
-            };
-            let Ok(tree) = tree else { return Self::default() };
-            kept.bytes += tree.bytes;
-            if kept.bytes > room {
-                // The room counts as taken, or every later file might be parsed in vain as well.
-                return Self { trees: Vec::new(), bytes: room };
+    pub(super) fn of(
+        parts: &[Part],
+        format: Format,
+        before: Option<(&[Part], &Self)>,
+        mut room: usize,
+    ) -> Self {
+        let mut known = before.into_iter().flat_map(|(parts, old)| parts.iter().zip(&old.0));
+        let tree = |(part, index): (&Part, u16)| {
+            if room == 0 || part.content.len() > room || !format.has_settings() {
+                return None;
             }
-            kept.trees.push(tree);
+            let tree = match known.next().filter(|(old, _)| old.content == part.content) {
+                Some((_, tree)) => Arc::clone(tree),
+                None => Arc::new(Tree::parse(part, index, format).ok()?),
+            };
+            room = room.saturating_sub(tree.bytes);
+            Some(tree)
+        };
+        Self(parts.iter().zip(0..=u16::MAX).map_while(tree).collect())
+    }
+
+    pub(super) fn trim(&mut self, room: usize) {
+        if self.bytes() > room {
+            self.0.pop();
         }
-        kept
     }
 
     pub(super) fn get(&self, index: u16) -> Option<&Parsed<'_>> {
-        self.trees.get(usize::from(index)).map(|tree| tree.cell.borrow_dependent())
+        self.0.get(usize::from(index)).map(|tree| tree.cell.borrow_dependent())
     }
 
-    /// How much of the room they take.
     pub(super) fn bytes(&self) -> usize {
-        self.bytes
+        self.0.iter().map(|tree| tree.bytes).sum()
     }
 }
 
@@ -97,7 +96,7 @@ impl fmt::Debug for Trees {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::generation::{File, Generation, regenerate};
+    use crate::generation::{Generation, regenerate};
     use crate::layer::Layer;
     use crate::snapshot::{Kind, Object, ObjectId};
     use crate::tree::Node;
@@ -114,13 +113,13 @@ mod tests {
     fn an_edit_parses_only_the_layer_that_it_is_in() {
         let old = after(&Generation::default(), &[("app.yaml", "a: 1"), ("app.yaml", "b: 1")]);
         let new = after(&old, &[("app.yaml", "a: 1"), ("app.yaml", "b: 2")]);
-        let [old, new] = [&old, &new].map(|all| &all.files["app.yaml"].recipe.as_ref().unwrap().trees.trees);
+        let [old, new] = [&old, &new].map(|all| &all.files["app.yaml"].recipe.as_ref().unwrap().trees.0);
         assert_eq!([0, 1].map(|index| Arc::ptr_eq(&old[index], &new[index])), [true, false]);
     }
 
     fn kept(generation: &Generation) -> Vec<&str> {
-        let has_trees = |file: &File| !file.recipe.as_ref().unwrap().trees.trees.is_empty();
-        generation.files.iter().filter(|(_, file)| has_trees(file)).map(|(path, _)| path.as_str()).collect()
+        let kept = generation.files.iter().filter(|(_, file)| file.kept_bytes() > 0);
+        kept.map(|(path, _)| path.as_str()).collect()
     }
 
     #[test]
@@ -138,6 +137,13 @@ mod tests {
             generation = after(&generation, files);
             assert_eq!(kept(&generation), expected);
         }
+    }
+
+    #[test]
+    fn a_file_whose_trees_do_not_all_fit_keeps_those_that_do() {
+        let text = "- 1\n".repeat(KEPT_BYTES * 2 / 5 / size_of::<Node<'_>>());
+        let generation = after(&Generation::default(), &[("app.yaml", text.as_str()); 4]);
+        assert_eq!(generation.files["app.yaml"].recipe.as_ref().unwrap().trees.0.len(), 2);
     }
 
     #[test]
