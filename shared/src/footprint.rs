@@ -11,7 +11,7 @@ const PAGE: u64 = 4096;
 /// Each byte can be there four times: in its layer, in the merge, and on the volume in two generations.
 const COPIES: u64 = 4;
 /// Merging a file and comparing it with its last version peaks at this many times the size of its layers, if
-/// a setting has 14 bytes. A denser file takes more, and a higher figure would refuse many that fit.
+/// a setting has 20 bytes. A denser file takes more, and a higher figure would refuse many that fit.
 const PARSING: u64 = 48;
 
 /// How many bytes of layers to hold, given the container's memory limit.
