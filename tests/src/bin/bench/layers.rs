@@ -41,6 +41,13 @@ fn cpu_when_idle(agent: &Running) -> Duration {
     }
 }
 
+/// Until a second after a write, the heap still has whatever a large parse left behind.
+fn memory_at_rest(agent: &Running) -> Memory {
+    sleep(Duration::from_millis(1_500));
+    cpu_when_idle(agent);
+    Memory::of(&agent.process)
+}
+
 fn describe(Memory { resident, private, peak }: Memory) -> String {
     format!("{} resident, {} private, {} peak", bytes(resident), bytes(private), bytes(peak))
 }
@@ -69,7 +76,6 @@ pub fn large(stage: &Stage) -> Vec<Row> {
     // A ConfigMap holds 1 MiB.
     let size = stage.size(1_048_000, 20_000);
     let mut rows = Vec::new();
-    // The steps are wide, since the heap that one parse leaves behind hides the first few files.
     let points = stage.size([1, 12, 24], [1, 2, 3]).map(|files| {
         let mut parts = small_parts(4, 4);
         let first_large = parts.len() + 1;
@@ -80,7 +86,7 @@ pub fn large(stage: &Stage) -> Vec<Row> {
         stage.settle();
         let (agent, what) = (subject.start(), format!("{files} × {}", bytes(size as f64)));
         let [small, large] = [0, first_large].map(|layer| Change::measure(stage, &agent, layer));
-        let memory = Memory::of(&agent.process);
+        let memory = memory_at_rest(&agent);
         rows.push(Row::new(format!("{what}: memory"), describe(memory)));
         rows.push(Row::new(format!("{what}: one change to a large file"), large.describe()));
         // Had it parsed even one large file, this would cost as much as the other.
@@ -96,6 +102,6 @@ pub fn large(stage: &Stage) -> Vec<Row> {
     let subject = Subject::agent(Layers::create(stage, parts.to_vec()));
     let (agent, what) = (subject.start(), format!("{} at 10 bytes a setting", bytes(size as f64)));
     rows.push(Row::new(format!("{what}: one change"), Change::measure(stage, &agent, 1).describe()));
-    rows.push(Row::new(format!("{what}: memory"), describe(Memory::of(&agent.process))));
+    rows.push(Row::new(format!("{what}: memory"), describe(memory_at_rest(&agent))));
     rows
 }
