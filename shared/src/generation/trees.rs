@@ -1,6 +1,6 @@
 //! Parsed parts that outlive their merge, so that an edit to one layer of a file parses that layer alone.
 //!
-//! Parsing is three quarters of a merge, but a tree takes several times the memory of its text. So a generation
+//! Parsing is most of a merge, but a tree takes several times the memory of its text. So a generation
 //! keeps only [`KEPT_BYTES`] of trees, which is all of a usual pod's.
 
 use std::fmt;
