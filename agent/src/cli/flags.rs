@@ -36,8 +36,13 @@ impl Connection {
         // To kubectl, zero is no limit.
         let deadline =
             if self.request_timeout.is_zero() { Duration::from_secs(86_400) } else { self.request_timeout };
-        Api::new(Cluster { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() })
-            .with_deadline(deadline)
+        Api::new(Cluster {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone(),
+            ..Cluster::default()
+        })
+        .with_deadline(deadline)
+        .with_retries()
     }
 }
 

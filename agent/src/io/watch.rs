@@ -84,6 +84,9 @@ struct Versioned {
 /// Lets the connection that has just finished get back to the pool, so that the next watch needs no new handshake.
 const HANDOVER: Duration = Duration::from_millis(1);
 
+/// A busy API server keeps a request waiting for up to 15 s.
+const LONGEST_QUEUE: Duration = Duration::from_secs(20);
+
 impl<T> Watcher<T> {
     async fn step(&mut self, state: State) -> (Option<Update<T>>, State) {
         let outcome = match state {
@@ -129,10 +132,10 @@ impl<T> Watcher<T> {
     }
 
     async fn open(&mut self, cursor: &Cursor) -> Result<Open, Cause> {
-        let since = Instant::now();
-        let request = self.api.watch(&self.target, cursor, self.timeout.as_secs().max(1));
-        let body = timeout_at(self.deadline(since), request).await.map_err(|_| Cause::Silent)??;
-        Ok(Open { body, since, buffer: Vec::new() })
+        let patience = (self.timeout + self.margin()).max(LONGEST_QUEUE);
+        let body = self.api.watch(&self.target, cursor, self.timeout.as_secs().max(1), patience).await?;
+        // The server counts the timeout from when it takes the watch up, not from when it was asked to.
+        Ok(Open { body, since: Instant::now(), buffer: Vec::new() })
     }
 
     async fn next_event(

@@ -68,7 +68,7 @@ impl Feed {
             }
             Self::Named(Source { object, kubeconfig }) => {
                 let remote =
-                    |path: &String| Api::new(Cluster { kubeconfig: Some(path.into()), context: None });
+                    |path: &String| Api::new(Cluster { kubeconfig: Some(path.into()), ..Cluster::default() });
                 let api = kubeconfig.as_ref().map_or_else(|| api.clone(), remote);
                 watch(&api, Target::object(object), timeout, source(object.kind))
             }

@@ -33,7 +33,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let (rules_file, rules) = rules::RulesFile::open(settings.rules.clone())?;
     settings.config.rules = rules;
 
-    let api = Api::new(Cluster::default());
+    let api = Api::new(Cluster::own());
     let own_namespace = api.own_namespace().await?;
     let lease_namespace = settings.lease_namespace.as_ref().unwrap_or(&own_namespace);
     let mut elector =

@@ -26,7 +26,7 @@ pub(crate) async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     telemetry::start_logging(flags.logging);
     let (probes, admissions) = (Server::bind(flags.listen)?, Server::bind(flags.listen_tls)?);
 
-    let api = Api::new(Cluster::default());
+    let api = Api::new(Cluster::own());
     let metrics = Arc::new(metrics::Metrics::new());
     let serving = Arc::new(tls::Serving::default());
     let stopping = Arc::new(AtomicBool::new(false));

@@ -69,7 +69,9 @@ impl Refusal {
         let status: Status = serde_json::from_slice(body).unwrap_or_default();
         let causes: Vec<String> = status.details.causes.into_iter().map(|cause| cause.reason).collect();
         // Validation and admission webhooks may echo what they were sent, so of a Secret only known phrases pass.
-        let message = if target.is_secret() {
+        let message = if body.starts_with(b"Client sent an HTTP request to an HTTPS server") {
+            "the server expects TLS: begin the kubeconfig's server with https://".to_owned()
+        } else if target.is_secret() {
             const KNOWN: [&str; 6] = [
                 "exceeded quota",
                 "being terminated",
@@ -83,6 +85,26 @@ impl Refusal {
             status.message.chars().take(400).collect()
         };
         Self { code: code.unwrap_or(status.code), message, causes, retry_after: None }
+    }
+}
+
+/// Puts what rustls cannot accept, and kubectl can, into words with a remedy. `subject` is the certificate in hand.
+pub(super) fn explain_tls(cause: &str, subject: &str) -> String {
+    if cause.contains("UnsupportedCertVersion") {
+        format!(
+            "{subject} is X.509 version 1, as MicroK8s issues them, and only version 3 is supported; \
+             issue it again with any extension, such as extendedKeyUsage, or log in with a token"
+        )
+    } else if cause.contains("CaUsedAsEndEntity") {
+        format!(
+            "{subject} is self-signed and marked as a CA, which is not supported; \
+             give the server a certificate that a separate CA has signed, or one with CA:FALSE"
+        )
+    } else if cause.contains("UnknownIssuer") || cause.contains("No CA certificates") {
+        "no trusted CA has signed the server's certificate; put its CA in the kubeconfig's certificate-authority"
+            .to_owned()
+    } else {
+        cause.to_owned()
     }
 }
 

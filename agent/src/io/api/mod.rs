@@ -1,7 +1,9 @@
-//! Requests to an API server: each has a deadline, none is retried, and no error holds a body.
+//! Requests to an API server: each has a deadline, and no error holds a body.
 
 mod connect;
 mod error;
+mod kubeconfig;
+mod proxy;
 mod target;
 
 use std::fmt;
@@ -22,6 +24,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 pub use target::Target;
 use tokio::sync::Mutex;
+use tokio::time::{sleep, timeout};
 
 use super::root_cause;
 
@@ -35,6 +38,8 @@ const LARGEST_PAGE: usize = 2 << 20;
 pub struct Api {
     shared: Arc<(Cluster, Mutex<Option<Client>>)>,
     deadline: Duration,
+    /// How often a request is sent again when the server answers with `Retry-After`.
+    retries: usize,
 }
 
 impl fmt::Debug for Api {
@@ -78,12 +83,17 @@ pub(super) struct Cursor {
 
 impl Api {
     pub fn new(cluster: Cluster) -> Self {
-        Self { shared: Arc::new((cluster, Mutex::new(None))), deadline: Duration::from_secs(30) }
+        Self { shared: Arc::new((cluster, Mutex::new(None))), deadline: Duration::from_secs(30), retries: 0 }
     }
 
     /// The same connections, with another bound on each request.
     pub fn with_deadline(&self, deadline: Duration) -> Self {
-        Self { shared: Arc::clone(&self.shared), deadline }
+        Self { deadline, ..self.clone() }
+    }
+
+    /// Heeds `Retry-After` as often as kubectl does. This is for commands, which have no back-off of their own.
+    pub fn with_retries(self) -> Self {
+        Self { retries: 10, ..self }
     }
 
     /// The namespace of the pod, or of the kubeconfig's context. This sends nothing.
@@ -108,9 +118,9 @@ impl Api {
 
     /// `options` are `DeleteOptions`, which is where preconditions go.
     pub async fn delete(&self, target: &Target, options: &Value) -> Result<(), ApiError> {
-        self.fetch("delete", Method::DELETE, target, target.path(), Some(options), LARGEST_ANSWER)
-            .await
-            .map(drop)
+        let call =
+            Call { verb: "delete", method: Method::DELETE, target, uri: target.path(), body: Some(options) };
+        self.fetch(call, LARGEST_ANSWER).await.map(drop)
     }
 
     /// Every object of `target` as of one moment, or an error: never a part.
@@ -129,7 +139,8 @@ impl Api {
             // No resourceVersion: with one, a lagging server could answer from before a policy was written.
             let query = target.query(&[("limit", limit), ("continue", &next)]);
             let most = if limit == "1" { LARGEST_ANSWER } else { LARGEST_PAGE };
-            let body = match self.fetch("list", Method::GET, target, query, None, most).await {
+            let call = Call { verb: "list", method: Method::GET, target, uri: query, body: None };
+            let body = match self.fetch(call, most).await {
                 Err(ApiError { cause: Cause::TooLarge, .. }) if limit != "1" => {
                     limit = if limit == "500" { "50" } else { "1" };
                     continue;
@@ -147,15 +158,22 @@ impl Api {
         }
     }
 
-    /// Opens a watch that the server ends after `seconds`.
-    pub(super) async fn watch(&self, target: &Target, from: &Cursor, seconds: u64) -> Result<Body, Cause> {
+    /// Opens a watch that the server ends after `seconds`, and waits for its headers for `patience`.
+    pub(super) async fn watch(
+        &self,
+        target: &Target,
+        from: &Cursor,
+        seconds: u64,
+        patience: Duration,
+    ) -> Result<Body, Cause> {
         let query = target.query(&[
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),
             ("resourceVersion", &from.resource_version),
             ("timeoutSeconds", &seconds.to_string()),
         ]);
-        self.send("watch", Method::GET, target, query, None).await
+        let request = Call { verb: "watch", method: Method::GET, target, uri: query, body: None };
+        timeout(patience, request.send(self.client().await?)).await.map_err(|_| Cause::Silent)?
     }
 
     /// Has the next request start afresh if this one's failure casts doubt on the connections or the credentials.
@@ -176,37 +194,56 @@ impl Api {
         target: &Target,
         body: Option<&Value>,
     ) -> Result<T, ApiError> {
-        let answer = self.fetch(verb, method, target, target.path(), body, LARGEST_ANSWER).await?;
+        let answer =
+            self.fetch(Call { verb, method, target, uri: target.path(), body }, LARGEST_ANSWER).await?;
         serde_json::from_slice(&answer).map_err(|_| ApiError::new(verb, target, Cause::Undecodable))
     }
 
-    async fn fetch(
-        &self,
-        verb: &str,
-        method: Method,
-        target: &Target,
-        uri: String,
-        body: Option<&Value>,
-        most: usize,
-    ) -> Result<Vec<u8>, ApiError> {
-        // Boxed, so that each caller's future holds a pointer and not a whole request.
-        let exchange =
-            Box::pin(async { collect(self.send(verb, method, target, uri, body).await?, most).await });
-        match tokio::time::timeout(self.deadline, exchange).await.unwrap_or(Err(Cause::Silent)) {
-            Ok(answer) => Ok(answer),
-            Err(cause) => Err(self.failed(verb, target, cause).await),
+    async fn fetch(&self, call: Call<'_>, most: usize) -> Result<Vec<u8>, ApiError> {
+        let mut retries = self.retries;
+        loop {
+            // Boxed, so that each caller's future holds a pointer and not a whole request.
+            let attempt = Box::pin(async {
+                let client = self.client().await?;
+                let exchange = async { collect(call.send(client).await?, most).await };
+                timeout(self.deadline, exchange).await.map_err(|_| Cause::Silent)?
+            });
+            match attempt.await {
+                Ok(answer) => return Ok(answer),
+                Err(Cause::Refused(Refusal { retry_after: Some(pause), .. })) if retries > 0 => {
+                    sleep(pause).await
+                }
+                Err(cause) => return Err(self.failed(call.verb, call.target, cause).await),
+            }
+            retries -= 1;
         }
     }
 
+    async fn client(&self) -> Result<Client, Cause> {
+        let (cluster, client) = &*self.shared;
+        let mut client = client.lock().await;
+        client.take_if(|client| client.valid_until().is_some_and(|expiry| expiry < jiff::Timestamp::now()));
+        match &*client {
+            Some(client) => Ok(client.clone()),
+            None => Ok(client.insert(Box::pin(cluster.connect()).await.map_err(Cause::Unreachable)?).clone()),
+        }
+    }
+}
+
+/// One request.
+struct Call<'a> {
+    /// As a Role names it.
+    verb: &'a str,
+    method: Method,
+    target: &'a Target,
+    uri: String,
+    body: Option<&'a Value>,
+}
+
+impl Call<'_> {
     /// Uses only `Client::send`: kube's other calls log the bodies that they cannot decode.
-    async fn send(
-        &self,
-        verb: &str,
-        method: Method,
-        target: &Target,
-        uri: String,
-        body: Option<&Value>,
-    ) -> Result<Body, Cause> {
+    async fn send(&self, client: Client) -> Result<Body, Cause> {
+        let Self { verb, method, target, uri, body } = self;
         tracing::trace!(%method, uri, "request");
         let request = Request::builder()
             .method(method)
@@ -216,7 +253,7 @@ impl Api {
             .header(CONTENT_TYPE, "application/json")
             .body(body.map_or_else(Body::empty, |body| Body::from(body.to_string().into_bytes())))
             .map_err(|error| unreachable(&error))?;
-        let response = self.client().await?.send(request).await.map_err(|error| match error {
+        let response = client.send(request).await.map_err(|error| match error {
             kube::Error::Auth(_) => Cause::Unreachable("the credentials cannot be renewed".to_owned()),
             other => unreachable(&other),
         })?;
@@ -233,21 +270,16 @@ impl Api {
             ..refusal
         }))
     }
-
-    async fn client(&self) -> Result<Client, Cause> {
-        let (cluster, client) = &*self.shared;
-        let mut client = client.lock().await;
-        match &*client {
-            Some(client) => Ok(client.clone()),
-            None => Ok(client.insert(Box::pin(cluster.connect()).await.map_err(Cause::Unreachable)?).clone()),
-        }
-    }
 }
 
 fn unreachable(error: &(dyn std::error::Error + 'static)) -> Cause {
     let cause = root_cause(error);
     // rustls has a paragraph to say about that.
-    let cause = if cause.contains("close_notify") { "it was cut" } else { &cause };
+    let cause = if cause.contains("close_notify") {
+        "it was cut".to_owned()
+    } else {
+        error::explain_tls(&cause, "the server's certificate")
+    };
     Cause::Unreachable(format!("the connection to the API server failed: {cause}"))
 }
 

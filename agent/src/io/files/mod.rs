@@ -2,8 +2,6 @@
 
 mod folder;
 mod follow;
-#[cfg_attr(not(target_os = "linux"), path = "no_inotify.rs")]
-mod inotify;
 mod trace;
 
 use std::io;
