@@ -28,6 +28,8 @@ enum Command {
     /// Keep a folder equal to the merge of a namespace's layers, and tell the app
     #[command(after_help = sidecar::EXAMPLE)]
     Agent(Box<laminate_shared::spec::AgentFlags>),
+    /// Wait a moment for an agent to have its files, or print what it waits for
+    Probe(sidecar::probe::Flags),
     /// Add the agent to the labelled workloads in manifests
     Inject(cli::inject::Flags),
     /// Print the smallest Role and RoleBinding for each workload in manifests
@@ -41,6 +43,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::ForPeople(command) => command.run(Laminate::command).await,
         Command::Publisher(flags) => publisher::run(*flags).await,
         Command::Agent(flags) => sidecar::run(&flags).await,
+        Command::Probe(flags) => sidecar::probe::run(&flags).await,
         Command::Inject(flags) => cli::inject::run(&flags),
         Command::Rbac(flags) => cli::rbac::run(&flags),
         Command::Webhook(flags) => webhook::run(*flags).await,

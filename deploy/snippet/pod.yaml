@@ -8,6 +8,7 @@ spec:
       volumeMounts:
         - name: laminate-files
           mountPath: /etc/laminate
+          subPath: merged
           readOnly: true
   initContainers:
     - name: laminate
@@ -15,7 +16,8 @@ spec:
       args:
         - agent
         - --stack=web
-        - --out=/etc/laminate
+        - --out=/var/run/laminate/volume/merged
+        - --mount-path=/etc/laminate
         - --pod-labels=/var/run/laminate/pod/labels
         - --listen=:9754
       env:
@@ -29,7 +31,7 @@ spec:
               fieldPath: metadata.uid
       volumeMounts:
         - name: laminate-files
-          mountPath: /etc/laminate
+          mountPath: /var/run/laminate/volume
         - name: laminate-pod
           mountPath: /var/run/laminate/pod
           readOnly: true
@@ -57,10 +59,13 @@ spec:
         - name: laminate
           containerPort: 9754
       startupProbe:
-        httpGet:
-          path: /readyz
-          port: 9754
+        exec:
+          command:
+            - /laminate
+            - probe
+            - --listen=:9754
         periodSeconds: 1
+        timeoutSeconds: 15
         failureThreshold: 999999
   volumes:
     - name: laminate-files

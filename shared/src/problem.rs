@@ -102,6 +102,8 @@ reasons! {
     FrozenMount = "frozen-mount",
     /// More than the agent can use the agent's permissions.
     ExposedSecrets = "exposed-secrets",
+    /// The agent's requests and limits do not suit the pod's.
+    PodResources = "pod-resources",
     /// The webhook cannot load or renew its certificate.
     Certificate = "certificate",
 
@@ -120,7 +122,7 @@ reasons! {
     WriteFailed = "write-failed",
     /// Someone else changed an output file.
     OutputChanged = "output-changed",
-    /// A file's mode may keep the app from reading it.
+    /// A file's mode, or the folder's, may keep the app from reading it.
     ShutOut = "shut-out",
     /// The app could not be told of a change.
     ActionFailed = "action-failed",

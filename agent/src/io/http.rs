@@ -1,4 +1,4 @@
-//! A small HTTP server, with deadlines and a cap on connections.
+//! A small HTTP server, with deadlines and a cap on connections, and one plain request to another in the pod.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -170,5 +170,24 @@ pub fn metrics(registry: &Registry) -> Response {
     match prometheus_client::encoding::text::encode(&mut body, registry) {
         Ok(()) => respond(StatusCode::OK, OPENMETRICS, body.into()),
         Err(_) => text(StatusCode::INTERNAL_SERVER_ERROR, "cannot encode the metrics\n"),
+    }
+}
+
+/// Sends `request`, and keeps the connection going while `read` takes what it needs of the response.
+pub async fn exchange<T>(
+    stream: TcpStream,
+    request: http::Request<kube::client::Body>,
+    read: impl AsyncFnOnce(http::Response<hyper::body::Incoming>) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    stream.set_nodelay(true)?;
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    // If the connection ends first, the request says how.
+    let connection = async {
+        let _ = connection.await;
+        std::future::pending().await
+    };
+    tokio::select! {
+        answer = async { read(sender.send_request(request).await?).await } => answer,
+        never = connection => never,
     }
 }

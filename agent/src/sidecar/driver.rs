@@ -54,7 +54,7 @@ pub struct Driver<'a> {
 impl<'a> Driver<'a> {
     pub fn new(spec: &'a AgentSpec, api: &'a Api) -> Self {
         let now = Instant::now();
-        let (output, report) = (Output::open(&spec.out), Report::new(spec, api));
+        let (output, report) = (Output::open(spec), Report::new(spec, api));
         let stacks = spec.wants.stacks.join(",");
         tracing::info!(version = %telemetry::VERSION, namespace = spec.namespace, stacks, "waiting for the layers");
         let mut driver = Self {
@@ -265,7 +265,9 @@ impl<'a> Driver<'a> {
         });
         let mut problems: Vec<Problem> = [&self.selection_problems[..], &self.merge_problems].concat();
         problems.extend(self.streams.problems().chain(self.local.problem()).chain(late));
-        problems.extend(self.output.problem().into_iter().chain(self.courier.problems()));
+        problems.extend(
+            self.output.problem().into_iter().chain(self.output.warning()).chain(self.courier.problems()),
+        );
 
         let (ready, owed, current) = (self.output.is_ready(), self.courier.status(), self.output.current());
         let busy = self.is_write_due() || !owed.is_empty();

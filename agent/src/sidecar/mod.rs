@@ -5,6 +5,7 @@ mod courier;
 mod driver;
 mod local;
 mod output;
+pub mod probe;
 mod process;
 mod report;
 mod state;
@@ -33,7 +34,7 @@ pub async fn run(flags: &AgentFlags) -> anyhow::Result<ExitCode> {
     process::hide_from_neighbours();
     spec.memory_limit = spec.memory_limit.or_else(process::memory_limit);
 
-    let api = Api::new(Cluster::default());
+    let api = Api::new(Cluster::own());
     if !spec.wants.stacks.is_empty() || spec.on_change.evicts() {
         let own = api.own_namespace().await?;
         spec.namespace.get_or_insert(own);

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use laminate_shared::generation::Generation;
 use laminate_shared::pace::Backoff;
 use laminate_shared::problem::{Problem, Reason};
+use laminate_shared::spec::AgentSpec;
 
+use super::process;
 use crate::io::volume::Volume;
 
 /// How long a replaced generation stays, for a reader that had already followed `..data` into it.
@@ -17,7 +19,9 @@ const SMALL: usize = 1 << 20;
 
 #[derive(Debug)]
 pub struct Output<'a> {
-    path: &'a Path,
+    spec: &'a AgentSpec,
+    /// Why other users cannot use the folder.
+    shut_out: Option<Problem>,
     volume: Option<Volume>,
     current: Option<Generation>,
     /// Whether `current` came from a merge. What was merely found on disk is no ground for a repair.
@@ -38,11 +42,38 @@ pub enum Put {
 
 impl<'a> Output<'a> {
     /// If the folder cannot be opened, each write tries again and reports why.
-    pub fn open(path: &'a Path) -> Self {
-        let volume = Volume::open(path).ok();
-        let current = volume.as_ref().and_then(|volume| volume.read(volume.number()));
-        let backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
-        Self { path, volume, current, merged: false, damaged: false, failure: None, backoff, sweep_at: None }
+    pub fn open(spec: &'a AgentSpec) -> Self {
+        let mut output = Self {
+            spec,
+            shut_out: None,
+            volume: None,
+            current: None,
+            merged: false,
+            damaged: false,
+            failure: None,
+            backoff: Backoff::new(Duration::from_millis(250), Duration::from_secs(5)),
+            sweep_at: None,
+        };
+        output.volume = output.take_over().ok();
+        output
+    }
+
+    fn take_over(&mut self) -> io::Result<Volume> {
+        let out = &self.spec.out;
+        let volume =
+            if self.spec.mount_path.is_some() { Volume::open_shared(out) } else { Volume::open(out) }?;
+        self.current = volume.read(volume.number());
+        self.shut_out =
+            process::folder(out).and_then(|folder| process::writer().shuts_out_of(folder, self.apps_path()));
+        Ok(volume)
+    }
+
+    fn apps_path(&self) -> &'a Path {
+        self.spec.mount_path.as_ref().unwrap_or(&self.spec.out)
+    }
+
+    pub fn warning(&self) -> Option<Problem> {
+        self.shut_out.clone()
     }
 
     pub fn current(&self) -> Option<&Generation> {
@@ -99,9 +130,8 @@ impl<'a> Output<'a> {
         let volume = match &mut self.volume {
             Some(volume) => volume,
             None => {
-                let volume = self.volume.insert(Volume::open(self.path)?);
-                self.current = volume.read(volume.number());
-                volume
+                let volume = self.take_over()?;
+                self.volume.insert(volume)
             }
         };
         if self.current.as_ref().is_some_and(|current| current.same_files(new)) {
@@ -173,6 +203,11 @@ impl<'a> Output<'a> {
             io::ErrorKind::AlreadyExists | io::ErrorKind::IsADirectory => "move it away; this is retried",
             _ => "give the agent a folder of its own that it may write to; this is retried",
         };
+        let error = error.to_string().replacen(
+            &*self.spec.out.to_string_lossy(),
+            &self.apps_path().to_string_lossy(),
+            1,
+        );
         let problem = Problem::error(Reason::WriteFailed, format!("cannot {task}: {error}"), remedy);
         self.failure = Some((problem, now + self.backoff.next(fastrand::u8(..))));
     }

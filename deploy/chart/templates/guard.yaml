@@ -49,6 +49,20 @@ spec:
   # Without the controllers among these, a namespace with a replica in it could never be deleted.
   matchConditions:
     {{- include "laminate.notExempt" (list . $trusted) | nindent 4 }}
+    # Storing every object again as it is rotates an encryption key. The publisher's entry in managedFields
+    # has to stay as well, since it prunes no replica without one.
+    - name: changes-something
+      expression: >-
+        request.operation != 'UPDATE' ||
+        {{- range list "?data" "?binaryData" "?type" "?immutable" "metadata.?labels" "metadata.?ownerReferences" "metadata.?finalizers" }}
+        object.{{ . }} != oldObject.{{ . }} ||
+        {{- end }}
+        [object, oldObject].exists(one, one.metadata.?annotations.orValue({}).exists(key,
+        key.lowerAscii().startsWith('laminate.dev/') &&
+        object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])) ||
+        oldObject.metadata.?managedFields.orValue([]).exists(old,
+        old.?manager.orValue('').startsWith('laminate-publisher/') &&
+        !object.metadata.?managedFields.orValue([]).exists(new, new.?manager == old.?manager))
   validations:
     # The old object counts too, or taking the label off would be allowed.
     - expression: >-

@@ -18,6 +18,24 @@ spec:
     - name: is-not-exempt
       expression: >-
         !(request.userInfo.username in ["system:serviceaccount:platform:laminate-publisher","system:serviceaccount:kube-system:namespace-controller","system:serviceaccount:kube-system:generic-garbage-collector","system:kube-controller-manager"])
+    # Storing every object again as it is rotates an encryption key. The publisher's entry in managedFields
+    # has to stay as well, since it prunes no replica without one.
+    - name: changes-something
+      expression: >-
+        request.operation != 'UPDATE' ||
+        object.?data != oldObject.?data ||
+        object.?binaryData != oldObject.?binaryData ||
+        object.?type != oldObject.?type ||
+        object.?immutable != oldObject.?immutable ||
+        object.metadata.?labels != oldObject.metadata.?labels ||
+        object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences ||
+        object.metadata.?finalizers != oldObject.metadata.?finalizers ||
+        [object, oldObject].exists(one, one.metadata.?annotations.orValue({}).exists(key,
+        key.lowerAscii().startsWith('laminate.dev/') &&
+        object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])) ||
+        oldObject.metadata.?managedFields.orValue([]).exists(old,
+        old.?manager.orValue('').startsWith('laminate-publisher/') &&
+        !object.metadata.?managedFields.orValue([]).exists(new, new.?manager == old.?manager))
   validations:
     # The old object counts too, or taking the label off would be allowed.
     - expression: >-

@@ -230,9 +230,6 @@ webhooks:
         name: laminate-webhook
         namespace: "platform"
         path: /mutate
-    # A pod that asks for config is refused rather than started without it. No other pod comes here.
-    failurePolicy: Fail
-    timeoutSeconds: 10
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
     # Any value but "false", so that a misspelt "true" gets an error.
@@ -240,10 +237,38 @@ webhooks:
       matchExpressions:
         - {key: laminate.dev/inject, operator: Exists}
         - {key: laminate.dev/inject, operator: NotIn, values: ["false"]}
+    # A pod that asks for config is refused rather than started without it. No other pod comes here.
+    failurePolicy: Fail
+    timeoutSeconds: 10
     matchConditions:
       - name: has-no-agent-yet
         expression: >-
           !object.spec.?initContainers.orValue([]).exists(c,
+          (c.name == 'laminate' || c.name.startsWith('laminate-')) && c.?args[?0].orValue('') == 'agent')
+  # Called again after later webhooks, to give their containers the files.
+  - name: mount.laminate.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service:
+        name: laminate-webhook
+        namespace: "platform"
+        path: /mutate
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    # Any value but "false", so that a misspelt "true" gets an error.
+    objectSelector:
+      matchExpressions:
+        - {key: laminate.dev/inject, operator: Exists}
+        - {key: laminate.dev/inject, operator: NotIn, values: ["false"]}
+    reinvocationPolicy: IfNeeded
+    # A pod that has its agent starts while the webhook is down.
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    matchConditions:
+      - name: has-an-agent
+        expression: >-
+          object.spec.?initContainers.orValue([]).exists(c,
           (c.name == 'laminate' || c.name.startsWith('laminate-')) && c.?args[?0].orValue('') == 'agent')
 ---
 apiVersion: admissionregistration.k8s.io/v1

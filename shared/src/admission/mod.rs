@@ -105,7 +105,7 @@ impl From<Vec<Problem>> for Verdict {
     }
 }
 
-/// Injects a pod that is being created.
+/// Injects a pod that is being created. Called again, it serves the containers that later webhooks added.
 pub fn mutate(request: &Request, options: &Options) -> Verdict {
     let creates_pod = request.is_about("Pod") && request.operation == "CREATE";
     let Some(json) = request.object.filter(|_| creates_pod).map(RawValue::get) else {
@@ -117,11 +117,9 @@ pub fn mutate(request: &Request, options: &Options) -> Verdict {
             format!("the pod is nested too deeply, or is past the limit of {MAX_POD_VALUES} values");
         return vec![Problem::error(Reason::Limit, message, "make it smaller")].into();
     };
-    // A pod that was injected beforehand is the same whether the webhook is up or down.
-    if Template::of_pod(&pod).has_agent() {
-        return Verdict::default();
-    }
-    match inject::inject(&pod, options) {
+    // A pod that has its agent is never refused, since it also starts while the webhook is down.
+    let has_agent = Template::of_pod(&pod).has_agent();
+    match if has_agent { Ok(inject::serve_late_containers(&pod)) } else { inject::inject(&pod, options) } {
         Ok(injection) => Verdict {
             problems: injection.warnings,
             spec: injection.changed.map(|mut pod| pod["spec"].take()),

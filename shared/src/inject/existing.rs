@@ -1,13 +1,13 @@
 //! The agents that a pod already has: what they are told to do, and how to take them out again.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::json::{containers, containers_mut, edit_list, items, name, string};
 use super::sidecar::{AGENT, VOLUME_PREFIX};
-use super::{Agent, Template};
+use super::{Agent, Template, mounts};
 use crate::problem::{Problem, Reason};
 use crate::spec::AgentSpec;
 
@@ -135,17 +135,31 @@ fn expand(text: &str, env: &BTreeMap<String, String>) -> Result<String, String> 
     Ok(expanded + rest)
 }
 
-/// `spec` without what an earlier injection added. Mounts that the author added stay.
+/// Where the apps have the files of an injected agent, unless that is where the agent mounts them itself.
+fn apps_path(agent: &Value) -> Option<String> {
+    let path = items(&agent["args"]).iter().find_map(|arg| string(arg).strip_prefix("--mount-path="))?;
+    expand(path, &BTreeMap::new()).ok()
+}
+
+/// `spec` without what an earlier injection added. Mounts that the author added stay, as the author wrote them.
 pub(super) fn without_agents(spec: &Value) -> Value {
-    let agents = items(&spec["initContainers"]).iter().filter(|container| is_named_agent(container));
-    let mounts = agents.flat_map(|agent| items(&agent["volumeMounts"]));
-    // An agent has its files at the same path as the app, which is how the app's mount is recognised.
-    fn place(mount: &Value) -> (&str, &Path) {
-        (name(mount), Path::new(string(&mount["mountPath"])))
+    fn place(mount: &Value) -> (String, PathBuf) {
+        (name(mount).to_owned(), string(&mount["mountPath"]).into())
     }
-    let ours: BTreeSet<_> =
-        mounts.map(place).filter(|(volume, _)| volume.starts_with(VOLUME_PREFIX)).collect();
-    let volumes: BTreeSet<&str> = ours.iter().map(|(volume, _)| *volume).collect();
+    let (mut ours, mut with_sub_folder) = (BTreeSet::new(), Vec::new());
+    for agent in items(&spec["initContainers"]).iter().filter(|container| is_named_agent(container)) {
+        let places = items(&agent["volumeMounts"]).iter().map(place);
+        for (volume, mut path) in places.filter(|(volume, _)| volume.starts_with(VOLUME_PREFIX)) {
+            if path == Path::new(mounts::VOLUME_DIR)
+                && let Some(apps) = apps_path(agent)
+            {
+                with_sub_folder.push(volume.clone());
+                path = apps.into();
+            }
+            ours.insert((volume, path));
+        }
+    }
+    let volumes: BTreeSet<&str> = ours.iter().map(|(volume, _)| volume.as_str()).collect();
 
     let mut spec = spec.clone();
     if super::json::misshapen(&spec).is_some() {
@@ -160,6 +174,7 @@ pub(super) fn without_agents(spec: &Value) -> Value {
     }
     for container in containers_mut(&mut spec) {
         edit_list(container, "volumeMounts", |list| list.retain(|mount| !ours.contains(&place(mount))));
+        with_sub_folder.iter().for_each(|volume| mounts::leave_sub_folder(container, volume));
     }
     spec
 }

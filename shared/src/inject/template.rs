@@ -99,7 +99,7 @@ impl<'a> Template<'a> {
         if !self.is_labelled().map_err(|problem| vec![*problem])? {
             return Ok(Vec::new());
         }
-        let agents = plan::plan(self, self.spec())?.agents.into_iter();
+        let agents = plan::plan(plan::Stage::Preview, self, self.spec())?.agents.into_iter();
         Ok(agents
             .map(|agent| Agent { container: agent.name, serves: agent.serves, spec: agent.spec })
             .collect())

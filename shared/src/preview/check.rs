@@ -9,7 +9,7 @@ use super::world::unseen;
 use super::{AgentId, Consumer, Partial, World};
 use crate::contract::label;
 use crate::generation::{self, Generation, generate};
-use crate::inject::{Options, inject};
+use crate::inject;
 use crate::layer::Layer;
 use crate::manifest::Finding;
 use crate::problem::Problem;
@@ -68,9 +68,7 @@ pub fn everything(world: &World) -> Report {
         workload.consumers.iter().for_each(|consumer| checker.consumer(world, consumer));
     }
     for item in &world.manifests.others {
-        // Any image will do: only the warnings are kept.
-        let warnings =
-            inject(item.value(), &Options::new("laminate")).map(|done| done.warnings).unwrap_or_default();
+        let warnings = inject::warnings(item.value());
         warnings.into_iter().for_each(|warning| checker.add(Finding::new(warning, item.locate(&[])), None));
     }
     checker.other_layers(world);

@@ -247,7 +247,8 @@ fn agents(template: &Template<'_>, object: &Value) -> Result<Vec<Agent>, Vec<Pro
         && !template.has_agent()
         && !agents.is_empty()
     {
-        let remedy = "install the webhook or use `laminate inject`, then replace the pod";
+        let remedy = "install the webhook or use `laminate inject`, have the label on the pod template and not \
+                      added later, then replace the pod";
         return Err(vec![template.problem(
             Reason::NotInjected,
             "it asks for an agent, and has none",

@@ -21,6 +21,10 @@ pub struct AgentFlags {
     #[arg(long, env = "LAMINATE_OUT", value_name = "DIR")]
     out: String,
 
+    /// Where the app mounts that folder; messages then name this path, and the folder is made for any user
+    #[arg(long, env = "LAMINATE_MOUNT_PATH", value_name = "DIR")]
+    mount_path: Option<String>,
+
     /// The one namespace to watch, if not the pod's own
     #[arg(long, short, env = "LAMINATE_NAMESPACE", value_name = "NAME")]
     namespace: Option<String>,
@@ -177,6 +181,7 @@ impl AgentFlags {
         let spec = AgentSpec {
             wants: self.wants()?,
             out: self.out.clone().into(),
+            mount_path: given(&self.mount_path).map(Into::into),
             namespace: given(&self.namespace).map(|name| name.trim().to_owned()),
             layer_dirs: layer_dirs.map_err(bad("layer-dir"))?,
             pod_labels: given(&self.pod_labels).map(Into::into),

@@ -22,6 +22,8 @@ use crate::{contract, text};
 pub struct AgentSpec {
     pub wants: Wants,
     pub out: PathBuf,
+    /// Where the app mounts `out`, if that is a sub-folder of the volume.
+    pub mount_path: Option<PathBuf>,
     /// `None` is the pod's own.
     pub namespace: Option<String>,
     pub layer_dirs: Vec<LayerDir>,

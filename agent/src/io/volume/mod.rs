@@ -50,6 +50,14 @@ impl Volume {
         Ok(Self { root: root.to_owned(), number, _lock: lock })
     }
 
+    /// Like [`Volume::open`], but a folder that has to be made is one that any user may enter.
+    pub fn open_shared(root: &Path) -> io::Result<Self> {
+        let missing =
+            root.ancestors().take_while(|folder| !folder.as_os_str().is_empty() && !folder.exists());
+        missing.collect::<Vec<&Path>>().into_iter().rev().try_for_each(make_folder)?;
+        Self::open(root)
+    }
+
     pub fn number(&self) -> u64 {
         self.number
     }

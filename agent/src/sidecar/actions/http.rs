@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use http::header::{CONNECTION, CONTENT_TYPE, HOST};
 use http::{Request, StatusCode};
-use hyper_util::rt::TokioIo;
 use kube::client::Body;
 use laminate_shared::impact::Endpoint;
 use laminate_shared::problem::{Problem, Reason};
@@ -12,6 +11,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::Outcome;
+use crate::io::http::exchange;
 use crate::io::root_cause;
 
 const TO_CONNECT: Duration = Duration::from_secs(5);
@@ -33,7 +33,7 @@ pub async fn post(endpoint: &Endpoint, body: Vec<u8>) -> Outcome {
     let stream =
         stream.map_err(|error| Box::new(problem(error.to_string(), "check that the app listens there")))?;
 
-    let cause = match timeout(TO_ANSWER, exchange(stream, endpoint, body)).await {
+    let cause = match timeout(TO_ANSWER, send(stream, endpoint, body)).await {
         Ok(Ok(status)) if status.is_success() => return Ok(()),
         Ok(Ok(status)) => format!("the app answered {status}"),
         Ok(Err(error)) => root_cause(error.as_ref()),
@@ -42,21 +42,11 @@ pub async fn post(endpoint: &Endpoint, body: Vec<u8>) -> Outcome {
     Err(Box::new(problem(cause, "see the app's log")))
 }
 
-async fn exchange(stream: TcpStream, endpoint: &Endpoint, body: Vec<u8>) -> anyhow::Result<StatusCode> {
-    stream.set_nodelay(true)?;
+async fn send(stream: TcpStream, endpoint: &Endpoint, body: Vec<u8>) -> anyhow::Result<StatusCode> {
     let request = Request::post(&endpoint.path)
         .header(HOST, format!("{}:{}", endpoint.host, endpoint.port))
         .header(CONTENT_TYPE, "application/json")
         .header(CONNECTION, "close")
         .body(Body::from(body))?;
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    // If the connection ends first, the request says how.
-    let connection = async {
-        let _ = connection.await;
-        std::future::pending().await
-    };
-    tokio::select! {
-        response = sender.send_request(request) => Ok(response?.status()),
-        never = connection => never,
-    }
+    exchange(stream, request, async |response| Ok(response.status())).await
 }

@@ -22,6 +22,22 @@ namespaceSelector:
 {{- end }}
 {{- end }}
 
+{{- define "laminate.podWebhook" -}}
+{{ include "laminate.webhookClient" (list . "/mutate") }}
+rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+# Any value but "false", so that a misspelt "true" gets an error.
+objectSelector:
+  matchExpressions:
+    - {key: laminate.dev/inject, operator: Exists}
+    - {key: laminate.dev/inject, operator: NotIn, values: ["false"]}
+{{- end }}
+
+{{- define "laminate.hasAgent" -}}
+object.spec.?initContainers.orValue([]).exists(c,
+          (c.name == 'laminate' || c.name.startsWith('laminate-')) && c.?args[?0].orValue('') == 'agent')
+{{- end }}
+
 {{- if .Values.webhook.enabled }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -29,22 +45,25 @@ metadata:
   {{- include "laminate.webhookMetadata" . | nindent 2 }}
 webhooks:
   - name: inject.laminate.dev
-    {{- include "laminate.webhookClient" (list . "/mutate") | nindent 4 }}
+    {{- include "laminate.podWebhook" . | nindent 4 }}
     # A pod that asks for config is refused rather than started without it. No other pod comes here.
     failurePolicy: Fail
     timeoutSeconds: 10
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-    # Any value but "false", so that a misspelt "true" gets an error.
-    objectSelector:
-      matchExpressions:
-        - {key: laminate.dev/inject, operator: Exists}
-        - {key: laminate.dev/inject, operator: NotIn, values: ["false"]}
     matchConditions:
       - name: has-no-agent-yet
         expression: >-
-          !object.spec.?initContainers.orValue([]).exists(c,
-          (c.name == 'laminate' || c.name.startsWith('laminate-')) && c.?args[?0].orValue('') == 'agent')
+          !{{ include "laminate.hasAgent" . }}
+  # Called again after later webhooks, to give their containers the files.
+  - name: mount.laminate.dev
+    {{- include "laminate.podWebhook" . | nindent 4 }}
+    reinvocationPolicy: IfNeeded
+    # A pod that has its agent starts while the webhook is down.
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    matchConditions:
+      - name: has-an-agent
+        expression: >-
+          {{ include "laminate.hasAgent" . }}
 {{- if .Values.webhook.validate }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -85,6 +85,9 @@ fn answered(world: &World, consumer: &Consumer, status: &AgentStatus, uptake: &m
 
     let phase =
         if status.phase == Phase::Ready && !reasons.is_empty() { Phase::Applying } else { status.phase };
+    // These files are current, and yet the app may not be able to open them.
+    let shut_out = status.problems.iter().filter(|problem| problem.reason == Reason::ShutOut);
+    reasons.extend(shut_out.map(|problem| format!("warning: {problem}")));
     let total = selection.layers.len();
     State {
         phase: Some(phase),

@@ -1,0 +1,66 @@
+//! `laminate probe`: the agent's startup probe, as a command, since a mesh may rewrite or block an HTTP one.
+
+use std::io::Write;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use http::Request;
+use http_body_util::BodyExt;
+use kube::client::Body;
+use laminate_shared::contract::port;
+use laminate_shared::spec::Listen;
+use laminate_shared::text;
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+
+use crate::io::http::exchange;
+
+const PAUSE: Duration = Duration::from_millis(25);
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  laminate probe --listen :9754")]
+pub struct Flags {
+    /// Where the agent listens
+    #[arg(long, env = "LAMINATE_LISTEN", value_name = "[IP]:PORT", default_value = format!(":{}", port::AGENT))]
+    listen: Listen,
+
+    /// How long to wait before printing what the agent waits for, and exiting with 1
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = text::duration)]
+    wait: Duration,
+}
+
+pub async fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
+    let ip = flags.listen.ip.filter(|ip| !ip.is_unspecified()).unwrap_or(Ipv4Addr::LOCALHOST.into());
+    let address = SocketAddr::new(ip, flags.listen.port);
+    let mut awaited = format!("the agent at {address} does not answer");
+    let ready = async {
+        loop {
+            awaited = match awaited_by(address).await {
+                Ok(None) => return,
+                Ok(Some(awaited)) => awaited,
+                Err(error) => format!("the agent at {address} does not answer: {error}"),
+            };
+            sleep(PAUSE).await;
+        }
+    };
+    // Even with no wait, one question needs its time.
+    if timeout(flags.wait.max(20 * PAUSE), ready).await.is_ok() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    // kubelet puts this in the pod's Events.
+    let _ = writeln!(std::io::stdout(), "{}", awaited.trim_end());
+    Ok(ExitCode::FAILURE)
+}
+
+/// What the agent waits for; `None` once it is ready.
+async fn awaited_by(address: SocketAddr) -> anyhow::Result<Option<String>> {
+    let request =
+        Request::get("/readyz").header(http::header::HOST, address.to_string()).body(Body::empty())?;
+    exchange(TcpStream::connect(address).await?, request, async |response| {
+        let (head, body) = response.into_parts();
+        let text = String::from_utf8_lossy(&body.collect().await?.to_bytes()).into_owned();
+        Ok((!head.status.is_success()).then_some(text))
+    })
+    .await
+}
