@@ -4,10 +4,11 @@
 repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/laminate
 tools=$cache/tools
+kernel=$cache/vmlinuz
 
 # The machine's own programs win over ours. The Python environment exists only where the machine's lacks a module.
 PATH=$cache/python/bin:$PATH:/usr/sbin:/sbin:$tools/bin:$cache/daemons
-export PATH repository
+export PATH repository kernel
 
 say() { echo "${0##*/}: $*" >&2; }
 

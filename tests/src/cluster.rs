@@ -71,6 +71,11 @@ impl Cluster {
         Namespace::make(self, name)
     }
 
+    /// A namespace that something else has made. It is deleted on drop all the same.
+    pub fn adopt_namespace(&self, name: &str) -> Namespace {
+        Namespace::adopt(self, name)
+    }
+
     /// The requests that service accounts have made since this process first used the cluster.
     pub fn audit(&self) -> Audit {
         Audit::new(self.audit.clone())

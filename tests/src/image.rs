@@ -32,8 +32,13 @@ impl Cluster {
 
     /// An image whose entry point is `/bin/PROGRAM`, with its libraries, busybox and a writable `/tmp`.
     pub fn image_of(&self, program: &str) -> String {
+        self.image_with_user(program, 0)
+    }
+
+    /// The same, with a `USER` of its own.
+    pub fn image_with_user(&self, program: &str, uid: u32) -> String {
         let (path, busybox) = (locate(program), locate("busybox"));
-        let tag = tag(program, &[&path]);
+        let tag = tag(&format!("{program}-{uid}"), &[&path]);
         self.build_once(&tag, || {
             let context = temp_dir();
             let root = context.path().join("root");
@@ -52,8 +57,9 @@ impl Cluster {
                 && printf 'root:x:0:0::/:\\nnobody:x:65534:65534::/:\\n' >etc/passwd \
                 && printf 'root:x:0:\\nnogroup:x:65534:\\n' >etc/group";
             tool("sh").args(["-c", furnish]).current_dir(&root).run().success();
-            let recipe =
-                format!("FROM scratch\nCOPY root /\nENV PATH=/bin\nENTRYPOINT [\"/bin/{program}\"]\n");
+            let recipe = format!(
+                "FROM scratch\nCOPY root /\nENV PATH=/bin\nUSER {uid}\nENTRYPOINT [\"/bin/{program}\"]\n"
+            );
             fs::write(context.path().join("Dockerfile"), recipe).expect("a writable folder");
             script("image", self.state()).arg(&tag).arg(context.path()).run().success();
         })

@@ -7,9 +7,12 @@ mod api;
 mod app;
 mod audit;
 mod cluster;
+mod forward;
 pub mod http;
 mod image;
+mod kernel;
 mod kinds;
+mod links;
 mod namespace;
 mod objects;
 mod pod;
@@ -18,13 +21,17 @@ mod programs;
 mod proxy;
 mod tls;
 mod wait;
+mod webhook;
 
 pub use account::{Account, rule};
 pub use api::{Api, Watch};
 pub use app::App;
 pub use audit::{Audit, AuditEntry};
 pub use cluster::{Cluster, PrivateCluster};
+pub use forward::ForwardProxy;
 pub use image::BUSYBOX;
+pub use kernel::on_stock_kernel;
+pub use links::FOLLOWABLE;
 pub use namespace::{Namespace, unique_name};
 pub use objects::{Object, config_map, data, layer, secret, secret_layer};
 pub use pod::{Pod, busybox_pod};
@@ -36,6 +43,7 @@ pub use serde_json::{Value, json};
 pub use tempfile::TempDir;
 pub use tls::Identity;
 pub use wait::{DEADLINE, Outcome, eventually, eventually_eq, eventually_within, throughout};
+pub use webhook::Webhook;
 
 /// The shared [`Cluster`]. Without one, the test says so and returns, or fails in CI.
 #[macro_export]

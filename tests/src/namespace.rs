@@ -31,7 +31,11 @@ impl Namespace {
         api.try_create(
             json!({"kind": "ServiceAccount", "apiVersion": "v1", "metadata": {"name": "default"}}),
         );
-        Self { name: name.to_owned(), api, cluster: cluster.clone() }
+        Self::adopt(cluster, name)
+    }
+
+    pub(crate) fn adopt(cluster: &Cluster, name: &str) -> Self {
+        Self { name: name.to_owned(), api: cluster.within(name), cluster: cluster.clone() }
     }
 
     pub fn name(&self) -> &str {

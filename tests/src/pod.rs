@@ -52,15 +52,18 @@ impl Namespace {
     /// Waits until exactly `count` such pods exist and all are ready.
     #[track_caller]
     pub fn ready_pods(&self, selector: &str, count: usize) -> Vec<Pod<'_>> {
-        eventually_within(POD_DEADLINE, &format!("{count} ready pods with {selector}"), || {
-            let pods = self.staying(selector);
-            match pods.iter().filter(|pod| is_ready(pod)).count() {
-                ready if ready == count && ready == pods.len() => {
-                    Ok(pods.iter().map(|pod| self.pod(name_of(pod))).collect())
+        let pods: Vec<Pod> =
+            eventually_within(POD_DEADLINE, &format!("{count} ready pods with {selector}"), || {
+                let pods = self.staying(selector);
+                match pods.iter().filter(|pod| is_ready(pod)).count() {
+                    ready if ready == count && ready == pods.len() => {
+                        Ok(pods.iter().map(|pod| self.pod(name_of(pod))).collect())
+                    }
+                    ready => Err(format!("{ready} of {} ready", pods.len())),
                 }
-                ready => Err(format!("{ready} of {} ready", pods.len())),
-            }
-        })
+            });
+        pods.iter().for_each(|pod| assert_eq!(pod.check_links(), Ok(())));
+        pods
     }
 
     fn staying(&self, selector: &str) -> Vec<Value> {
@@ -92,9 +95,11 @@ impl Pod<'_> {
         })
     }
 
+    /// Also checks that any user could open its files on an ordinary node.
     #[track_caller]
     pub fn wait_until_ready(&self) {
         self.wait_until("ready", is_ready);
+        assert_eq!(self.check_links(), Ok(()));
     }
 
     /// The status of a container or init container, or null before it has one.

@@ -45,7 +45,15 @@ pub fn tool(program: impl AsRef<OsStr>) -> Command {
     });
     let mut command = Command::new(program);
     command.env("PATH", &*PATH).env("KUBECONFIG", "/nonexistent/kubeconfig");
-    for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy", "KUBERNETES_SERVICE_HOST"] {
+    for name in [
+        "HTTP_PROXY",
+        "HTTPS_PROXY",
+        "NO_PROXY",
+        "http_proxy",
+        "https_proxy",
+        "no_proxy",
+        "KUBERNETES_SERVICE_HOST",
+    ] {
         command.env_remove(name);
     }
     command

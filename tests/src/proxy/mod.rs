@@ -138,9 +138,12 @@ impl Proxy {
 
     /// Serves new connections under a new CA, which replaces the one in [`Proxy::ca_file`].
     pub fn rotate_ca(&self) {
-        let identity = Identity::new(&[&self.address().ip().to_string()]);
+        self.serve_as(&Identity::new(&[&self.address().ip().to_string()]));
+    }
+
+    pub fn serve_as(&self, identity: &Identity) {
         lock(&self.state).tls = identity.server_config();
-        replace_file(self.ca_file(), identity.ca);
+        replace_file(self.ca_file(), &identity.ca);
     }
 
     /// How many connections it has taken in all.

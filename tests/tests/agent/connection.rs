@@ -36,6 +36,17 @@ fn a_quiet_watch_is_renewed_on_its_connection_and_logs_nothing() {
 }
 
 #[test]
+fn a_watch_that_a_busy_server_takes_up_late_is_not_taken_for_dead() {
+    let rig = Rig::new(cluster!());
+    rig.ns.create(base("a: 1\n"));
+    rig.proxy.inject(Fault::Delay(Duration::from_secs(4)), |request| request.watches(""));
+    let _agent = rig.start(&["--watch-timeout", "1s", "--secrets", "none"]);
+
+    eventually("two renewals", || rig.proxy.count(|request| request.watches("")) > 2);
+    assert_eq!(rig.proxy.count(|request| request.lists("")), 1);
+}
+
+#[test]
 fn what_was_deleted_and_added_in_a_gap_takes_effect_in_one_generation() {
     let rig = Rig::new(cluster!());
     rig.ns.create(layer("old", "web").file("old.txt", "old"));

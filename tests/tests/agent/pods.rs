@@ -11,7 +11,15 @@ pub fn pod_with_agent(ns: &Namespace, script: &str, args: &[&str]) -> Value {
     let mount = |name: &str| json!({"name": name, "mountPath": format!("/{name}")});
     let memory = |name: &str| json!({"name": name, "emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}});
     let labels = json!({"items": [{"path": "labels", "fieldRef": {"fieldPath": "metadata.labels"}}]});
-    let fixed = ["agent", "--stack=web", "--out=/out", "--state-dir=/state", "--pod-labels=/pod/labels"];
+    let files = json!({"name": "volume", "mountPath": "/out", "subPath": "out"});
+    let fixed = [
+        "agent",
+        "--stack=web",
+        "--out=/volume/out",
+        "--mount-path=/out",
+        "--state-dir=/state",
+        "--pod-labels=/pod/labels",
+    ];
     json!({
         "apiVersion": "v1",
         "kind": "Pod",
@@ -28,10 +36,10 @@ pub fn pod_with_agent(ns: &Namespace, script: &str, args: &[&str]) -> Value {
                 "args": ([&fixed, args].concat()),
                 "env": [field("LAMINATE_POD_NAME", "metadata.name"), field("LAMINATE_POD_UID", "metadata.uid")],
                 "startupProbe": {"httpGet": {"path": "/readyz", "port": 9754}, "periodSeconds": 1, "failureThreshold": 999},
-                "volumeMounts": (["out", "state", "pod"].map(mount)),
+                "volumeMounts": (["volume", "state", "pod"].map(mount)),
             }],
-            "containers": [{"name": "app", "image": BUSYBOX, "command": ["sh", "-c", script], "volumeMounts": [mount("out")]}],
-            "volumes": [memory("out"), memory("state"), {"name": "pod", "downwardAPI": labels}],
+            "containers": [{"name": "app", "image": BUSYBOX, "command": ["sh", "-c", script], "volumeMounts": [files]}],
+            "volumes": [memory("volume"), memory("state"), {"name": "pod", "downwardAPI": labels}],
         },
     })
 }
@@ -122,7 +130,9 @@ fn a_full_volume_keeps_the_old_file_whole_until_there_is_room() {
     pod.exec("app", &["dd", "if=/dev/zero", "of=/out/ballast", "bs=1024", "count=700"]).success();
 
     rig.ns.put(version("b"));
-    assert!(pod.wait_for_problem("write-failed")["remedy"].as_str().unwrap().contains("make room"));
+    let problem = pod.wait_for_problem("write-failed");
+    assert!(problem["remedy"].as_str().unwrap().contains("make room"));
+    assert!(problem["message"].as_str().unwrap().contains(": /out/data: "), "{problem}");
     assert!(pod.read("app", "/out/data").unwrap() == "a".repeat(200_000));
 
     pod.exec("app", &["rm", "/out/ballast"]).success();
@@ -158,7 +168,7 @@ fn two_agents_and_an_app_on_8080_share_a_pod() {
     let mut spec = pod_with_agent(&rig.ns, "exec httpd -f -p 8080 -h /out", &[]);
     let mut second = spec["spec"]["initContainers"][0].clone();
     second["name"] = json!("second");
-    second["args"] = json!(["agent", "--stack=logs", "--out=/out/logs", "--listen=:9756"]);
+    second["args"] = json!(["agent", "--stack=logs", "--out=/volume/out/logs", "--listen=:9756"]);
     second["startupProbe"]["httpGet"]["port"] = json!(9756);
     spec["spec"]["initContainers"].as_array_mut().unwrap().push(second);
     let pod = rig.ns.run_pod(spec);

@@ -2,6 +2,7 @@
 
 mod access;
 mod check;
+mod connection;
 mod diff;
 mod explain;
 mod manual;

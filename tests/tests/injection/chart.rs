@@ -84,6 +84,28 @@ fn a_mistake_in_the_values_is_refused_by_name() {
 }
 
 #[test]
+fn the_chart_installs_as_a_subchart_behind_a_condition() {
+    let (namespace, parent) = (cluster!().namespace(), temp_dir());
+    let dependency = json!({"name": "laminate", "version": "*", "condition": "laminate.enabled"});
+    let chart =
+        json!({"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]});
+    fs::write(parent.path().join("Chart.yaml"), chart.to_string()).unwrap();
+    fs::create_dir(parent.path().join("charts")).unwrap();
+    let subchart = parent.path().join("charts/laminate");
+    tool("cp").arg("-R").arg(repository().join("deploy/chart")).arg(subchart).run().success();
+
+    let publisher = json!({"replicas": 0, "targetNamespaces": [namespace.name()]});
+    for (enabled, deployments) in [(false, 0), (true, 1)] {
+        let values =
+            json!({"laminate": {"enabled": enabled, "image": {"repository": "i"}, "publisher": publisher}});
+        let mut helm = namespace.helm();
+        helm.args(["upgrade", "--install", "platform", "--values", "-"]).arg(parent.path());
+        helm.run_with_input(values.to_string()).success();
+        assert_eq!(namespace.list("Deployment").len(), deployments);
+    }
+}
+
+#[test]
 fn roles_only_mode_has_nothing_cluster_wide() {
     let objects = rendered("laminate", "platform", &json!({"publisher": {"targetNamespaces": ["a", "b"]}}));
     assert!(

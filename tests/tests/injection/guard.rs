@@ -79,6 +79,44 @@ fn a_tenant_can_neither_touch_a_replica_nor_outweigh_it_and_the_namespace_can_st
 }
 
 #[test]
+fn every_object_can_be_stored_again_as_it_is_and_no_part_of_a_replica_can_be_changed() {
+    let cluster = cluster!();
+    let (platform, shop) = (cluster.namespace(), cluster.namespace());
+    let (_guard, publisher) = guarded(&platform, &shop);
+    publisher.grant_in(shop.name(), &[rule("create", "configmaps,secrets")]);
+    for replica in [secret_layer("laminate-policy", "web"), layer("laminate-policy", "web")] {
+        let replica =
+            replica.weight(-10).label("laminate.dev/publisher", "laminate").file("a", "1".repeat(1_000_000));
+        let (api, replica) = (publisher.api().within(shop.name()), Value::from(replica));
+        let target =
+            format!("{}?fieldManager=laminate-publisher/laminate", api.path(text(&replica["kind"]), ""));
+        assert!(api.request("POST", &target, Some(&replica)).is_success());
+    }
+
+    let stored = shop.kubectl().args(["get", "secrets,configmaps", "-o", "json"]).run().success().stdout;
+    shop.kubectl().args(["replace", "-f", "-"]).run_with_input(stored).success();
+    shop.patch("Secret", "laminate-policy", json!({"metadata": {"annotations": {"backup": "done"}}}));
+
+    let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": "gone", "uid": "1"});
+    for (kind, change) in [
+        ("Secret", json!({"stringData": {"a": "2"}})),
+        ("Secret", json!({"data": null})),
+        ("Secret", json!({"immutable": true})),
+        ("ConfigMap", json!({"data": {"b": ""}})),
+        ("ConfigMap", json!({"binaryData": {"b": ""}})),
+        ("Secret", json!({"metadata": {"labels": {"team": "a"}}})),
+        ("Secret", json!({"metadata": {"annotations": {"laminate.dev/weight": null}}})),
+        ("Secret", json!({"metadata": {"annotations": {"laminate.dev/pods": "none"}}})),
+        ("Secret", json!({"metadata": {"annotations": {"Laminate.dev/pods": "none"}}})),
+        ("Secret", json!({"metadata": {"ownerReferences": [owner]}})),
+        ("Secret", json!({"metadata": {"finalizers": ["example.com/keep"]}})),
+        ("Secret", json!({"metadata": {"managedFields": [{}]}})),
+    ] {
+        assert_refused(shop.try_patch(kind, "laminate-policy", change), "only the publisher");
+    }
+}
+
+#[test]
 fn a_replica_still_goes_with_its_owner() {
     let cluster = cluster!();
     let (platform, shop) = (cluster.namespace(), cluster.namespace());

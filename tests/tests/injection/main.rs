@@ -5,6 +5,8 @@ mod commands;
 mod examples;
 mod guard;
 mod install;
+mod kernel;
+mod neighbours;
 mod pods;
 mod roles;
 mod support;

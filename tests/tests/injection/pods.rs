@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use laminate_tests::{Fault, Namespace, Proxy, Run, Value, eventually, json, layer, node, secret_layer};
+use laminate_tests::{
+    FOLLOWABLE, Fault, Namespace, Proxy, Run, Value, eventually, json, layer, node, secret_layer,
+};
 
 use crate::support::{apply, inject, items, labelled_pod, objects, rbac, restrict, text};
 
@@ -24,7 +26,7 @@ fn with_base(namespace: Namespace) -> Namespace {
 #[test]
 fn a_job_and_a_cron_job_complete() {
     let namespace = with_base(node!().namespace());
-    let mut pod = labelled_pod("job", &format!("grep 'a: 1' {FILE}"));
+    let mut pod = labelled_pod("job", &format!("{FOLLOWABLE}followable /etc/laminate && grep 'a: 1' {FILE}"));
     pod["spec"]["restartPolicy"] = "Never".into();
     let job = |pod: &Value| json!({"backoffLimit": 0, "template": {"metadata": pod["metadata"], "spec": pod["spec"]}});
     let workload = |kind: &str, spec: Value| json!({"apiVersion": "batch/v1", "kind": kind, "metadata": {"name": "job"}, "spec": spec});
@@ -107,14 +109,9 @@ fn the_app_waits_for_a_slow_first_list_and_for_a_required_layer_and_the_pod_says
     eventually("the app to be held back", || pod.container_status("app")["state"]["waiting"].is_object());
     says("Secret/policy is not there");
     assert!(pod.logs("laminate").contains("Secret/policy is not there"));
-    eventually("kubectl describe to say why", || {
-        namespace
-            .kubectl()
-            .args(["describe", "pod", "web"])
-            .run()
-            .stdout
-            .contains("Secret/policy is not there")
-    });
+    let describe = || namespace.kubectl().args(["describe", "pod", "web"]).run().stdout;
+    eventually("kubectl describe to say why", || describe().contains("Secret/policy is not there"));
+    eventually("the probe to say why", || describe().contains("Startup probe failed: "));
     eventually("the app to be held back", || pod.container_status("app")["state"]["waiting"].is_object());
 
     apply(
@@ -122,6 +119,7 @@ fn the_app_waits_for_a_slow_first_list_and_for_a_required_layer_and_the_pod_says
         &secret_layer("policy", "web").namespace(namespace.name()).file("app.yaml", "a: 2\n").to_string(),
     );
     eventually("the app's first read to have the policy", || pod.logs("app") == "a: 2\n");
+    pod.wait_until_ready();
 }
 
 #[test]
@@ -141,4 +139,33 @@ fn a_sub_path_mount_is_warned_of_because_it_stays_as_it_was() {
 
     pod["spec"]["containers"][0]["volumeMounts"] = json!([{"name": "other", "mountPath": "/etc/laminate"}]);
     assert!(inject.run_with_input(pod.to_string()).exits(1).stderr.contains("/etc/laminate is taken"));
+}
+
+#[test]
+fn a_manifest_of_the_first_release_still_runs_and_injecting_it_again_upgrades_it() {
+    let namespace = with_base(node!().namespace());
+    let image = namespace.cluster().laminate_image();
+    let released = include_str!("fixtures/injected-v1.yaml").replace("laminate:test", &image);
+    let upgraded = objects(&inject(&released, &image)).remove(0);
+    assert_eq!(upgraded, objects(&inject(include_str!("fixtures/asked.yaml"), &image))[0]);
+
+    let new = namespace.run_pod(prepare(&namespace, &upgraded));
+    let mut released = objects(&released).remove(0);
+    released["metadata"]["name"] = "released".into();
+    namespace.create(released);
+    let old = namespace.pod("released");
+    old.wait_until("running", |pod| pod["status"]["phase"] == "Running");
+    assert!(old.check_links().unwrap_err().contains("only its owner"));
+
+    assert_eq!(new.read("app", "/one.yaml").as_deref(), Some("a: 1\n"));
+    namespace.put(layer("base", "web").file("app.yaml", "a: 2\n"));
+    for (container, path) in
+        [("app", "/etc/app/app.yaml"), ("app", "/whole/app.yaml"), ("worker", "/etc/app/app.yaml")]
+    {
+        eventually(path, || new.read(container, path).as_deref() == Some("a: 2\n"));
+    }
+    // The app may be shut out, if this machine's kernel is an ordinary node's.
+    eventually("the released layout to follow", || {
+        old.get(9754, "/status").is_ok_and(|page| page.json()["generation"] == 2)
+    });
 }

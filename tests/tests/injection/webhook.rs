@@ -18,7 +18,7 @@ use crate::support::{
 const IMAGE: &str = concat!("registry.invalid/laminate:", env!("CARGO_PKG_VERSION"));
 
 /// Under the chart's Roles, and in use by the API server.
-fn registered(namespace: &Namespace, values: Value) -> (Process, Created, Account) {
+pub fn registered(namespace: &Namespace, values: Value) -> (Process, Created, Account) {
     let (chart, account) = (LocalWebhook::new(namespace, values), namespace.account("webhook"));
     grant(&account, &chart.objects, None);
     let (process, registration) = chart.start(namespace.cluster(), account.laminate(), IMAGE);

@@ -25,7 +25,9 @@ fn the_quick_start_ends_with_the_app_reading_the_merge() {
     let checkout = temp_dir();
     tool("cp").arg("-r").arg(repository().join("deploy")).arg(checkout.path()).run().success();
     let web = checkout.path().join("deploy/examples/quickstart/4-web.yaml");
-    fs::write(&web, fs::read_to_string(&web).unwrap().replace("busybox:1.37", BUSYBOX)).unwrap();
+    // Its user is the image's, so the agent cannot take it.
+    let app_image = cluster.image_with_user("busybox", 1000);
+    fs::write(&web, fs::read_to_string(&web).unwrap().replace("busybox:1.37", &app_image)).unwrap();
     let image = cluster.laminate_image();
     let (image, tag) = image.rsplit_once(':').unwrap();
     // Other tests may share the cluster, so the webhook is kept to these namespaces.
@@ -39,15 +41,24 @@ fn the_quick_start_ends_with_the_app_reading_the_merge() {
         ["platform", "shop"].iter().all(|name| cluster.get("Namespace", name).is_none())
     });
     let _leftovers = Leftovers(cluster);
-    let script = format!("laminate() {{ \"$0\" \"$@\"; }}\n{commands}");
-    let mut shell = tool("sh");
-    shell
-        .args(["-ec", &script])
-        .arg(binary())
-        .env("KUBECONFIG", cluster.kubeconfig())
-        .current_dir(checkout.path());
-    let printed = shell.run().success().stdout;
+    let run = |commands: &str| {
+        let mut shell = tool("sh");
+        shell.args(["-ec", &format!("laminate() {{ \"$0\" \"$@\"; }}\n{commands}")]).arg(binary());
+        shell.env("KUBECONFIG", cluster.kubeconfig()).current_dir(checkout.path()).run().success().stdout
+    };
+    let printed = run(&commands);
 
     let merged = "server:\n  port: 8080\n  workers: 8\nlog:\n  level: warn\ntls:\n  min_version: \"1.3\"\n";
     assert!(printed.ends_with(merged), "{printed}");
+
+    // The app is neither root nor the agent's user, and an ordinary node would let it open the file too.
+    let shop = cluster.adopt_namespace("shop");
+    let app = shop.ready_pods("app=web", 1).remove(0);
+    let users = app.exec("web", &["sh", "-c", "id -u; stat -c %u /etc/laminate/app.yaml"]).success().stdout;
+    assert_eq!(users, "1000\n65532\n");
+
+    let team = checkout.path().join("deploy/examples/quickstart/2-team.yaml");
+    fs::write(&team, fs::read_to_string(&team).unwrap().replace("workers: 8", "workers: 9")).unwrap();
+    let printed = run(&commands[commands.find("kubectl apply -f deploy/examples/quickstart\n").unwrap()..]);
+    assert!(printed.ends_with(&merged.replace("workers: 8", "workers: 9")), "{printed}");
 }

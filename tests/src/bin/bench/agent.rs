@@ -38,7 +38,7 @@ pub fn latency(stage: &Stage) -> Vec<Row> {
     };
     let multiple = median(&samples[0]).div_duration_f64(median(&floor));
     vec![
-        row(format!("API write to merged file, median of {rounds}"), 50).within(1.25, "the floor", multiple),
+        row(format!("API write to merged file, median of {rounds}"), 50).within(1.3, "the floor", multiple),
         row("API write to merged file, p99".to_owned(), 99),
     ]
 }

@@ -5,6 +5,7 @@ mod background;
 mod folder;
 mod layers;
 mod options;
+mod pod;
 mod publisher;
 mod site;
 mod stage;
@@ -39,7 +40,7 @@ enum Load {
 }
 
 /// In the order in which they run: those that leave the most behind in the cluster come last.
-const MEASUREMENTS: [Measurement; 13] = {
+const MEASUREMENTS: [Measurement; 14] = {
     use Load::*;
     const fn new(
         name: &'static str,
@@ -57,6 +58,7 @@ const MEASUREMENTS: [Measurement; 13] = {
         new("memory", Light, agent::memory, "the agent's memory with 20 layers"),
         new("start", Light, agent::start, "process start to first files"),
         new("handover", Light, publisher::handover, "leader hand-over on SIGTERM"),
+        new("pod", Heavy, pod::start, "pod creation to Ready, with the agent and without"),
         new("layers", Heavy, layers::many, "the agent with many layers"),
         new("files", Heavy, layers::large, "the agent with large files"),
         new("watch", Heavy, watch::cost, "what a watch costs the API server"),
