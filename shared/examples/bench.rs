@@ -11,10 +11,10 @@ use std::io::Write as _;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use laminate_shared::contract::annotation;
-use laminate_shared::generation::{diff, generate, regenerate};
-use laminate_shared::layer::Layer;
-use laminate_shared::snapshot::{Kind, Object, ObjectId};
+use laminate_shared::model::contract::annotation;
+use laminate_shared::model::snapshot::{Kind, Object, ObjectId};
+use laminate_shared::render::generation::{diff, generate, regenerate};
+use laminate_shared::render::layer::Layer;
 use laminate_yaml::Events;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;

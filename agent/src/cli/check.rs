@@ -3,12 +3,12 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use laminate_shared::preview::check::{self, Report};
-use laminate_shared::preview::{Choice, Consumer, World};
+use laminate_shared::preview::check::{self, CheckReport};
+use laminate_shared::preview::{Choice, ClusterState, Consumer};
 
 use super::load::{Source, chosen, unpicked};
 use super::output::{Output, Style, Tone, count, paragraphs};
-use super::survey::{Survey, only};
+use super::reader::{ClusterReader, only};
 
 /// How many of the workloads that meet a problem are named under it.
 const NAMED: usize = 3;
@@ -30,39 +30,44 @@ pub(crate) struct Flags {
 
 pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
     let mut choice = flags.source.subject.choice()?;
-    let world =
-        if flags.source.is_live() { survey(flags, &mut choice).await? } else { flags.source.offline()? };
-    let report = match choice.is_specific().then(|| choice.agents(&world)) {
-        None => check::everything(&world),
-        Some(Ok(consumers)) => check::only(&world, &consumers),
+    let cluster = if flags.source.is_live() {
+        read_cluster(flags, &mut choice).await?
+    } else {
+        flags.source.offline()?.0
+    };
+    let report = match choice.is_specific().then(|| choice.agents(&cluster)) {
+        None => check::everything(&cluster),
+        Some(Ok(consumers)) => check::only(&cluster, &consumers),
         // The workload may be in the very file that does not parse.
-        Some(Err(_)) if world.ensure_sound().is_err() => check::only(&world, &[]),
+        Some(Err(_)) if cluster.ensure_sound().is_err() => check::only(&cluster, &[]),
         Some(Err(why)) => return Err(unpicked(why)),
     };
     flags.output.print(&report, |style| text(&report, style))?;
     Ok(if report.errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn survey(flags: &Flags, choice: &mut Choice) -> Result<World> {
-    let mut survey = Survey::new(flags.source.connection.api());
+async fn read_cluster(flags: &Flags, choice: &mut Choice) -> Result<ClusterState> {
+    let mut reader = ClusterReader::new(flags.source.connection.api());
     let scope = if flags.all_namespaces {
-        survey.workloads(&None).await?;
-        let consumers: Vec<Consumer> = survey.world.consumers().cloned().collect();
-        survey.layers(&None, &consumers).await?;
+        reader.webhook().await?;
+        reader.workloads(&None).await?;
+        let consumers: Vec<Consumer> = reader.cluster.consumers().cloned().collect();
+        reader.layers(&None, &consumers).await?;
         None
     } else {
-        let namespace = survey.namespace(choice.namespace.as_deref()).await?;
+        let namespace = reader.namespace(choice.namespace.as_deref()).await?;
         choice.namespace = Some(namespace.clone());
-        chosen(&mut survey, choice, &namespace).await?;
+        chosen(&mut reader, choice, &namespace).await?;
         only(&namespace)
     };
-    let publisher = survey.publisher(&flags.source.publishing).await?;
-    survey.publications(&publisher, &scope, !choice.is_specific()).await?;
-    survey.world.check_publications(&publisher.config, scope.as_ref());
-    Ok(survey.world)
+    let publisher = reader.publisher(&flags.source.publishing).await?;
+    reader.publications(&publisher, &scope, !choice.is_specific()).await?;
+    reader.layers_beside_replicas(&scope).await?;
+    reader.cluster.check_publications(&publisher.config, scope.as_ref());
+    Ok(reader.cluster)
 }
 
-fn text(report: &Report, style: Style) -> Vec<String> {
+fn text(report: &CheckReport, style: Style) -> Vec<String> {
     let mut problems = Vec::new();
     for entry in &report.problems {
         problems.push(style.finding(&entry.finding));

@@ -4,17 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use laminate_shared::contract::label;
-use laminate_shared::manifest::{Finding, Manifests};
+use laminate_shared::kubernetes::manifest::{Finding, Manifests};
+use laminate_shared::model::snapshot::ObjectId;
+use laminate_shared::model::text::Escaped;
 use laminate_shared::preview::apply::{self, History, LastApplied};
-use laminate_shared::preview::diff::{self, Change, Effect, Report};
-use laminate_shared::preview::{Choice, Consumer, World, short};
-use laminate_shared::snapshot::ObjectId;
-use laminate_shared::text::Inert;
+use laminate_shared::preview::diff::{self, Change, DiffReport, Effect};
+use laminate_shared::preview::{Choice, ClusterState, Consumer, short};
 
 use super::load::{Source, unpicked};
 use super::output::{Faults, Output, Style, Tone, count, paragraphs};
-use super::survey::{Scope, Survey, only, permitted};
+use super::reader::{ClusterReader, Scope, only, permitted};
 use super::table::{Cell, Table, cell};
 
 use crate::io::api::Target;
@@ -42,40 +41,42 @@ pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
     let source = &flags.source;
     source.files.require()?;
     let mut choice = source.subject.choice()?;
-    let mut survey = Survey::new(source.connection.api());
-    let namespace = survey.namespace(choice.namespace.as_deref()).await?;
+    let mut reader = ClusterReader::new(source.connection.api());
+    let namespace = reader.namespace(choice.namespace.as_deref()).await?;
     let manifests = source.manifests(&namespace)?;
     if manifests.findings.iter().any(|finding| finding.problem.is_error()) {
         bail!(Faults(manifests.findings));
     }
 
-    let declared = World::declared(&manifests, &namespace);
-    let scope = survey_agents(&mut survey, &mut choice, &declared, &namespace).await?;
-    survey.budgets(&scope).await?;
-    let publisher = survey.publisher(&source.publishing).await?;
+    reader.webhook().await?;
+    let declared = ClusterState::declared(&manifests, &namespace);
+    let scope = read_agents(&mut reader, &mut choice, &declared, &namespace).await?;
+    reader.budgets(&scope).await?;
+    let publisher = reader.publisher(&source.publishing).await?;
     let config = &publisher.config;
-    let mut unseen = survey.sources(config, &scope).await?;
-    unseen.extend(survey.replicas(&publisher, &scope).await?);
-    let history = history(&mut survey, &manifests).await?;
-    let mut overlaid = survey.world.snapshot.clone();
+    let mut unseen = reader.sources(config, &scope).await?;
+    unseen.extend(reader.replicas(&publisher, &scope).await?);
+    let history = history(&mut reader, &manifests).await?;
+    let mut overlaid = reader.cluster.snapshot.clone();
     overlaid.objects.extend(manifests.snapshot.objects.clone());
-    survey.strangers(&overlaid, config, &scope).await?;
+    reader.foreign_objects(&overlaid, config, &scope).await?;
 
     // Other publications matter only to manifests that publish, or that change where publications go.
     let objects = &manifests.snapshot.objects;
-    if objects.values().any(|object| object.label(label::PUBLISH).is_some())
+    let is_live_source = |id| reader.cluster.snapshot.objects.get(id).is_some_and(|live| live.is_source());
+    if objects.values().any(|object| object.is_source() || is_live_source(&object.id))
         || !manifests.snapshot.namespaces.is_empty()
     {
-        survey.world.partial.extend(unseen);
+        reader.cluster.partial.extend(unseen);
     }
     if let Some(id) = publisher.rules_file.as_ref().filter(|id| objects.contains_key(id)) {
-        survey
-            .world
+        reader
+            .cluster
             .partial
             .insert(format!("{id} holds the publisher's rules, and a change to those is not previewed"));
     }
 
-    let before = survey.world;
+    let before = reader.cluster;
     let after = apply::applied(&before, manifests, &history, &namespace, config);
     let named = choice.is_specific().then(|| choice.agents(&after)).transpose().map_err(unpicked)?;
     let report = diff::report(&before, &after, named, flags.show_secrets);
@@ -84,14 +85,14 @@ pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
 }
 
 /// Reads the workloads and layers that could notice: the named one's, else the cluster's as far as is allowed.
-async fn survey_agents(
-    survey: &mut Survey,
+async fn read_agents(
+    reader: &mut ClusterReader,
     choice: &mut Choice,
-    declared: &World,
+    declared: &ClusterState,
     namespace: &str,
 ) -> Result<Scope> {
-    let consumers = |survey: &Survey| -> Vec<Consumer> {
-        survey.world.consumers().chain(declared.consumers()).cloned().collect()
+    let consumers = |reader: &ClusterReader| -> Vec<Consumer> {
+        reader.cluster.consumers().chain(declared.consumers()).cloned().collect()
     };
     if choice.is_specific() {
         let in_manifests = choice.workload.as_ref().and_then(|name| {
@@ -103,50 +104,50 @@ async fn survey_agents(
         let scope = only(namespace);
         match &choice.workload {
             // It may not exist yet.
-            Some(_) if in_manifests.is_some() => survey.workloads(&scope).await?,
-            Some(name) => survey.world.workloads = vec![survey.workload(namespace, name).await?],
+            Some(_) if in_manifests.is_some() => reader.workloads(&scope).await?,
+            Some(name) => reader.cluster.workloads = vec![reader.workload(namespace, name).await?],
             None => {}
         }
-        let mut consumers = consumers(survey);
+        let mut consumers = consumers(reader);
         consumers.retain(|consumer| consumer.id.workload.namespace == namespace);
-        survey.layers(&scope, &consumers).await?;
+        reader.layers(&scope, &consumers).await?;
         return Ok(scope);
     }
-    if permitted(survey.layers(&None, &[]).await)?.is_ok() {
-        survey.workloads(&None).await?;
+    if permitted(reader.layers(&None, &[]).await)?.is_ok() {
+        reader.workloads(&None).await?;
         return Ok(None);
     }
     let names: BTreeSet<String> = declared.snapshot.namespaces.keys().cloned().collect();
     let listed = names.iter().map(String::as_str).collect::<Vec<&str>>().join(", ");
-    survey
-        .world
+    reader
+        .cluster
         .partial
         .insert(format!("you may not read the whole cluster, so only workloads in {listed} were looked at"));
     let scope = Some(names);
-    survey.workloads(&scope).await?;
-    survey.layers(&scope, &consumers(survey)).await?;
+    reader.workloads(&scope).await?;
+    reader.layers(&scope, &consumers(reader)).await?;
     Ok(scope)
 }
 
 /// Reads the live counterpart of each manifest, labelled or not, and what the last apply set in it.
-async fn history(survey: &mut Survey, manifests: &Manifests) -> Result<History> {
+async fn history(reader: &mut ClusterReader, manifests: &Manifests) -> Result<History> {
     let mut history = History::default();
     let ids: Vec<&ObjectId> = manifests.snapshot.objects.keys().collect();
     for (id, live) in
-        ids.iter().zip(survey.find_all(ids.iter().copied().map(Target::object).collect()).await?)
+        ids.iter().zip(reader.find_all(ids.iter().copied().map(Target::object).collect()).await?)
     {
-        survey.keep(id.kind, live.as_ref());
+        reader.keep(id.kind, live.as_ref());
         history.objects.extend(live.as_ref().map(LastApplied::of).map(|last| (ObjectId::clone(id), last)));
     }
     let names = manifests.snapshot.namespaces.keys();
     let targets = names.clone().map(|name| Target::new("v1", "namespaces").named(name));
-    for (name, live) in names.zip(survey.find_all(targets.collect()).await?) {
+    for (name, live) in names.zip(reader.find_all(targets.collect()).await?) {
         history.namespaces.extend(live.as_ref().map(LastApplied::of).map(|last| (name.clone(), last)));
     }
     Ok(history)
 }
 
-fn text(report: &Report, style: Style) -> Vec<String> {
+fn text(report: &DiffReport, style: Style) -> Vec<String> {
     let mut workloads = Table::new(["WORKLOAD", "EFFECT", "CHANGES", "IMPACT", "ACTION"]);
     let mut problems: BTreeSet<&Finding> = report.problems.iter().collect();
     for reach in &report.workloads {
@@ -177,7 +178,7 @@ fn text(report: &Report, style: Style) -> Vec<String> {
 }
 
 /// Each change once, however many workloads it reaches.
-fn changes(report: &Report, style: Style) -> Vec<String> {
+fn changes(report: &DiffReport, style: Style) -> Vec<String> {
     let mut reached: BTreeMap<_, usize> = BTreeMap::new();
     for Change { file, setting, layer, impact, old, new } in
         report.workloads.iter().flat_map(|reach| &reach.changes)
@@ -190,8 +191,8 @@ fn changes(report: &Report, style: Style) -> Vec<String> {
             [old, new].map(|value| value.as_ref().map_or_else(|| Cell::toned(Tone::Faint, "<none>"), cell));
         let workloads = if report.workloads.len() > 1 { cell(workloads) } else { cell("") };
         table.row([
-            cell(Inert(file)),
-            cell(Inert(setting)),
+            cell(Escaped(file)),
+            cell(Escaped(setting)),
             old,
             new,
             cell(impact),
@@ -202,7 +203,7 @@ fn changes(report: &Report, style: Style) -> Vec<String> {
     table.lines(style)
 }
 
-fn summary(report: &Report) -> String {
+fn summary(report: &DiffReport) -> String {
     let replicas = report.objects.iter().filter(|object| object.replica).count();
     let with = |effect| report.workloads.iter().filter(|reach| reach.effect == effect).count();
     format!(

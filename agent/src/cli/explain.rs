@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::{Error, Result};
-use laminate_shared::preview::explain::{self, Claim, Query, Report, Setting};
+use laminate_shared::model::text::Escaped;
+use laminate_shared::preview::explain::{self, Claim, ExplainReport, Query, Setting};
 use laminate_shared::preview::{LayerName, short};
-use laminate_shared::text::Inert;
 
 use super::load::Source;
 use super::output::{Faults, Output, Style, Tone, paragraphs};
@@ -35,16 +35,16 @@ pub(crate) struct Flags {
 }
 
 pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
-    let (world, consumer) = flags.source.one_agent().await?;
-    let merged = world.merge(&consumer).map_err(Faults)?;
-    let report =
-        explain::report(&world, &consumer, &merged, &flags.query, flags.show_secrets).map_err(Error::msg)?;
+    let (cluster, consumer) = flags.source.one_agent().await?;
+    let merged = cluster.merge(&consumer).map_err(Faults)?;
+    let report = explain::report(&cluster, &consumer, &merged, &flags.query, flags.show_secrets)
+        .map_err(Error::msg)?;
     flags.output.print(&report, |style| text(&report, flags.show_secrets, style))?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn text(report: &Report, revealed: bool, style: Style) -> Vec<String> {
-    let title = style.paint(Tone::Strong, format!("{} of {}", Inert(&report.file), report.workload));
+fn text(report: &ExplainReport, revealed: bool, style: Style) -> Vec<String> {
+    let title = style.paint(Tone::Strong, format!("{} of {}", Escaped(&report.file), report.workload));
     let (mut unplaced, mut file, mut layers): (Vec<&Setting>, _, _) =
         (report.settings.iter().collect(), Vec::new(), Vec::new());
     if let Some(text) = &report.text {
@@ -60,7 +60,7 @@ fn text(report: &Report, revealed: bool, style: Style) -> Vec<String> {
         not_selected.row([
             cell(short(&layer.id)),
             cell(elsewhere.map_or("", String::as_str)),
-            cell(Inert(&layer.message)),
+            cell(Escaped(&layer.message)),
         ]);
     }
     let claims = report.settings.iter().flat_map(|own| own.beaten.iter().chain([&own.winner]));
@@ -79,7 +79,7 @@ fn annotated(text: &str, settings: &[Setting], style: Style) -> Vec<String> {
         by_line.entry(line as usize).or_default().push(setting);
     }
     let lines = text.trim_start_matches('\u{feff}').lines();
-    let lines: Vec<String> = lines.map(|line| Inert(&line.replace('\t', "    ")).to_string()).collect();
+    let lines: Vec<String> = lines.map(|line| Escaped(&line.replace('\t', "    ")).to_string()).collect();
     let width = lines
         .iter()
         .map(|line| line.chars().count())
@@ -110,7 +110,7 @@ fn note(settings: &[&Setting]) -> String {
         return first.clone();
     }
     let named =
-        settings.iter().zip(notes).map(|(setting, note)| format!("{}: {note}", Inert(&setting.setting)));
+        settings.iter().zip(notes).map(|(setting, note)| format!("{}: {note}", Escaped(&setting.setting)));
     named.collect::<Vec<String>>().join("; ")
 }
 
@@ -121,7 +121,7 @@ fn layer_table(layers: &[LayerName], style: Style) -> Vec<String> {
 }
 
 fn source(layer: &LayerName) -> Cell {
-    cell(Inert(layer.source.as_deref().unwrap_or_default()))
+    cell(Escaped(layer.source.as_deref().unwrap_or_default()))
 }
 
 /// Every layer's say on each setting, the winner first.
@@ -131,13 +131,13 @@ fn claim_table(settings: &[&Setting], style: Style) -> Vec<String> {
         let mut row = |name: &str, result: Cell, claim: &Claim| {
             let value = claim.value.as_ref().map_or_else(|| cell("<deletes it>"), cell);
             let line = match (&claim.location, claim.line) {
-                (Some(location), _) => format!("{}:{}", Inert(&location.path), location.position.line),
-                (None, Some(line)) => format!("{}:{line}", Inert(&claim.key)),
-                (None, None) => Inert(&claim.key).to_string(),
+                (Some(location), _) => format!("{}:{}", Escaped(&location.path), location.position.line),
+                (None, Some(line)) => format!("{}:{line}", Escaped(&claim.key)),
+                (None, None) => Escaped(&claim.key).to_string(),
             };
             let layer = &claim.layer;
             table.row([
-                cell(Inert(name)),
+                cell(Escaped(name)),
                 result,
                 value,
                 cell(layer),

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use laminate_shared::contract;
-use laminate_shared::preview::{Choice, WorkloadKind, WorkloadName};
+use laminate_shared::kubernetes::selector::read_labels_file;
+use laminate_shared::kubernetes::workload::{WorkloadKind, WorkloadName};
+use laminate_shared::model::contract;
+use laminate_shared::model::text::{self, Escaped};
+use laminate_shared::preview::Choice;
 use laminate_shared::publication::{Config, Rules};
-use laminate_shared::selector::read_labels_file;
-use laminate_shared::text::{self, Inert};
 
 use super::input::bounded;
 use crate::io::api::{Api, Cluster};
@@ -128,8 +129,8 @@ impl Publishing {
 fn read_text(path: &Path) -> Result<String> {
     let name = path.to_string_lossy();
     let bytes =
-        File::open(path).and_then(bounded).with_context(|| format!("cannot read {}", Inert(&name)))?;
-    String::from_utf8(bytes).map_err(|_| anyhow!("{} is not UTF-8 text", Inert(&name)))
+        File::open(path).and_then(bounded).with_context(|| format!("cannot read {}", Escaped(&name)))?;
+    String::from_utf8(bytes).map_err(|_| anyhow!("{} is not UTF-8 text", Escaped(&name)))
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {

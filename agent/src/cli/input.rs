@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use laminate_shared::manifest::{self, Document, Finding};
-use laminate_shared::text::Inert;
+use laminate_shared::kubernetes::manifest::{self, Document, Finding};
+use laminate_shared::model::text::Escaped;
 
 use crate::io::Usage;
 
@@ -30,6 +30,8 @@ pub(crate) struct Input {
     pub(crate) documents: Vec<Arc<Document>>,
     /// Why some files have no documents here.
     pub(crate) errors: Vec<Finding>,
+    /// The arguments of `-f` that gave no object.
+    pub(crate) empty: Vec<PathBuf>,
 }
 
 impl Input {
@@ -53,18 +55,23 @@ impl Files {
 
     /// Fails only if a file cannot be read at all.
     pub(crate) fn read(&self) -> Result<Input> {
-        let mut input = Input::default();
+        let mut input = Input { empty: self.paths.clone(), ..Input::default() };
         for path in self.list()? {
             let name = if is_stdin(&path) { "<stdin>".into() } else { path.to_string_lossy() };
             let bytes =
                 if is_stdin(&path) { bounded(io::stdin()) } else { File::open(&path).and_then(bounded) };
-            let bytes = bytes.with_context(|| format!("cannot read {}", Inert(&name)))?;
+            let bytes = bytes.with_context(|| format!("cannot read {}", Escaped(&name)))?;
             // What a failed `helm template` leaves in a pipe must not pass for manifests with no fault.
             if bytes.trim_ascii().is_empty() {
                 ensure!(!is_stdin(&path), "standard input is empty");
-                ensure!(path.is_file(), "{} is empty", Inert(&name));
+                ensure!(path.is_file(), "{} is empty", Escaped(&name));
             }
-            match manifest::read(&name, &bytes) {
+            let read = manifest::read(&name, &bytes);
+            if !read.as_ref().is_ok_and(|documents| documents.iter().all(|document| document.value.is_null()))
+            {
+                input.empty.retain(|named| !path.starts_with(named));
+            }
+            match read {
                 Ok(documents) => input.documents.extend(documents),
                 Err(errors) => input.errors.extend(errors),
             }
@@ -81,9 +88,9 @@ impl Files {
             } else if is_stdin(path) || !path.is_dir() {
                 files.extend((!files.contains(path)).then(|| path.clone()));
             } else {
-                let found = self.walk(path).with_context(|| format!("cannot read {}", Inert(&name)))?;
+                let found = self.walk(path).with_context(|| format!("cannot read {}", Escaped(&name)))?;
                 let hint = if self.recursive { "" } else { "; pass -R to look in its folders too" };
-                ensure!(!found.is_empty(), "{} has no .yaml, .yml or .json file{hint}", Inert(&name));
+                ensure!(!found.is_empty(), "{} has no .yaml, .yml or .json file{hint}", Escaped(&name));
                 files.extend(found);
             }
         }

@@ -1,14 +1,16 @@
-//! Gathers the world that a command is about: from `-f` if there is one, else from the cluster.
+//! Gathers the state that a command is about: from `-f` if there is one, else from the cluster.
 
-use anyhow::{Error, Result, anyhow};
-use laminate_shared::manifest::Manifests;
-use laminate_shared::preview::{Choice, Consumer, Unpicked, World};
+use anyhow::{Error, Result, anyhow, bail};
+use laminate_shared::kubernetes::manifest::Manifests;
+use laminate_shared::model::text::Escaped;
+use laminate_shared::preview::installation;
+use laminate_shared::preview::{Choice, ClusterState, Consumer, Unpicked};
 use laminate_shared::publication::Config;
 
 use super::flags::{Connection, Publishing, Subject};
 use super::input::Files;
 use super::output::Faults;
-use super::survey::{Survey, only};
+use super::reader::{ClusterReader, only};
 use crate::io::Usage;
 
 /// The flags that say where to look, and at whom.
@@ -33,55 +35,61 @@ impl Source {
     pub(super) fn manifests(&self, namespace: &str) -> Result<Manifests> {
         let input = self.files.read()?;
         let mut manifests = Manifests::collect(&input.documents, namespace);
+        // What a failed `helm template` leaves behind must not pass for manifests with no fault.
+        if let Some(path) = input.empty.first() {
+            bail!("{} holds no Kubernetes object", Escaped(&path.to_string_lossy()));
+        }
         manifests.findings.splice(..0, input.errors);
         Ok(manifests)
     }
 
-    /// The world of the manifests alone. It needs no cluster, and so no context to take a namespace from.
-    pub(super) fn offline(&self) -> Result<World> {
+    /// What the manifests alone would make. That needs no cluster, and so no context to take a namespace from.
+    pub(super) fn offline(&self) -> Result<(ClusterState, Config)> {
         let namespace = self.subject.namespace.as_deref().unwrap_or("default");
-        let config = self.publishing.over(Config::default())?;
-        Ok(World::of_manifests(self.manifests(namespace)?, namespace, &config))
+        let mut manifests = self.manifests(namespace)?;
+        let rules = installation::rules_in(&manifests, namespace, self.publishing.instance.as_deref());
+        let rules = rules.and_then(|rules| rules.map_err(|finding| manifests.findings.push(finding)).ok());
+        let config =
+            self.publishing.over(Config { rules: rules.unwrap_or_default(), ..Config::default() })?;
+        Ok((ClusterState::of_manifests(manifests, namespace, &config), config))
     }
 
     /// The one agent that is meant, and all that it sees.
-    pub(super) async fn one_agent(&self) -> Result<(World, Consumer)> {
+    pub(super) async fn one_agent(&self) -> Result<(ClusterState, Consumer)> {
         let mut choice = self.subject.choice()?;
         if !self.is_live() {
-            let mut world = self.offline()?;
-            world.ensure_sound().map_err(Faults)?;
-            let consumer = choice.pick(&world).map_err(unpicked)?;
+            let (mut cluster, config) = self.offline()?;
+            cluster.ensure_sound().map_err(Faults)?;
+            let consumer = choice.pick(&cluster).map_err(unpicked)?;
             // A source that is out of sight matters only if it is published to this agent's namespace.
-            world.partial.clear();
-            world.check_publications(
-                &self.publishing.over(Config::default())?,
-                only(&consumer.namespace).as_ref(),
-            );
-            return Ok((world, consumer));
+            cluster.partial.clear();
+            cluster.check_publications(&config, only(&consumer.namespace).as_ref());
+            return Ok((cluster, consumer));
         }
-        let mut survey = Survey::new(self.connection.api());
-        let namespace = survey.namespace(choice.namespace.as_deref()).await?;
+        let mut reader = ClusterReader::new(self.connection.api());
+        let namespace = reader.namespace(choice.namespace.as_deref()).await?;
         choice.namespace = Some(namespace.clone());
-        chosen(&mut survey, &choice, &namespace).await?;
-        let consumer = choice.pick(&survey.world).map_err(unpicked)?;
+        chosen(&mut reader, &choice, &namespace).await?;
+        let consumer = choice.pick(&reader.cluster).map_err(unpicked)?;
         // Other workloads that are out of sight take nothing from the answer for this one.
-        survey.world.partial.clear();
-        Ok((survey.world, consumer))
+        reader.cluster.partial.clear();
+        Ok((reader.cluster, consumer))
     }
 }
 
 /// Reads the workload that `choice` names, or else those of the namespace, and their layers.
-pub(super) async fn chosen(survey: &mut Survey, choice: &Choice, namespace: &str) -> Result<()> {
+pub(super) async fn chosen(reader: &mut ClusterReader, choice: &Choice, namespace: &str) -> Result<()> {
     let scope = only(namespace);
+    reader.webhook().await?;
     match &choice.workload {
-        Some(name) => survey.world.workloads = vec![survey.workload(namespace, name).await?],
-        None if choice.stacks.is_empty() => survey.workloads(&scope).await?,
+        Some(name) => reader.cluster.workloads = vec![reader.workload(namespace, name).await?],
+        None if choice.stacks.is_empty() => reader.workloads(&scope).await?,
         None => {}
     }
-    let consumers: Vec<Consumer> = survey.world.consumers().cloned().collect();
-    survey.layers(&scope, &consumers).await?;
-    if survey.world.snapshot.objects.is_empty() && survey.world.workloads.is_empty() {
-        survey.ensure_namespace(namespace).await?;
+    let consumers: Vec<Consumer> = reader.cluster.consumers().cloned().collect();
+    reader.layers(&scope, &consumers).await?;
+    if reader.cluster.snapshot.objects.is_empty() && reader.cluster.workloads.is_empty() {
+        reader.ensure_namespace(namespace).await?;
     }
     Ok(())
 }

@@ -9,9 +9,9 @@ pub(crate) mod input;
 mod load;
 mod output;
 pub(crate) mod rbac;
+mod reader;
 mod render;
 mod status;
-mod survey;
 mod table;
 
 use std::env;

@@ -5,9 +5,9 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use anyhow::{Context, Result};
-use laminate_shared::manifest::Finding;
+use laminate_shared::kubernetes::manifest::Finding;
+use laminate_shared::model::text::Escaped;
 use laminate_shared::preview::Partial;
-use laminate_shared::text::Inert;
 use serde::Serialize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -94,7 +94,7 @@ impl Style {
     /// Part of the answer, on standard output, so that no pipe loses it.
     pub(super) fn partial(self, partial: &Partial) -> impl Iterator<Item = String> {
         let lead = self.paint(Tone::Doubtful, "This answer is partial:");
-        partial.iter().map(move |clause| format!("{lead} {}.", Inert(clause)))
+        partial.iter().map(move |clause| format!("{lead} {}.", Escaped(clause)))
     }
 }
 

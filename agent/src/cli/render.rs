@@ -7,11 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use futures_util::StreamExt;
 use futures_util::stream::{self, LocalBoxStream};
-use laminate_shared::contract::label;
-use laminate_shared::preview::render::{Report, report};
+use laminate_shared::model::contract::label;
+use laminate_shared::model::snapshot::Kind;
+use laminate_shared::model::text::Escaped;
+use laminate_shared::preview::render::{RenderReport, report};
 use laminate_shared::preview::{Consumer, Merged};
-use laminate_shared::snapshot::Kind;
-use laminate_shared::text::Inert;
 
 use super::load::Source;
 use super::output::{Faults, Output, Style, count, paragraphs, remark};
@@ -60,12 +60,12 @@ pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
 }
 
 async fn merge(flags: &Flags) -> Result<(Consumer, Merged)> {
-    let (world, consumer) = flags.source.one_agent().await?;
-    let merged = world.merge(&consumer).map_err(Faults)?;
+    let (cluster, consumer) = flags.source.one_agent().await?;
+    let merged = cluster.merge(&consumer).map_err(Faults)?;
     if let Some(clause) = merged.partial.first().filter(|_| !flags.allow_partial) {
         bail!(
             "the files would be partial: {}; pass --allow-partial to write them all the same",
-            Inert(clause)
+            Escaped(clause)
         );
     }
     Ok((consumer, merged))
@@ -95,14 +95,14 @@ fn write(
     flags.output.print(&report, |style| text(&report, &flags.out.to_string_lossy(), style))
 }
 
-fn text(report: &Report, out: &str, style: Style) -> Vec<String> {
+fn text(report: &RenderReport, out: &str, style: Style) -> Vec<String> {
     let mut table = Table::new(["FILE", "MODE", "LAYERS, WEAKEST FIRST"]);
     for file in &report.files {
         let layers: Vec<String> =
             file.layers.iter().map(|layer| format!("{layer} ({})", layer.weight)).collect();
-        table.row([cell(Inert(&file.path)), cell(&file.mode), cell(layers.join(", "))]);
+        table.row([cell(Escaped(&file.path)), cell(&file.mode), cell(layers.join(", "))]);
     }
-    let (files, workload, out) = (count(report.files.len(), "file"), &report.workload, Inert(out));
+    let (files, workload, out) = (count(report.files.len(), "file"), &report.workload, Escaped(out));
     let summary = if report.changed {
         format!("Wrote {files} of {workload} to {out}.")
     } else {

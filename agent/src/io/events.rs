@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use laminate_shared::problem::{Problem, Reason};
+use laminate_shared::model::problem::{Problem, Reason};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -41,7 +41,7 @@ impl Events {
     pub fn problem(&self, subject: &Subject, problem: &Problem) {
         // An Event about the API server being away would only add to its load when it is back.
         if problem.reason != Reason::Unreachable {
-            self.record(subject, "Warning", &format!("{:?}", problem.reason), &problem.to_string());
+            self.record(subject, "Warning", &problem.reason.event_reason(), &problem.to_string());
         }
     }
 

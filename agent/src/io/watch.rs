@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream};
 use kube::client::Body;
-use laminate_shared::pace::Backoff;
+use laminate_shared::model::backoff::Backoff;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout_at};

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use laminate_shared::problem::{Problem, Reason};
-use laminate_shared::publication::{PublisherStatus, Rules, spared_copies, statuses, unmet_requests};
+use laminate_shared::model::problem::{Problem, Reason};
+use laminate_shared::publication::{PublisherStatus, Rules, statuses, unmet_requests, unpruned_copies};
 use tokio::sync::{Notify, watch};
 
 use super::feed::Feed;
@@ -219,7 +219,7 @@ impl Engine {
         problems.extend(queue.iter().flat_map(|queue| queue.failed_deletions()));
         if !self.view.unsynced().any(Feed::is_essential) {
             problems.extend(unmet_requests(inventory, publications));
-            problems.extend(spared_copies(inventory, publications));
+            problems.extend(unpruned_copies(inventory, publications));
         }
         let unsynced = || self.view.unsynced().filter(|feed| !matches!(feed, Feed::Named(_)));
         if self.sync_deadline <= now && unsynced().next().is_some() {

@@ -4,9 +4,9 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 use futures_util::stream::BoxStream;
-use laminate_shared::contract::label;
+use laminate_shared::model::contract::label;
+use laminate_shared::model::snapshot::{Gap, Kind, Namespace, Object, ObjectId};
 use laminate_shared::publication::{Occupant, Source};
-use laminate_shared::snapshot::{Gap, Kind, Namespace, Object, ObjectId};
 use serde::Deserialize;
 
 use crate::io::api::{Api, Cluster, Target, read_metadata, read_object};

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use laminate_shared::model::snapshot::Labels;
+use laminate_shared::model::{contract, text};
 use laminate_shared::publication::{Config, DEFAULT_INSTANCE, Rules};
-use laminate_shared::selector::Labels;
-use laminate_shared::spec::{Listen, Logging};
-use laminate_shared::{contract, text};
+use laminate_shared::sidecar::spec::{Listen, Logging};
 
 use crate::io::Usage;
 

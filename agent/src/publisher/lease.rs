@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use laminate_shared::problem::Problem;
+use laminate_shared::model::problem::Problem;
 use laminate_shared::publication::lease::{Election, Record};
 use serde_json::{Value, json};
 use tokio::sync::watch;

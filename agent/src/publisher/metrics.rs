@@ -1,8 +1,8 @@
 //! The publisher's metrics. None has a label for the target namespace, so their number follows the publications.
 
-use laminate_shared::problem::Reason;
+use laminate_shared::model::phase::Phase;
+use laminate_shared::model::problem::Reason;
 use laminate_shared::publication::PublisherStatus;
-use laminate_shared::status::Phase;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;

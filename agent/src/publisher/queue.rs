@@ -7,10 +7,10 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use laminate_shared::pace::Backoff;
-use laminate_shared::problem::Problem;
+use laminate_shared::model::backoff::Backoff;
+use laminate_shared::model::problem::Problem;
+use laminate_shared::model::snapshot::ObjectId;
 use laminate_shared::publication::Payload;
-use laminate_shared::snapshot::ObjectId;
 
 /// Something that keeps undoing a replica is answered at once the first few times, and then ever more slowly.
 const REPEATS: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(30));
@@ -138,8 +138,8 @@ impl Queue {
 
 #[cfg(test)]
 mod tests {
-    use laminate_shared::problem::Reason;
-    use laminate_shared::snapshot::Kind;
+    use laminate_shared::model::problem::Reason;
+    use laminate_shared::model::snapshot::Kind;
 
     use super::*;
 

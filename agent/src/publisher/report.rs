@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use http::StatusCode;
-use laminate_shared::problem::{Problem, Reason};
+use laminate_shared::model::phase::Phase;
+use laminate_shared::model::problem::{Problem, Reason};
+use laminate_shared::model::snapshot::ObjectId;
 use laminate_shared::publication::{Publication, PublicationStatus, Publications, PublisherStatus, Write};
-use laminate_shared::snapshot::ObjectId;
-use laminate_shared::status::Phase;
 use tokio::sync::watch;
 
 use super::metrics::Metrics;

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::{self, AbortHandle, BoxStream, SelectAll};
-use laminate_shared::problem::Problem;
+use laminate_shared::model::problem::Problem;
+use laminate_shared::model::snapshot::{Kind, Namespace, ObjectId, Snapshot};
 use laminate_shared::publication::{Config, Inventory, Occupant, Publications, Remotes};
-use laminate_shared::snapshot::{Kind, Namespace, ObjectId, Snapshot};
-use laminate_shared::status::StreamStatus;
+use laminate_shared::sidecar::status::StreamStatus;
 
 use super::feed::{Feed, Item, Sighting};
 use super::flags::Settings;

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use laminate_shared::problem::Reason;
+use laminate_shared::model::problem::Reason;
+use laminate_shared::model::snapshot::ObjectId;
 use laminate_shared::publication::{Occupant, Write, decide};
-use laminate_shared::snapshot::ObjectId;
 
 use super::flags::Settings;
 use super::queue::Queue;
@@ -90,7 +90,7 @@ impl Work {
         if verdict.write.is_none() && !clashes {
             self.queue.settle(slot);
             // Nothing would tell us of its going, so it is not remembered for longer than it matters.
-            if view.inventory.occupants.get(slot) == Some(&Occupant::Stranger) {
+            if view.inventory.occupants.get(slot) == Some(&Occupant::Foreign) {
                 view.inventory.occupants.remove(slot);
             }
             return None;

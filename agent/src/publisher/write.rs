@@ -4,9 +4,10 @@
 
 use std::time::Duration;
 
-use laminate_shared::problem::{Place, Problem, Reason};
+use laminate_shared::kubernetes::wire::{Metadata, Wire};
+use laminate_shared::model::problem::{Place, Problem, Reason};
+use laminate_shared::model::snapshot::{ObjectId, Owner};
 use laminate_shared::publication::{Occupant, OwnerName, Payload, Replica, Write};
-use laminate_shared::snapshot::{Metadata, ObjectId, Owner, Wire};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;

@@ -3,13 +3,14 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
-use laminate_shared::generation::{self, Change, Generation, Value};
-use laminate_shared::impact::{Action, Ledger, Level};
-use laminate_shared::pace::{Backoff, Burst};
-use laminate_shared::problem::{Problem, Reason};
-use laminate_shared::selector::Labels;
-use laminate_shared::spec::AgentSpec;
-use laminate_shared::status::OwedStatus;
+use laminate_shared::model::backoff::Backoff;
+use laminate_shared::model::problem::{Problem, Reason};
+use laminate_shared::model::snapshot::Labels;
+use laminate_shared::render::generation::{self, Change, Generation, Value};
+use laminate_shared::sidecar::debounce::Debounce;
+use laminate_shared::sidecar::impact::{Action, Level, PendingChanges};
+use laminate_shared::sidecar::spec::AgentSpec;
+use laminate_shared::sidecar::status::OwedStatus;
 
 use super::actions::{self, Outcome};
 use super::output::Output;
@@ -21,7 +22,7 @@ pub struct Courier<'a> {
     spec: &'a AgentSpec,
     api: &'a Api,
     counters: Counters,
-    ledger: Ledger,
+    ledger: PendingChanges,
     /// The record of what the app has was lost, so the next generation is owed whole.
     in_doubt: bool,
     routes: Vec<Route<'a>>,
@@ -62,7 +63,7 @@ impl<'a> Courier<'a> {
         });
         let in_doubt = stored.is_err() && output.current().is_some();
         let ledger = stored.ok().flatten().unwrap_or_else(|| state::fresh(output.number()));
-        let backoff = Backoff::new(Burst::PERIOD, LONGEST_RETRY);
+        let backoff = Backoff::new(Debounce::PERIOD, LONGEST_RETRY);
         let routes = spec
             .on_change
             .actions()
@@ -151,7 +152,7 @@ impl<'a> Courier<'a> {
             let Some(route) = self.routes.iter_mut().find(|route| route.action == action) else { continue };
             let due = route.failure.as_ref().map_or(route.rested, |(_, retry)| route.rested.max(*retry));
             if due <= now {
-                route.rested = now + Burst::PERIOD;
+                route.rested = now + Debounce::PERIOD;
                 let lower = owed.iter().map(|owed| owed.action).skip_while(|owed| *owed != action);
                 for route in &mut self.routes {
                     route.waited |= lower.clone().any(|lower| lower == route.action);

@@ -2,14 +2,16 @@
 
 use std::time::Instant;
 
-use laminate_shared::footprint;
-use laminate_shared::generation::{self, Generation};
-use laminate_shared::layer::{self, Layer};
-use laminate_shared::pace::{Burst, Removals, Verdict};
-use laminate_shared::problem::{Problem, Reason};
-use laminate_shared::snapshot::Snapshot;
-use laminate_shared::spec::AgentSpec;
-use laminate_shared::status::{AgentStatus, LayerStatus, Phase};
+use laminate_shared::model::phase::Phase;
+use laminate_shared::model::problem::{Problem, Reason};
+use laminate_shared::model::snapshot::Snapshot;
+use laminate_shared::render::footprint;
+use laminate_shared::render::generation::{self, Generation};
+use laminate_shared::render::layer::{self, Layer};
+use laminate_shared::sidecar::debounce::Debounce;
+use laminate_shared::sidecar::removals::{Removals, Verdict};
+use laminate_shared::sidecar::spec::AgentSpec;
+use laminate_shared::sidecar::status::{AgentStatus, LayerStatus};
 
 use super::courier::Courier;
 use super::local::Local;
@@ -33,7 +35,7 @@ pub struct Driver<'a> {
     courier: Courier<'a>,
     report: Report,
 
-    burst: Burst,
+    burst: Debounce,
     removals: Removals,
     /// When a write that is held back for a removal may go ahead.
     held_until: Option<Instant>,
@@ -66,7 +68,7 @@ impl<'a> Driver<'a> {
             courier: Courier::resume(spec, api, report.counters.clone(), &output, now),
             output,
             report,
-            burst: Burst::default(),
+            burst: Debounce::default(),
             removals: Removals::new(spec.removal_delay),
             held_until: None,
             synced: false,

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use laminate_shared::contract::annotation;
-use laminate_shared::layer::Weight;
-use laminate_shared::problem::{Problem, Reason};
-use laminate_shared::selector::{Labels, read_labels_file};
-use laminate_shared::snapshot::{Gap, Kind, Object, ObjectId, Snapshot};
-use laminate_shared::spec::{AgentSpec, LayerDir};
+use laminate_shared::kubernetes::selector::read_labels_file;
+use laminate_shared::model::contract::annotation;
+use laminate_shared::model::problem::{Problem, Reason};
+use laminate_shared::model::snapshot::{Gap, Kind, Labels, Object, ObjectId, Snapshot};
+use laminate_shared::model::weight::Weight;
+use laminate_shared::sidecar::spec::{AgentSpec, LayerDir};
 
 use crate::io::Usage;
 use crate::io::files::{read_capped, read_folder};

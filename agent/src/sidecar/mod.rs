@@ -13,7 +13,7 @@ mod streams;
 
 use std::process::ExitCode;
 
-use laminate_shared::spec::AgentFlags;
+use laminate_shared::sidecar::spec::AgentFlags;
 
 use self::driver::Driver;
 use crate::io::api::{Api, Cluster};

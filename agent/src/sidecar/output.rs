@@ -4,10 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use laminate_shared::generation::Generation;
-use laminate_shared::pace::Backoff;
-use laminate_shared::problem::{Problem, Reason};
-use laminate_shared::spec::AgentSpec;
+use laminate_shared::model::backoff::Backoff;
+use laminate_shared::model::problem::{Problem, Reason};
+use laminate_shared::render::generation::Generation;
+use laminate_shared::sidecar::spec::AgentSpec;
 
 use super::process;
 use crate::io::volume::Volume;

@@ -8,9 +8,9 @@ use std::time::Duration;
 use http::Request;
 use http_body_util::BodyExt;
 use kube::client::Body;
-use laminate_shared::contract::port;
-use laminate_shared::spec::Listen;
-use laminate_shared::text;
+use laminate_shared::model::contract::port;
+use laminate_shared::model::text;
+use laminate_shared::sidecar::spec::Listen;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 

@@ -1,10 +1,11 @@
 //! How the agent shows its state: the log, Events, and the four pages.
 
 use http::StatusCode;
-use laminate_shared::impact::{Action, Level};
-use laminate_shared::problem::{Problem, Severity};
-use laminate_shared::spec::AgentSpec;
-use laminate_shared::status::{AgentStatus, Phase};
+use laminate_shared::model::phase::Phase;
+use laminate_shared::model::problem::{Problem, Severity};
+use laminate_shared::sidecar::impact::{Action, Level};
+use laminate_shared::sidecar::spec::AgentSpec;
+use laminate_shared::sidecar::status::AgentStatus;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;

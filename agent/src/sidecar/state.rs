@@ -5,35 +5,35 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use laminate_shared::contract::limit;
-use laminate_shared::impact::Ledger;
+use laminate_shared::model::contract::limit;
+use laminate_shared::sidecar::impact::PendingChanges;
 use ring::rand::{SecureRandom, SystemRandom};
 
 use crate::io::files::{at, read_capped};
 
 const FILE: &str = "state.json";
 
-pub fn fresh(generation: u64) -> Ledger {
+pub fn fresh(generation: u64) -> PendingChanges {
     let mut key = [0; 16];
     if SystemRandom::new().fill(&mut key).is_err() {
         fastrand::fill(&mut key);
     }
-    Ledger::new(key, generation)
+    PendingChanges::new(key, generation)
 }
 
 /// `None` if no earlier run has left one.
-pub fn load(folder: &Path) -> Result<Option<Ledger>, String> {
+pub fn load(folder: &Path) -> Result<Option<PendingChanges>, String> {
     let path = folder.join(FILE);
     match read_capped(&path, limit::GENERATION_BYTES) {
         Ok(stored) => {
-            Ledger::decode(&stored).map(Some).map_err(|cause| format!("{}: {cause}", path.display()))
+            PendingChanges::decode(&stored).map(Some).map_err(|cause| format!("{}: {cause}", path.display()))
         }
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error.to_string()),
     }
 }
 
-pub fn save(folder: &Path, ledger: &Ledger) -> io::Result<()> {
+pub fn save(folder: &Path, ledger: &PendingChanges) -> io::Result<()> {
     let new = folder.join("state.new");
     let write = || {
         fs::create_dir_all(folder)?;

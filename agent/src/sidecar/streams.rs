@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use futures_util::stream::{BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
-use laminate_shared::contract::label;
-use laminate_shared::footprint;
-use laminate_shared::problem::Problem;
-use laminate_shared::snapshot::{Kind, Object, Snapshot};
-use laminate_shared::spec::{AgentSpec, Secrets};
-use laminate_shared::status::StreamStatus;
+use laminate_shared::model::contract::label;
+use laminate_shared::model::problem::Problem;
+use laminate_shared::model::snapshot::{Kind, Object, Snapshot};
+use laminate_shared::render::footprint;
+use laminate_shared::render::layer::Secrets;
+use laminate_shared::sidecar::spec::AgentSpec;
+use laminate_shared::sidecar::status::StreamStatus;
 
 use crate::io::api::{Api, ApiError, Target, read_object};
 use crate::io::watch::{Update, watch};

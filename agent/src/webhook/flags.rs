@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use laminate_shared::admission::certificates::Schedule;
-use laminate_shared::contract::{self, port};
-use laminate_shared::inject::{self, Options, Resources};
-use laminate_shared::spec::{Listen, Logging};
-use laminate_shared::text;
+use laminate_shared::inject::{self, Options};
+use laminate_shared::kubernetes::resources::Resources;
+use laminate_shared::model::contract::{self, port};
+use laminate_shared::model::text;
+use laminate_shared::sidecar::spec::{Listen, Logging};
 
 use super::rotate::Own;
 use crate::io::Usage;

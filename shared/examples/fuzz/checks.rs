@@ -3,11 +3,11 @@
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-use laminate_shared::contract::annotation;
-use laminate_shared::generation::{File, Generation, diff, generate, regenerate};
-use laminate_shared::layer::Layer;
-use laminate_shared::problem::Problem;
-use laminate_shared::snapshot::{Kind, Object, ObjectId};
+use laminate_shared::model::contract::annotation;
+use laminate_shared::model::problem::Problem;
+use laminate_shared::model::snapshot::{Kind, Object, ObjectId};
+use laminate_shared::render::generation::{File, Generation, diff, generate, regenerate};
+use laminate_shared::render::layer::Layer;
 
 /// Stands in the values of Secrets.
 pub const MARK: &str = "MARKED";

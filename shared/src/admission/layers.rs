@@ -6,12 +6,13 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use super::{Request, Verdict};
-use crate::contract::{annotation, label};
-use crate::generation::generate;
-use crate::layer::Layer;
-use crate::problem::{Problem, Reason};
+use crate::kubernetes::wire::Wire;
+use crate::model::contract::{annotation, label};
+use crate::model::problem::{Problem, Reason};
+use crate::model::snapshot::{Kind, Object};
 use crate::publication;
-use crate::snapshot::{Kind, Object, Wire};
+use crate::render::layer::Layer;
+use crate::render::pipeline;
 
 /// How many different `pods` selectors a layer is tried against. Each costs a merge.
 const MAX_AUDIENCES: usize = 16;
@@ -41,9 +42,9 @@ pub fn validate(request: &Request) -> (Verdict, Option<Candidate>) {
         layer = Layer::read(&object, &mut problems);
     }
     // A source's files are checked under the names that its replicas have, and it is merged elsewhere.
-    let layer = layer.filter(|_| object.label(label::PUBLISH) != Some("true"));
+    let layer = layer.filter(|_| !object.is_source());
     if let Some(layer) = &layer {
-        problems.extend(problems_of(std::slice::from_ref(layer)));
+        problems.extend(pipeline::check(layer));
     }
     problems.sort();
     problems.dedup();
@@ -55,10 +56,6 @@ pub fn validate(request: &Request) -> (Verdict, Option<Candidate>) {
 fn means_the_same(old: &Object, new: &Object) -> bool {
     let same_labels = label::OF_OBJECT.iter().all(|key| old.label(key) == new.label(key));
     same_labels && old.annotations == new.annotations && old.data == new.data
-}
-
-fn problems_of(layers: &[Layer]) -> Vec<Problem> {
-    generate(layers).map_or_else(|problems| problems, |generation| generation.warnings)
 }
 
 impl Candidate {
@@ -86,7 +83,7 @@ impl Candidate {
             }
         }
         let audiences = [Vec::new()].into_iter().chain(selective.into_values().take(MAX_AUDIENCES));
-        let problems = audiences.flat_map(|layers| problems_of(&[&always[..], &layers].concat()));
+        let problems = audiences.flat_map(|layers| pipeline::problems(&[&always[..], &layers].concat()));
         let involves_it = |problem: &Problem| problem.places.iter().any(|place| place.object == *own.id());
         let conflicts = problems.filter(|problem| problem.reason == Reason::Conflict && involves_it(problem));
         let mut warnings: Vec<Problem> = conflicts.map(Problem::into_warning).collect();

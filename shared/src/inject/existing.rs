@@ -5,17 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::json::{containers, containers_mut, edit_list, items, name, string};
 use super::sidecar::{AGENT, VOLUME_PREFIX};
-use super::{Agent, Template, mounts};
-use crate::problem::{Problem, Reason};
-use crate::spec::AgentSpec;
-
-/// The variables that decide which layers an agent takes and which permissions it needs.
-const DECISIVE: [&str; 4] = ["LAMINATE_STACK", "LAMINATE_SECRETS", "LAMINATE_REQUIRE", "LAMINATE_ON_CHANGE"];
-
-/// Kubernetes' limit on a whole object. `$(VAR)` can double a text at each step.
-const EXPANDED_BYTES: usize = 3 << 19;
+use super::{Agent, mounts};
+use crate::kubernetes::container::{self, Invocation, expand};
+use crate::kubernetes::json::{containers, containers_mut, edit_list, items, name, string};
+use crate::kubernetes::resources::memory_limit;
+use crate::kubernetes::template::Template;
+use crate::model::problem::{Problem, Reason};
+use crate::sidecar::spec::{AgentSpec, SETTINGS, Trait};
 
 /// An agent under the name that injection gives it. The chart's webhook has this same test, in CEL.
 fn is_named_agent(container: &Value) -> bool {
@@ -24,25 +21,19 @@ fn is_named_agent(container: &Value) -> bool {
     named && container["args"][0] == "agent"
 }
 
+/// Whether this container runs an agent, injected or written by hand.
 pub(super) fn is_agent(container: &Value) -> bool {
-    agent_args(container).is_some()
-}
-
-/// What follows `agent` on the command line, if this container runs one.
-fn agent_args(container: &Value) -> Option<Vec<&str>> {
-    let mut words = items(&container["command"]).iter().chain(items(&container["args"])).map(string);
+    let mut words = container::words(container);
     let program =
-        if items(&container["command"]).is_empty() { string(&container["image"]) } else { words.next()? };
-    let program = program.rsplit('/').next()?.split([':', '@']).next()?;
-    let ours = program == AGENT || is_named_agent(container);
-    (ours && words.next() == Some("agent")).then(|| words.collect())
+        if items(&container["command"]).is_empty() { container["image"].as_str() } else { words.next() };
+    let program = program.and_then(|path| path.rsplit('/').next()?.split([':', '@']).next());
+    (program == Some(AGENT) || is_named_agent(container)) && words.next() == Some("agent")
 }
 
 pub(super) fn agents(template: &Template) -> Result<Vec<Agent>, Vec<Problem>> {
     let (mut agents, mut problems) = (Vec::new(), Vec::new());
-    for container in containers(template.spec()) {
-        let Some(args) = agent_args(container) else { continue };
-        match read(template, container, &args) {
+    for container in containers(template.spec()).filter(|container| is_agent(container)) {
+        match read(template, container) {
             Ok(agent) => agents.push(agent),
             Err(message) => {
                 let message = format!("container {}: {message}", name(container));
@@ -57,10 +48,35 @@ pub(super) fn agents(template: &Template) -> Result<Vec<Agent>, Vec<Problem>> {
     if problems.is_empty() { Ok(agents) } else { Err(problems) }
 }
 
-fn read(template: &Template, container: &Value, args: &[&str]) -> Result<Agent, String> {
-    let env = environment(template, container)?;
-    let args = args.iter().map(|arg| expand(arg, &env)).collect::<Result<Vec<String>, String>>()?;
-    let spec = AgentSpec::from_args(&args, &env).map_err(|error| error.to_string())?;
+/// A warning for each agent that may get settings from other objects, which a manifest does not show.
+pub(crate) fn unseen_settings(template: &Template) -> Vec<Problem> {
+    let warning = |container: &Value| {
+        let invocation = Invocation::read(template, container, "agent").ok()?;
+        let unknown = invocation.unknown.iter().find(|variable| variable.starts_with("LAMINATE_"));
+        let source = unknown.map(String::as_str).or(invocation.imports_variables.then_some("envFrom"))?;
+        let message = format!(
+            "container {}: {source} may give the agent settings that are not seen here",
+            name(container)
+        );
+        let remedy = "give the agent's settings as arguments, or as variables with a value";
+        Some(template.problem(Reason::BadTemplate, message, remedy).into_warning())
+    };
+    containers(template.spec()).filter(|container| is_agent(container)).filter_map(warning).collect()
+}
+
+fn read(template: &Template, container: &Value) -> Result<Agent, String> {
+    let Invocation { args, env, unknown, .. } = Invocation::read(template, container, "agent")?;
+    let decisive = SETTINGS.iter().filter(|setting| setting.has(Trait::DecidesAccess));
+    if let Some(name) =
+        decisive.map(|setting| container::variable(setting.name)).find(|name| unknown.contains(name))
+    {
+        return Err(format!("{name} comes from another object, so its value is not known"));
+    }
+    let mut spec = AgentSpec::from_args(&args, &env).map_err(|error| error.to_string())?;
+    // As the agent does with its cgroup's.
+    let limit =
+        [container, template.spec()].into_iter().find_map(|holder| memory_limit(&holder["resources"]));
+    spec.memory_limit = spec.memory_limit.or(limit);
 
     let mounts = items(&container["volumeMounts"]).iter();
     let holding = mounts.filter(|mount| spec.out.starts_with(string(&mount["mountPath"])));
@@ -70,69 +86,6 @@ fn read(template: &Template, container: &Value, args: &[&str]) -> Result<Agent, 
     let served = containers(template.spec()).filter(|other| !is_agent(other)).filter(mounts_it);
     let serves = served.map(|other| name(other).to_owned()).collect();
     Ok(Agent { container: name(container).to_owned(), serves, spec })
-}
-
-fn environment(template: &Template, container: &Value) -> Result<BTreeMap<String, String>, String> {
-    let mut env = BTreeMap::new();
-    for variable in items(&container["env"]) {
-        let value = match &variable["valueFrom"] {
-            Value::Null => Some(expand(string(&variable["value"]), &env)?),
-            source => field(template, string(&source["fieldRef"]["fieldPath"])).map(str::to_owned),
-        };
-        match value {
-            Some(value) => drop(env.insert(name(variable).to_owned(), value)),
-            None if DECISIVE.contains(&name(variable)) => {
-                return Err(format!(
-                    "{} comes from another object, so its value is not known",
-                    name(variable)
-                ));
-            }
-            None => {}
-        }
-    }
-    Ok(env)
-}
-
-/// What the downward API would give.
-fn field<'a>(template: &Template<'a>, path: &str) -> Option<&'a str> {
-    let entry = |map: &str| {
-        let key =
-            path.strip_prefix("metadata.")?.strip_prefix(map)?.strip_prefix("['")?.strip_suffix("']")?;
-        Some(string(&template.metadata()[map][key]))
-    };
-    match path {
-        "metadata.name" | "metadata.uid" => Some("pod"),
-        "metadata.namespace" => Some(template.namespace().unwrap_or_default()),
-        _ => entry("labels").or_else(|| entry("annotations")),
-    }
-}
-
-/// Keeps kubelet from reading `$(NAME)` in `text` as a variable.
-pub(super) fn escape(text: &str) -> String {
-    text.replace('$', "$$")
-}
-
-/// Expands as kubelet does: `$$` is `$`, and a reference to an unknown variable stays.
-fn expand(text: &str, env: &BTreeMap<String, String>) -> Result<String, String> {
-    let (mut expanded, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once('$') {
-        expanded.push_str(before);
-        rest = match after.strip_prefix('(').map(|inner| inner.split_once(')')) {
-            Some(Some((name, tail))) => {
-                expanded.push_str(env.get(name).unwrap_or(&format!("$({name})")));
-                tail
-            }
-            Some(None) => return Ok(format!("{expanded}${}", after.replace("$$", "$"))),
-            None => {
-                expanded.push('$');
-                after.strip_prefix('$').unwrap_or(after)
-            }
-        };
-        if expanded.len() > EXPANDED_BYTES {
-            return Err(format!("its variables expand past the limit of {EXPANDED_BYTES} bytes"));
-        }
-    }
-    Ok(expanded + rest)
 }
 
 /// Where the apps have the files of an injected agent, unless that is where the agent mounts them itself.
@@ -162,7 +115,7 @@ pub(super) fn without_agents(spec: &Value) -> Value {
     let volumes: BTreeSet<&str> = ours.iter().map(|(volume, _)| volume.as_str()).collect();
 
     let mut spec = spec.clone();
-    if super::json::misshapen(&spec).is_some() {
+    if crate::kubernetes::json::misshapen(&spec).is_some() {
         return spec;
     }
     // These two lists are about to be refilled: emptied in place, they keep their position.
@@ -177,20 +130,4 @@ pub(super) fn without_agents(spec: &Value) -> Value {
         with_sub_folder.iter().for_each(|volume| mounts::leave_sub_folder(container, volume));
     }
     spec
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn variables_expand_as_kubelet_expands_them() {
-        let env = BTreeMap::from([("A".to_owned(), "x".to_owned())]);
-        for (text, expanded) in
-            [("$(A)-$(B)", "x-$(B)"), ("$$(A)", "$(A)"), ("$$$(A)", "$x"), ("$A$", "$A$"), ("$(A$$", "$(A$")]
-        {
-            assert_eq!(expand(text, &env).unwrap(), expanded);
-            assert_eq!(expand(&escape(text), &env).unwrap(), text);
-        }
-    }
 }

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::json::{self, containers, name};
 use super::sidecar::run_as;
-use super::{Options, Template, inject, to_yaml};
-use crate::contract::{annotation, label};
-use crate::layer::Layer;
-use crate::manifest::{Document, Finding, Item, Manifests, Syntax};
-use crate::problem::{Problem, Reason};
+use super::{Options, inject};
+use crate::kubernetes::json::{containers, name};
+use crate::kubernetes::manifest::{Document, Finding, Item, Manifests, Syntax};
+use crate::kubernetes::template::Template;
+use crate::kubernetes::yaml::to_yaml;
+use crate::model::contract::{annotation, label};
+use crate::model::problem::{Problem, Reason};
+use crate::render::layer::Layer;
 
 /// Text to print, unless one of the findings is an error.
 #[derive(Default)]
@@ -26,14 +28,6 @@ impl Output {
     }
 }
 
-/// The item with its `kind` and `apiVersion`, which the members of a typed list leave out.
-pub(crate) fn typed(item: &Item) -> Value {
-    let mut object = item.value().clone();
-    json::set(&mut object, "apiVersion", &*item.api_version);
-    json::set(&mut object, "kind", &*item.kind);
-    object
-}
-
 /// Injects every labelled workload in `documents`.
 pub fn filter(documents: &[Arc<Document>], options: &Options) -> Output {
     let all_json = documents.iter().all(|document| document.syntax == Syntax::Json);
@@ -42,7 +36,7 @@ pub fn filter(documents: &[Arc<Document>], options: &Options) -> Output {
     for document in documents {
         let mut changed: Option<Value> = None;
         for item in Item::all(document) {
-            let given = typed(&item);
+            let given = item.to_object();
             match inject(&given, options) {
                 Err(problems) => output.report(&item, problems),
                 Ok(injection) => {
@@ -106,7 +100,7 @@ fn shut_out(object: &Value, private: &[Layer]) -> Vec<Problem> {
         let stacks = &agent.spec.wants.stacks;
         let reaches = |layer: &&Layer| {
             let near = layer.id().namespace == template.namespace().unwrap_or_default();
-            (near || layer.object.label(label::PUBLISH).is_some())
+            (near || layer.object.is_source())
                 && layer.object.label(label::STACK).is_some_and(|stack| stacks.iter().any(|own| own == stack))
                 && !(shares_group && layer.mode.is_some_and(|mode| mode & 0o040 != 0))
         };

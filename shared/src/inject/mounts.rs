@@ -6,7 +6,7 @@
 
 use serde_json::{Value, json};
 
-use super::json::{edit_list, name, set, string};
+use crate::kubernetes::json::{edit_list, name, set, string};
 
 /// Where the agent mounts the volume's root.
 pub(super) const VOLUME_DIR: &str = "/var/run/laminate/volume";

@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 
 use super::annotations::Annotations;
-use super::existing::escape;
-use super::json::{containers, containers_mut, edit_list, items, name, string};
-use super::{Injection, Template, existing, fit, mounts, plan};
-use crate::contract::template as key;
-use crate::problem::{Problem, Reason};
-use crate::text;
+use super::{Injection, existing, fit, mounts, plan};
+use crate::kubernetes::container::escape;
+use crate::kubernetes::json::{containers, containers_mut, edit_list, items, name, string};
+use crate::kubernetes::template::Template;
+use crate::model::contract::template as key;
+use crate::model::problem::{Problem, Reason};
+use crate::model::text;
 
 /// The containers of Istio, Linkerd, Kuma and Consul. A mesh lets its proxy's uid bypass the mesh.
 const MESH_CONTAINERS: [&str; 11] = [

@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::Template;
-use super::json::{containers, containers_mut, items, name, set};
-use super::resources::{amount, exceeds};
 use super::sidecar::Sidecar;
-use crate::contract::template as key;
-use crate::problem::{Problem, Reason};
+use crate::kubernetes::json::{containers, containers_mut, items, name, set};
+use crate::kubernetes::resources::{amount, exceeds};
+use crate::kubernetes::template::Template;
+use crate::model::contract::template as key;
+use crate::model::problem::{Problem, Reason};
 
 /// The resources that decide a QoS class, and that a pod can set as a whole.
 const RESOURCES: [&str; 2] = ["cpu", "memory"];

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::World;
+use super::ClusterState;
 use super::publishing::{Publishing, ignored, source_of};
-use super::world;
-use crate::contract::{annotation, is_ours, label};
-use crate::manifest::Manifests;
-use crate::problem::{Problem, Reason};
+use super::state::{self, refusal};
+use crate::kubernetes::manifest::Manifests;
+use crate::model::contract::{annotation, is_ours, label};
+use crate::model::problem::{Place, Problem, Reason};
+use crate::model::snapshot::{Namespace, Object, ObjectId, Snapshot};
 use crate::publication::{Config, published};
-use crate::snapshot::{Namespace, Object, ObjectId, Snapshot};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -25,6 +25,8 @@ pub struct LastApplied {
     labels: BTreeSet<String>,
     annotations: BTreeSet<String>,
     keys: BTreeSet<String>,
+    /// Helm 3 leaves no record of its own, and the server's lists a key of `stringData` under `data`.
+    conflates_string_data: bool,
 }
 
 impl LastApplied {
@@ -43,7 +45,10 @@ impl LastApplied {
         let managed = metadata["managedFields"].as_array().into_iter().flatten().find(deploys_it);
         match (recorded, managed) {
             (Some(applied), _) => Self::read(&applied, ""),
-            (None, Some(entry)) => Self::read(&entry["fieldsV1"], "f:"),
+            (None, Some(entry)) => Self {
+                conflates_string_data: entry["operation"] != "Apply",
+                ..Self::read(&entry["fieldsV1"], "f:")
+            },
             (None, None) => Self::default(),
         }
     }
@@ -62,6 +67,7 @@ impl LastApplied {
             labels: names(&["metadata", "labels"]),
             annotations: names(&["metadata", "annotations"]),
             keys: &names(&["data"]) | &names(&["binaryData"]),
+            conflates_string_data: false,
         }
     }
 
@@ -104,27 +110,40 @@ pub struct History {
 
 /// `live` with `manifests` applied. Its findings are those that the manifests bring about.
 pub fn applied(
-    live: &World,
+    live: &ClusterState,
     manifests: Manifests,
     history: &History,
     namespace: &str,
     config: &Config,
-) -> World {
+) -> ClusterState {
     let mut snapshot = live.snapshot.clone();
+    let (mut refusals, mut partial) = (Vec::new(), live.partial.clone());
     for (id, manifest) in &manifests.snapshot.objects {
-        let merged = live.snapshot.objects.get(id).zip(history.objects.get(id));
-        snapshot.insert(
-            merged.map_or_else(|| Arc::clone(manifest), |(live, last)| last.object(live, manifest).into()),
-        );
+        let mut object = Arc::clone(manifest);
+        if let Some((live, last)) = live.snapshot.objects.get(id).zip(history.objects.get(id)) {
+            let mut last = last.clone();
+            // The chart is taken to write its keys where it did before.
+            if last.conflates_string_data && manifests.has_entries(id, "stringData") {
+                let drops_keys =
+                    std::mem::take(&mut last.keys).iter().any(|key| !manifest.data.contains_key(key));
+                let clause =
+                    format!("{id} keeps the keys that it had in stringData, and loses those in data");
+                partial.extend((drops_keys && manifests.has_entries(id, "data")).then_some(clause));
+            }
+            object = last.object(live, manifest).into();
+            refusals.extend(immutable_change(live, manifest, &object));
+        }
+        refusals.extend(refusal(&object));
+        snapshot.insert(object);
     }
     for (name, manifest) in &manifests.snapshot.namespaces {
         let last = history.namespaces.get(name).cloned().unwrap_or_default();
         let namespace = snapshot.namespaces.entry(name.clone()).or_default();
         *namespace = last.namespace(namespace, manifest);
-        world::label_by_name(name, namespace);
+        state::label_by_name(name, namespace);
     }
 
-    let declared = World::declared(&manifests, namespace).workloads;
+    let declared = live.workloads_of(&manifests, namespace);
     let replaced: BTreeSet<_> = declared.iter().map(|workload| workload.id.clone()).collect();
     let mut workloads = live.workloads.clone();
     workloads.retain(|own| {
@@ -140,6 +159,7 @@ pub fn applied(
     let brought: Vec<Problem> = problems(&snapshot, config)
         .filter(|own| touched(own) || !known.contains(own))
         .chain(ignored)
+        .chain(refusals)
         .collect();
 
     let mut budgets = live.budgets.clone();
@@ -147,19 +167,34 @@ pub fn applied(
         budgets.iter_mut().for_each(|budgets| budgets.insert(item.value(), namespace));
     }
 
-    let mut after = World {
+    let mut after = ClusterState {
         snapshot: followed(&live.snapshot, snapshot, config),
         workloads,
         findings: manifests.findings.clone(),
-        partial: live.partial.clone(),
+        partial,
         publications: 0,
         budgets,
         manifests,
+        ..live.clone()
     };
     let brought: Vec<_> = brought.into_iter().map(|problem| after.locate(problem)).collect();
     after.findings.extend(brought);
     after.partial.extend(unfollowed(&live.snapshot, &after.snapshot, config));
     after
+}
+
+fn immutable_change(live: &Object, manifest: &Object, applied: &Object) -> Option<Problem> {
+    // A manifest that names no type leaves the type alone.
+    let message =
+        if manifest.secret_type != live.secret_type && manifest.secret_type.as_deref() != Some("Opaque") {
+            "a Secret's type cannot be changed"
+        } else if live.immutable && live.data != applied.data {
+            "it is immutable, so its data cannot be changed"
+        } else {
+            return None;
+        };
+    let remedy = "delete it first, or give the new one another name";
+    Some(Problem::error(Reason::BadManifest, message, remedy).at(Place::of(&live.id)))
 }
 
 fn problems(snapshot: &Snapshot, config: &Config) -> impl Iterator<Item = Problem> {

@@ -5,20 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::publishing::source_of;
-use super::world::unseen;
-use super::{AgentId, Consumer, Partial, World};
-use crate::contract::label;
-use crate::generation::{self, Generation, generate};
+use super::{AgentId, ClusterState, Consumer, Partial};
+pub use crate::compat::check::*;
 use crate::inject;
-use crate::layer::Layer;
-use crate::manifest::Finding;
-use crate::problem::Problem;
-use crate::snapshot::ObjectId;
-use crate::status::Phase;
-use crate::text;
+use crate::kubernetes::manifest::Finding;
+use crate::model::contract::label;
+use crate::model::phase::{Phase, Progress};
+use crate::model::problem::{Problem, Reason, Severity};
+use crate::model::snapshot::{Gap, ObjectId};
+use crate::render::generation::Generation;
+use crate::render::layer::Layer;
+use crate::render::pipeline;
 
 #[derive(Debug, Clone, Default, Serialize)]
-pub struct Report {
+pub struct CheckReport {
     pub errors: usize,
     pub warnings: usize,
     /// Errors first.
@@ -53,57 +53,61 @@ struct Checker {
     taken: BTreeSet<ObjectId>,
     merged: BTreeSet<ObjectId>,
     last: Generation,
-    report: Report,
+    report: CheckReport,
 }
 
 /// Checks every workload, and then every layer that no workload has shown to be sound.
-pub fn everything(world: &World) -> Report {
+pub fn everything(cluster: &ClusterState) -> CheckReport {
     let mut checker = Checker::default();
-    for workload in world.distinct_workloads() {
+    for workload in cluster.distinct_workloads() {
         let id = AgentId { workload: workload.id.clone(), agent: None };
         if !workload.findings.is_empty() {
             workload.findings.iter().for_each(|finding| checker.add(finding.clone(), Some(&id)));
             checker.report.workloads.push(Verdict { id, phase: Phase::Invalid });
         }
-        workload.consumers.iter().for_each(|consumer| checker.consumer(world, consumer));
+        workload.consumers.iter().for_each(|consumer| checker.consumer(cluster, consumer));
     }
-    for item in &world.manifests.others {
+    for item in &cluster.manifests.others {
         let warnings = inject::warnings(item.value());
         warnings.into_iter().for_each(|warning| checker.add(Finding::new(warning, item.locate(&[])), None));
     }
-    checker.other_layers(world);
-    checker.report.partial.extend(world.snapshot.gaps.iter().map(unseen));
-    checker.finish(world)
+    checker.other_layers(cluster);
+    checker.report.partial.extend(cluster.snapshot.gaps.iter().map(Gap::describe));
+    checker.finish(cluster)
 }
 
 /// Checks these agents alone, and the publications on the way to them.
-pub fn only(world: &World, consumers: &[Consumer]) -> Report {
+pub fn only(cluster: &ClusterState, consumers: &[Consumer]) -> CheckReport {
     let mut checker = Checker::default();
-    consumers.iter().for_each(|consumer| checker.consumer(world, consumer));
+    consumers.iter().for_each(|consumer| checker.consumer(cluster, consumer));
     checker.report.layers = checker.taken.len();
-    checker.finish(world)
+    checker.finish(cluster)
 }
 
 impl Checker {
-    fn add(&mut self, finding: Finding, met_by: Option<&AgentId>) {
+    fn add(&mut self, mut finding: Finding, met_by: Option<&AgentId>) {
+        // An agent only warns of it, so as not to stop for a selector that it has always accepted.
+        if finding.problem.reason == Reason::BadSelector {
+            finding.problem.severity = Severity::Error;
+        }
         self.found.entry(finding).or_default().extend(met_by.cloned());
     }
 
-    fn consumer(&mut self, world: &World, consumer: &Consumer) {
-        let outcome = world.outcome(consumer, &self.last);
+    fn consumer(&mut self, cluster: &ClusterState, consumer: &Consumer) {
+        let outcome = cluster.outcome(consumer, &self.last);
         let ids = || outcome.selection.layers.iter().map(|layer| layer.id().clone());
         self.taken.extend(ids());
         if outcome.generation.is_some() || outcome.selection.is_usable() {
             self.merged.extend(ids());
         }
-        let phase = Phase::of(&outcome.problems, true, true, false);
+        let phase = Phase::given(&outcome.problems, Progress::DONE);
         self.report.workloads.push(Verdict { id: consumer.id.clone(), phase });
         self.report.partial.extend(outcome.partial);
         for problem in outcome.problems {
-            let mut finding = world.locate(problem);
+            let mut finding = cluster.locate(problem);
             // A missing layer has no line of its own.
             if finding.problem.places.is_empty() {
-                let workload = world.workloads.iter().find(|workload| workload.id == consumer.id.workload);
+                let workload = cluster.workloads.iter().find(|workload| workload.id == consumer.id.workload);
                 finding.locations.extend(workload.and_then(|workload| workload.location.clone()));
             }
             self.add(finding, Some(&consumer.id));
@@ -113,49 +117,52 @@ impl Checker {
 
     /// Where no workload takes a stack, its layers for every pod are sure to meet, and are merged.
     /// Any other layer is checked alone: whether its selector ever meets another's is not known.
-    fn other_layers(&mut self, world: &World) {
+    fn other_layers(&mut self, cluster: &ClusterState) {
         let mut stacks: BTreeMap<(&str, &str), Vec<Layer>> = BTreeMap::new();
         let mut problems: Vec<Problem> = Vec::new();
-        for object in world.snapshot.objects.values() {
+        let is_asked_about = |id: &ObjectId| {
+            cluster.scope.as_ref().is_none_or(|scope| scope.contains(&id.namespace))
+                || cluster.snapshot.objects.get(id).is_some_and(|object| source_of(object).is_some())
+        };
+        for object in cluster.snapshot.objects.values() {
             let Some(stack) = object.label(label::STACK) else { continue };
-            let copied = source_of(object).is_some_and(|source| world.snapshot.objects.contains_key(&source));
+            let copied =
+                source_of(object).is_some_and(|source| cluster.snapshot.objects.contains_key(&source));
             // A source is checked as a publication: its own namespace is not where it meets other layers.
-            let source = object.label(label::PUBLISH).is_some_and(|value| text::switch(value) == Ok(true));
-            self.report.layers += usize::from(!source);
-            if source || self.merged.contains(&object.id) {
+            self.report.layers += usize::from(!object.is_source() && is_asked_about(&object.id));
+            if object.is_source() || self.merged.contains(&object.id) {
                 continue;
             }
             match Layer::read(object, &mut problems) {
                 Some(layer) if layer.pods.is_empty() && !self.taken.contains(&object.id) => {
                     stacks.entry((&object.id.namespace, stack)).or_default().push(layer);
                 }
-                Some(layer) if !copied => problems.extend(generation::check(&layer)),
+                Some(layer) if !copied => problems.extend(pipeline::check(&layer)),
                 _ => {}
             }
         }
-        problems.extend(stacks.values().flat_map(|layers| problems_of(layers)));
-        problems.into_iter().for_each(|problem| self.add(world.locate(problem), None));
+        for layers in stacks.values() {
+            problems.extend(pipeline::problems(layers).into_iter().chain(cluster.past_default_limit(layers)));
+        }
+        problems.retain(|problem| problem.places.iter().all(|place| is_asked_about(&place.object)));
+        problems.into_iter().for_each(|problem| self.add(cluster.locate(problem), None));
     }
 
-    fn finish(mut self, world: &World) -> Report {
-        world.findings.iter().for_each(|finding| self.add(finding.clone(), None));
+    fn finish(mut self, cluster: &ClusterState) -> CheckReport {
+        cluster.findings.iter().for_each(|finding| self.add(finding.clone(), None));
         let entry = |(finding, workloads)| Entry { finding, workloads: Vec::from_iter(workloads) };
         let mut problems: Vec<Entry> = self.found.into_iter().map(entry).collect();
         problems
             .sort_by_cached_key(|entry| (entry.finding.problem.severity, entry.finding.locations.clone()));
         let errors = problems.iter().filter(|entry| entry.finding.problem.is_error()).count();
-        self.report.partial.extend(world.partial.iter().cloned());
+        self.report.partial.extend(cluster.partial.iter().cloned());
         self.report.workloads.sort_by(|a, b| a.id.cmp(&b.id));
-        Report {
+        CheckReport {
             errors,
             warnings: problems.len() - errors,
             problems,
-            publications: world.publications,
+            publications: cluster.publications,
             ..self.report
         }
     }
-}
-
-fn problems_of(layers: &[Layer]) -> Vec<Problem> {
-    generate(layers).map_or_else(|problems| problems, |generation| generation.warnings)
 }

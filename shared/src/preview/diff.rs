@@ -6,16 +6,18 @@ use serde::Serialize;
 
 use super::apply::same;
 use super::publishing::source_of;
-use super::{AgentId, Consumer, Outcome, Partial, Shown, World};
-use crate::contract;
-use crate::generation::{self, Generation};
-use crate::impact::{Action, Level};
-use crate::manifest::Finding;
-use crate::snapshot::{Lookup, Object, ObjectId};
-use crate::status::Phase;
+use super::{AgentId, ClusterState, Consumer, Outcome, Partial, Shown};
+pub use crate::compat::diff::*;
+use crate::kubernetes::manifest::Finding;
+use crate::model::contract;
+use crate::model::phase::{Phase, Progress};
+use crate::model::problem::{Problem, Reason};
+use crate::model::snapshot::{Lookup, Object, ObjectId};
+use crate::render::generation::{self, Generation};
+use crate::sidecar::impact::{Action, Level};
 
 #[derive(Debug, Clone, Default, Serialize)]
-pub struct Report {
+pub struct DiffReport {
     /// The layers, sources and replicas that would change.
     pub objects: Vec<ObjectChange>,
     /// Those that would notice.
@@ -75,7 +77,7 @@ pub struct Change {
     pub new: Option<Shown>,
 }
 
-impl Report {
+impl DiffReport {
     /// Whether applying would leave something that a person must repair.
     pub fn has_errors(&self) -> bool {
         self.problems.iter().any(|finding| finding.problem.is_error())
@@ -84,19 +86,27 @@ impl Report {
 }
 
 /// The effect on `only` those agents of `after`, or else on all.
-pub fn report(before: &World, after: &World, only: Option<Vec<Consumer>>, reveal: bool) -> Report {
-    let mut report = Report {
+pub fn report(
+    before: &ClusterState,
+    after: &ClusterState,
+    only: Option<Vec<Consumer>>,
+    reveal: bool,
+) -> DiffReport {
+    let mut report = DiffReport {
         objects: objects(before, after),
         problems: after.findings.clone(),
         partial: after.partial.clone(),
-        ..Report::default()
+        ..DiffReport::default()
     };
     let consumers = only.unwrap_or_else(|| {
         let declared = after.workloads.iter().filter(|workload| workload.location.is_some());
         report.problems.extend(declared.flat_map(|workload| workload.findings.clone()));
         // A pod can differ from its controller's template on either side of the change.
-        let distinct: BTreeSet<_> =
-            [before, after].into_iter().flat_map(World::distinct_workloads).map(|own| &own.id).collect();
+        let distinct: BTreeSet<_> = [before, after]
+            .into_iter()
+            .flat_map(ClusterState::distinct_workloads)
+            .map(|own| &own.id)
+            .collect();
         after.consumers().filter(|consumer| distinct.contains(&consumer.id.workload)).cloned().collect()
     });
     let running: BTreeMap<&AgentId, &Consumer> =
@@ -131,7 +141,7 @@ pub fn report(before: &World, after: &World, only: Option<Vec<Consumer>>, reveal
 }
 
 fn reach(
-    world: &World,
+    cluster: &ClusterState,
     consumer: &Consumer,
     old: Option<&Outcome>,
     new: &Outcome,
@@ -144,16 +154,9 @@ fn reach(
     let changes: Vec<Change> = changes.into_iter().map(|change| shown(change, consumer, reveal)).collect();
 
     // New pods start with the new files, so nobody is told.
-    let levels: BTreeSet<Level> = changes.iter().filter(|_| !rolled).map(|change| change.impact).collect();
-    let mut actions: Vec<&Action> = Vec::new();
-    for action in levels.into_iter().rev().filter_map(|level| consumer.on_change.action(level)) {
-        actions.extend((!actions.contains(&action)).then_some(action));
-    }
-    let held = world
-        .budgets
-        .as_ref()
-        .filter(|_| actions.contains(&&Action::Evict))
-        .and_then(|all| all.hold(consumer));
+    let levels = changes.iter().filter(|_| !rolled).map(|change| change.impact);
+    let mut actions: Vec<&Action> = consumer.on_change.owed(levels).iter().map(|owed| owed.action).collect();
+    let held = eviction_held(cluster, consumer).filter(|_| actions.contains(&&Action::Evict));
     actions.retain(|action| held.is_none() || **action != Action::Evict);
     let effect = match (old.map(|old| &old.generation), &new.generation) {
         (Some(None), None) if had == new.problems => return None,
@@ -168,11 +171,20 @@ fn reach(
     Some(Reach {
         id: consumer.id.clone(),
         effect,
-        phase: Phase::of(&new.problems, true, true, false),
+        phase: Phase::given(&new.problems, Progress::DONE),
         changes,
         actions: actions.iter().map(ToString::to_string).collect(),
-        problems: gained.cloned().chain(held).map(|problem| world.locate(problem)).collect(),
+        problems: gained.cloned().chain(held).map(|problem| cluster.locate(problem)).collect(),
     })
+}
+
+fn eviction_held(cluster: &ClusterState, consumer: &Consumer) -> Option<Problem> {
+    let budgets = cluster.budgets.as_ref()?;
+    let covering =
+        budgets.sole_cover(&consumer.id.workload.namespace, consumer.labels.as_ref()?).err()?.len();
+    let message =
+        format!("{} should be replaced, but {covering} PodDisruptionBudgets cover its pods", consumer.id);
+    Some(Problem::warning(Reason::EvictionHeld, message, "have exactly one, or restart it yourself"))
 }
 
 fn shown(change: generation::Change, consumer: &Consumer, reveal: bool) -> Change {
@@ -181,7 +193,7 @@ fn shown(change: generation::Change, consumer: &Consumer, reveal: bool) -> Chang
     Change { impact: consumer.on_change.level(&file, &setting), file, setting, layer, old, new }
 }
 
-fn objects(before: &World, after: &World) -> Vec<ObjectChange> {
+fn objects(before: &ClusterState, after: &ClusterState) -> Vec<ObjectChange> {
     let unseen = |id| matches!(before.snapshot.get(id), Lookup::Unreadable(_));
     let (before, after) = (&before.snapshot.objects, &after.snapshot.objects);
     let ours = |object: &Object| object.labels.keys().any(|key| contract::is_ours(key));

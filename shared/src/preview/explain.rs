@@ -6,14 +6,15 @@ use std::str::FromStr;
 use serde::Serialize;
 
 use super::publishing::source_of;
-use super::{AgentId, Consumer, LayerName, Merged, Partial, Shown, World, did_you_mean};
-use crate::contract::{annotation, label};
-use crate::generation;
-use crate::layer::{PassedOver, Why};
-use crate::manifest::{Finding, Location};
-use crate::problem::Place;
-use crate::snapshot::{Object, ObjectId};
-use crate::text::Inert;
+use super::{AgentId, ClusterState, Consumer, LayerName, Merged, Partial, Shown, did_you_mean};
+pub use crate::compat::explain::*;
+use crate::kubernetes::manifest::{Finding, Location};
+use crate::model::contract::{annotation, label};
+use crate::model::problem::Place;
+use crate::model::snapshot::{Object, ObjectId};
+use crate::model::text::Escaped;
+use crate::render::generation;
+use crate::render::layer::{PassedOver, Why};
 
 /// `FILE` or `FILE:SETTING`. Naming a map asks about all that is in it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -42,7 +43,7 @@ impl FromStr for Query {
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Report {
+pub struct ExplainReport {
     pub workload: AgentId,
     pub file: String,
     /// The merged file, masked like its values. `None` if one setting was asked about, or if it cannot be shown.
@@ -94,23 +95,23 @@ pub struct NotSelected {
 
 /// The error names the file or setting that is not there, and the nearest that is.
 pub fn report(
-    world: &World,
+    cluster: &ClusterState,
     consumer: &Consumer,
     merged: &Merged,
     query: &Query,
     reveal: bool,
-) -> Result<Report, String> {
+) -> Result<ExplainReport, String> {
     let absent = |what: String, hint: String| match merged.partial.first() {
-        Some(clause) => format!("{what} in the layers that can be seen ({}){hint}", Inert(clause)),
+        Some(clause) => format!("{what} in the layers that can be seen ({}){hint}", Escaped(clause)),
         None => format!("{what}{hint}"),
     };
     let files = &merged.generation.files;
     let file = files.get(&query.file).ok_or_else(|| {
         let mut hint = did_you_mean(&query.file, files.keys().map(String::as_str));
         if hint.is_empty() && !files.is_empty() {
-            hint = format!("; it has {}", super::pick::listed(files.keys().map(|path| Inert(path))));
+            hint = format!("; it has {}", super::pick::listed(files.keys().map(|path| Escaped(path))));
         }
-        absent(format!("{} has no file {}", consumer.id, Inert(&query.file)), hint)
+        absent(format!("{} has no file {}", consumer.id, Escaped(&query.file)), hint)
     })?;
     let explanation = file.explain(reveal);
     let asked =
@@ -118,7 +119,7 @@ pub fn report(
     if let Some(name) = query.setting.as_ref().filter(|_| !explanation.settings.iter().any(|own| asked(&own)))
     {
         let hint = did_you_mean(name, explanation.settings.iter().flat_map(|own| with_parents(&own.path)));
-        return Err(absent(format!("{} has no setting {}", Inert(&query.file), Inert(name)), hint));
+        return Err(absent(format!("{} has no setting {}", Escaped(&query.file), Escaped(name)), hint));
     }
 
     let layers: BTreeMap<&ObjectId, LayerName> =
@@ -132,7 +133,7 @@ pub fn report(
         },
         key: claim.key.clone(),
         line: claim.position.map(|position| position.line),
-        location: world.location(&Place::of(&claim.layer).key(&claim.key).position(claim.position)),
+        location: cluster.location(&Place::of(&claim.layer).key(&claim.key).position(claim.position)),
         value: shown(&claim.value),
     };
     let settings = explanation.settings.iter().filter(asked).map(|own| Setting {
@@ -145,13 +146,13 @@ pub fn report(
     });
     let text = explanation.text.as_ref().filter(|_| query.setting.is_none());
     let about_it = |warning: &&Finding| warning.problem.file.as_ref().is_none_or(|path| *path == query.file);
-    Ok(Report {
+    Ok(ExplainReport {
         workload: consumer.id.clone(),
         file: query.file.clone(),
         text: text.and_then(|text| str::from_utf8(text.expose()).ok()).map(str::to_owned),
         settings: settings.collect(),
         layers: file.layers.iter().rev().filter_map(|id| layers.get(id).cloned()).collect(),
-        not_selected: not_selected(world, consumer, &merged.selection.passed_over),
+        not_selected: not_selected(cluster, consumer, &merged.selection.passed_over),
         warnings: merged.warnings.iter().filter(about_it).cloned().collect(),
         partial: merged.partial.clone(),
     })
@@ -161,8 +162,8 @@ fn with_parents(path: &str) -> impl Iterator<Item = &str> {
     [path].into_iter().chain(path.match_indices(['.', '[']).filter_map(|(end, _)| path.get(..end)))
 }
 
-fn not_selected(world: &World, consumer: &Consumer, passed_over: &[PassedOver]) -> Vec<NotSelected> {
-    let objects = &world.snapshot.objects;
+fn not_selected(cluster: &ClusterState, consumer: &Consumer, passed_over: &[PassedOver]) -> Vec<NotSelected> {
+    let objects = &cluster.snapshot.objects;
     let here = passed_over.iter().filter_map(|PassedOver { id, why }| {
         let object = objects.get(id)?;
         let (reason, message) = match why {
@@ -184,7 +185,7 @@ fn not_selected(world: &World, consumer: &Consumer, passed_over: &[PassedOver]) 
         let taken = object
             .label(label::STACK)
             .is_some_and(|stack| consumer.wants.stacks.iter().any(|own| own == stack));
-        taken && object.label(label::PUBLISH).is_some() && !local(object) && !arrived.contains(&object.id)
+        taken && object.is_source() && !local(object) && !arrived.contains(&object.id)
     });
     let elsewhere = stayed_away.map(|object| NotSelected {
         id: object.id.clone(),

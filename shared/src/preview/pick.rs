@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use super::{Consumer, Workload, WorkloadName, World};
-use crate::contract::label;
-use crate::manifest::Finding;
-use crate::selector::Labels;
-use crate::text::{self, Inert};
+use super::{ClusterState, Consumer, Workload};
+use crate::kubernetes::manifest::Finding;
+use crate::kubernetes::workload::WorkloadName;
+use crate::model::contract::label;
+use crate::model::snapshot::Labels;
+use crate::model::text::{self, Escaped};
 
 /// How many candidates an error spells out.
 const LISTED: usize = 5;
@@ -38,17 +39,17 @@ impl Choice {
     }
 
     /// The one agent that fits.
-    pub fn pick(&self, world: &World) -> Result<Consumer, Unpicked> {
-        <[Consumer; 1]>::try_from(self.agents(world)?).map(|[one]| one).map_err(|several| {
+    pub fn pick(&self, cluster: &ClusterState) -> Result<Consumer, Unpicked> {
+        <[Consumer; 1]>::try_from(self.agents(cluster)?).map(|[one]| one).map_err(|several| {
             let agents =
-                listed(several.iter().filter_map(|consumer| consumer.id.agent.as_deref()).map(Inert));
+                listed(several.iter().filter_map(|consumer| consumer.id.agent.as_deref()).map(Escaped));
             Unpicked::Ambiguous(format!("the pod has several agents ({agents}); pick one with --container"))
         })
     }
 
     /// The agents of the one workload that fits: all of them, unless a container is named.
-    pub fn agents(&self, world: &World) -> Result<Vec<Consumer>, Unpicked> {
-        let all = self.all_agents(world)?;
+    pub fn agents(&self, cluster: &ClusterState) -> Result<Vec<Consumer>, Unpicked> {
+        let all = self.all_agents(cluster)?;
         let Some(name) = &self.container else { return Ok(all) };
         let serving: Vec<Consumer> =
             all.iter().filter(|own| own.containers.contains(name)).cloned().collect();
@@ -56,27 +57,27 @@ impl Choice {
             let hint = did_you_mean(name, all.iter().flat_map(|own| &own.containers).map(String::as_str));
             return Err(Unpicked::Unknown(format!(
                 "no agent serves a container named {}{hint}",
-                Inert(name)
+                Escaped(name)
             )));
         }
         Ok(serving)
     }
 
-    fn all_agents(&self, world: &World) -> Result<Vec<Consumer>, Unpicked> {
+    fn all_agents(&self, cluster: &ClusterState) -> Result<Vec<Consumer>, Unpicked> {
         if !self.stacks.is_empty() {
-            let namespace = self.namespace.as_deref().or_else(|| self.home(world)).unwrap_or("default");
+            let namespace = self.namespace.as_deref().or_else(|| self.home(cluster)).unwrap_or("default");
             return Ok(vec![Consumer::of_stacks(namespace, self.stacks.clone(), self.labels.clone())]);
         }
         let within = |workload: &&Workload| self.admits(&workload.id.namespace);
         let fitting: Vec<&Workload> = match &self.workload {
             Some(name) => {
-                world.workloads.iter().filter(within).filter(|workload| workload.is(name)).collect()
+                cluster.workloads.iter().filter(within).filter(|workload| workload.is(name)).collect()
             }
-            None => world.distinct_workloads().filter(within).collect(),
+            None => cluster.distinct_workloads().filter(within).collect(),
         };
         match (fitting.as_slice(), &self.workload) {
-            ([], Some(name)) => Err(self.unknown(name, world)),
-            ([], None) => self.only_stack(world).map(|consumer| vec![consumer]),
+            ([], Some(name)) => Err(self.unknown(name, cluster)),
+            ([], None) => self.only_stack(cluster).map(|consumer| vec![consumer]),
             ([one], _) if !one.findings.is_empty() => Err(Unpicked::Invalid(one.findings.clone())),
             ([one], _) if one.consumers.is_empty() => Err(Unpicked::Unknown(format!(
                 "{} has no agent; label its pods {}: \"true\", or name a --stack",
@@ -100,8 +101,8 @@ impl Choice {
         self.namespace.as_ref().map(|name| format!(" in namespace {name}")).unwrap_or_default()
     }
 
-    fn unknown(&self, name: &WorkloadName, world: &World) -> Unpicked {
-        let ids = || world.workloads.iter().map(|workload| &workload.id);
+    fn unknown(&self, name: &WorkloadName, cluster: &ClusterState) -> Unpicked {
+        let ids = || cluster.workloads.iter().map(|workload| &workload.id);
         let of_kind = ids().filter(|id| id.kind == name.kind.name && self.admits(&id.namespace));
         let hint = match ids().find(|id| id.name == name.name) {
             Some(namesake) => format!("; did you mean {namesake}?"),
@@ -111,25 +112,24 @@ impl Choice {
     }
 
     /// The namespace and the stack of each layer, sources aside.
-    fn stacks_in<'a>(&self, world: &'a World) -> BTreeSet<(&'a str, &'a str)> {
-        let objects = world.snapshot.objects.values();
-        let layers = objects
-            .filter(|object| self.admits(&object.id.namespace) && object.label(label::PUBLISH).is_none());
+    fn stacks_in<'a>(&self, cluster: &'a ClusterState) -> BTreeSet<(&'a str, &'a str)> {
+        let objects = cluster.snapshot.objects.values();
+        let layers = objects.filter(|object| self.admits(&object.id.namespace) && !object.is_source());
         layers
             .filter_map(|object| Some((object.id.namespace.as_str(), object.label(label::STACK)?)))
             .collect()
     }
 
     /// The namespace that has layers of the named stacks, if there is only one.
-    fn home<'a>(&self, world: &'a World) -> Option<&'a str> {
+    fn home<'a>(&self, cluster: &'a ClusterState) -> Option<&'a str> {
         let named = |(namespace, stack)| self.stacks.iter().any(|own| own == stack).then_some(namespace);
-        let mut namespaces: BTreeSet<&str> = self.stacks_in(world).into_iter().filter_map(named).collect();
+        let mut namespaces: BTreeSet<&str> = self.stacks_in(cluster).into_iter().filter_map(named).collect();
         namespaces.pop_first().filter(|_| namespaces.is_empty())
     }
 
     /// With no workload in sight, layers that all belong to one stack still leave no doubt.
-    fn only_stack(&self, world: &World) -> Result<Consumer, Unpicked> {
-        match Vec::from_iter(self.stacks_in(world)).as_slice() {
+    fn only_stack(&self, cluster: &ClusterState) -> Result<Consumer, Unpicked> {
+        match Vec::from_iter(self.stacks_in(cluster)).as_slice() {
             [(namespace, stack)] => {
                 Ok(Consumer::of_stacks(namespace, vec![(*stack).to_owned()], self.labels.clone()))
             }
@@ -153,7 +153,7 @@ pub fn did_you_mean<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str
     let candidates: Vec<&str> = candidates.into_iter().collect();
     let longer = || candidates.iter().copied().find(|name| name.starts_with(word) || name.ends_with(word));
     let near = text::nearest(word, candidates.iter().copied()).or_else(longer);
-    near.map(|near| format!("; did you mean {}?", Inert(near))).unwrap_or_default()
+    near.map(|near| format!("; did you mean {}?", Escaped(near))).unwrap_or_default()
 }
 
 /// The first few, and how many more there are.

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use crate::contract::{annotation, label};
-use crate::problem::{Place, Problem, Reason};
+use crate::model::contract::{annotation, label};
+use crate::model::problem::{Place, Problem, Reason};
+use crate::model::snapshot::{Object, ObjectId, Snapshot};
 use crate::publication::{
     Config, Inventory, Publication, PublicationStatus, Publications, statuses, unmet_requests,
 };
-use crate::snapshot::{Object, ObjectId, Snapshot};
 
 pub(super) struct Publishing {
     pub(super) publications: Publications,
@@ -60,7 +60,7 @@ pub(super) fn ignored(object: &Object, config: &Config) -> Option<Problem> {
         config.source_namespaces.as_ref().is_some_and(|named| !named.contains(&object.id.namespace));
     let message = "it is marked for publishing, but is not in a source namespace";
     let problem = Problem::warning(Reason::OutOfBounds, message, "move it to one").at(Place::of(&object.id));
-    (elsewhere && object.label(label::PUBLISH).is_some_and(|value| value != "false")).then_some(problem)
+    (elsewhere && object.is_source()).then_some(problem)
 }
 
 /// What `object` is a replica of, if it is one.

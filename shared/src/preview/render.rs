@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{AgentId, Consumer, LayerName, Merged, Partial};
-use crate::manifest::Finding;
+pub use crate::compat::render::*;
+use crate::kubernetes::manifest::Finding;
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Report {
+pub struct RenderReport {
     pub workload: AgentId,
     /// Whether the folder held anything else before.
     pub changed: bool,
@@ -26,14 +27,14 @@ pub struct File {
     pub layers: Vec<LayerName>,
 }
 
-pub fn report(consumer: &Consumer, merged: &Merged, changed: bool) -> Report {
+pub fn report(consumer: &Consumer, merged: &Merged, changed: bool) -> RenderReport {
     let layers: BTreeMap<_, _> = merged.selection.layers.iter().map(|layer| (layer.id(), layer)).collect();
     let files = merged.generation.files.iter().map(|(path, file)| File {
         path: path.clone(),
         mode: format!("{:04o}", file.mode),
         layers: file.layers.iter().filter_map(|id| layers.get(id).copied().map(LayerName::from)).collect(),
     });
-    Report {
+    RenderReport {
         workload: consumer.id.clone(),
         changed,
         files: files.collect(),

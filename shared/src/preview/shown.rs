@@ -5,10 +5,11 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 
 use super::publishing::source_of;
-use crate::generation::Value;
-use crate::layer::{Layer, Weight};
-use crate::snapshot::ObjectId;
-use crate::text::Inert;
+use crate::model::snapshot::ObjectId;
+use crate::model::text::Escaped;
+use crate::model::weight::Weight;
+use crate::render::generation::Value;
+use crate::render::layer::Layer;
 
 /// How many characters of a value fit in a table.
 const WIDTH: usize = 48;
@@ -38,9 +39,9 @@ impl Display for Shown {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Text(text) if text.chars().nth(WIDTH).is_none() => {
-                write!(f, "{}", Inert(text))
+                write!(f, "{}", Escaped(text))
             }
-            Self::Text(text) => write!(f, "{}…", Inert(&text.chars().take(WIDTH - 1).collect::<String>())),
+            Self::Text(text) => write!(f, "{}…", Escaped(&text.chars().take(WIDTH - 1).collect::<String>())),
             Self::Bytes(size) => write!(f, "<{size} bytes>"),
             Self::Hidden(_) => f.write_str("<hidden>"),
         }
@@ -73,5 +74,5 @@ impl Display for LayerName {
 
 /// `configmap/web-base`.
 pub fn short(id: &ObjectId) -> String {
-    format!("{}/{}", id.kind.to_string().to_lowercase(), Inert(&id.name))
+    format!("{}/{}", id.kind.to_string().to_lowercase(), Escaped(&id.name))
 }

@@ -2,14 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::publisher::{Deployed, RulesFile};
+use super::installation::{Deployed, RulesFile};
 use super::status::{self, Answers, Focus, Publisher, State};
 use super::*;
-use crate::contract::{annotation, label};
-use crate::impact::Level;
-use crate::layer::Weight;
-use crate::snapshot::{Gap, Kind, Object, ObjectId};
-use crate::status::{AgentStatus, LayerStatus, OwedStatus, Phase};
+use crate::model::contract::{annotation, label};
+use crate::model::phase::Phase;
+use crate::model::snapshot::{Gap, Kind, Object, ObjectId};
+use crate::model::weight::Weight;
+use crate::sidecar::impact::Level;
+use crate::sidecar::status::{AgentStatus, LayerStatus, OwedStatus};
 
 fn pod(metadata: Value, args: &[&str]) -> Workload {
     let args = [&["agent", "--stack=web", "--out=/out"], args].concat();
@@ -24,9 +25,9 @@ fn layer(kind: Kind, name: &str, version: &str) -> Object {
 }
 
 /// One pod, and the layer `base` at version 2.
-fn world(args: &[&str]) -> World {
+fn cluster(args: &[&str]) -> ClusterState {
     let snapshot = [layer(Kind::ConfigMap, "base", "2")].into_iter().collect();
-    World { snapshot, workloads: vec![pod(json!({"name": "web"}), args)], ..World::default() }
+    ClusterState { snapshot, workloads: vec![pod(json!({"name": "web"}), args)], ..ClusterState::default() }
 }
 
 fn ready_with(layers: &[(Kind, &str, &str)]) -> AgentStatus {
@@ -38,9 +39,9 @@ fn ready_with(layers: &[(Kind, &str, &str)]) -> AgentStatus {
     AgentStatus { phase: Phase::Ready, layers: layers.iter().map(status).collect(), ..AgentStatus::default() }
 }
 
-fn state(world: &World, answer: Result<AgentStatus, String>) -> State {
-    let answers = Answers::from([(world.consumers().next().unwrap().id.clone(), answer)]);
-    let mut report = status::report(world, &Focus::default(), &Publisher::default(), &answers, 0);
+fn state(cluster: &ClusterState, answer: Result<AgentStatus, String>) -> State {
+    let answers = Answers::from([(cluster.consumers().next().unwrap().id.clone(), answer)]);
+    let mut report = status::report(cluster, &Focus::default(), &Publisher::default(), &answers, 0);
     assert_eq!(report.settled, report.pods[0].state.settled);
     report.pods.remove(0).state
 }
@@ -49,7 +50,7 @@ const BASE: (Kind, &str, &str) = (Kind::ConfigMap, "base", "2");
 
 #[test]
 fn an_agent_that_calls_itself_ready_is_not_if_the_cluster_has_moved_on() {
-    assert!(state(&world(&[]), Ok(ready_with(&[BASE]))).settled);
+    assert!(state(&cluster(&[]), Ok(ready_with(&[BASE]))).settled);
     let owed = vec![OwedStatus { level: Level::High, action: "evict the pod".to_owned(), changes: 1 }];
     for (answer, reason) in [
         (ready_with(&[(Kind::ConfigMap, "base", "1")]), "it lacks the current configmap/base"),
@@ -59,38 +60,38 @@ fn an_agent_that_calls_itself_ready_is_not_if_the_cluster_has_moved_on() {
             "its app has yet to be told of a high change: evict the pod",
         ),
     ] {
-        let state = state(&world(&[]), Ok(answer));
+        let state = state(&cluster(&[]), Ok(answer));
         assert_eq!(
             (state.settled, state.phase, state.reasons),
             (false, Some(Phase::Applying), vec![reason.to_owned()])
         );
     }
 
-    let mut invalid = world(&[]);
+    let mut invalid = cluster(&[]);
     invalid.snapshot.insert(layer(Kind::ConfigMap, "new", "3").with_annotation(annotation::WEIGHT, "ten"));
     assert!(!state(&invalid, Ok(ready_with(&[BASE]))).settled);
 }
 
 #[test]
 fn layers_that_are_out_of_sight_are_not_held_against_an_agent() {
-    let mut world = world(&["--layer-dir=/vault"]);
-    world.snapshot.gaps.push(Gap {
+    let mut cluster = cluster(&["--layer-dir=/vault"]);
+    cluster.snapshot.gaps.push(Gap {
         kind: Kind::Secret,
         namespace: None,
         name: None,
         cause: "403".to_owned(),
     });
     assert!(
-        state(&world, Ok(ready_with(&[BASE, (Kind::Secret, "policy", "1"), (Kind::Folder, "/vault", "")])))
+        state(&cluster, Ok(ready_with(&[BASE, (Kind::Secret, "policy", "1"), (Kind::Folder, "/vault", "")])))
             .settled
     );
 }
 
 #[test]
 fn a_silent_agent_is_waited_for_and_one_that_has_exited_is_not() {
-    let silent = state(&world(&[]), Err("503".to_owned()));
+    let silent = state(&cluster(&[]), Err("503".to_owned()));
     assert_eq!((silent.phase, silent.settled), (None, false));
-    assert!(state(&world(&["--once"]), Err("503".to_owned())).settled);
+    assert!(state(&cluster(&["--once"]), Err("503".to_owned())).settled);
 }
 
 #[test]

@@ -2,70 +2,21 @@
 
 use std::fmt::{self, Display};
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::contract::is_object_name;
-use crate::impact::OnChange;
-use crate::inject::{Agent, Template};
-use crate::manifest::{Finding, Location};
-use crate::problem::{Problem, Reason};
-use crate::selector::Labels;
-use crate::spec::Wants;
-use crate::text::{self, Inert};
-
-/// A kind of object that has pods.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct WorkloadKind {
-    pub name: &'static str,
-    pub api_version: &'static str,
-    pub resource: &'static str,
-    short: &'static str,
-}
-
-impl WorkloadKind {
-    pub const POD: Self = Self { name: "Pod", api_version: "v1", resource: "pods", short: "po" };
-    pub const ALL: [Self; 7] = [
-        Self { name: "Deployment", api_version: "apps/v1", resource: "deployments", short: "deploy" },
-        Self { name: "StatefulSet", api_version: "apps/v1", resource: "statefulsets", short: "sts" },
-        Self { name: "DaemonSet", api_version: "apps/v1", resource: "daemonsets", short: "ds" },
-        Self { name: "ReplicaSet", api_version: "apps/v1", resource: "replicasets", short: "rs" },
-        Self { name: "CronJob", api_version: "batch/v1", resource: "cronjobs", short: "cj" },
-        Self { name: "Job", api_version: "batch/v1", resource: "jobs", short: "job" },
-        Self::POD,
-    ];
-}
-
-/// `KIND/NAME`, with the kind in any of the ways that kubectl takes or prints it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct WorkloadName {
-    pub kind: WorkloadKind,
-    pub name: String,
-}
-
-impl FromStr for WorkloadName {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (kind, name) = text.trim().split_once('/').ok_or("write KIND/NAME, as in deployment/web")?;
-        let word = kind.split('.').next().unwrap_or_default();
-        let is_named = |kind: &WorkloadKind| {
-            [kind.name, kind.resource, kind.short].iter().any(|own| own.eq_ignore_ascii_case(word))
-        };
-        let names = WorkloadKind::ALL.map(|kind| kind.name);
-        let kind =
-            WorkloadKind::ALL.into_iter().find(is_named).ok_or_else(|| match text::nearest(word, names) {
-                Some(near) => format!("there is no such kind; did you mean {}?", near.to_lowercase()),
-                None => format!("the kind is none of {}; name one of its pods instead", names.join(", ")),
-            })?;
-        let name = name.to_owned();
-        is_object_name(&name)
-            .then_some(Self { kind, name })
-            .ok_or_else(|| "this is not a valid name".to_owned())
-    }
-}
+use crate::inject::Agent;
+use crate::kubernetes::manifest::{Finding, Location};
+use crate::kubernetes::resources::Resources;
+use crate::kubernetes::template::Template;
+use crate::kubernetes::workload::WorkloadName;
+use crate::model::problem::{Problem, Reason};
+use crate::model::snapshot::Labels;
+use crate::model::text::Escaped;
+use crate::render::layer::LayerQuery;
+use crate::render::pipeline::Request;
+use crate::sidecar::impact::OnChange;
 
 /// Its kind is `Stack` where stacks stand in for any pod that takes them.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -77,7 +28,7 @@ pub struct WorkloadId {
 
 impl Display for WorkloadId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}/{}", self.kind, Inert(&self.namespace), Inert(&self.name))
+        write!(f, "{} {}/{}", self.kind, Escaped(&self.namespace), Escaped(&self.name))
     }
 }
 
@@ -94,7 +45,7 @@ pub struct AgentId {
 impl Display for AgentId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.workload)?;
-        self.agent.iter().try_for_each(|agent| write!(f, " ({})", Inert(agent)))
+        self.agent.iter().try_for_each(|agent| write!(f, " ({})", Escaped(agent)))
     }
 }
 
@@ -106,13 +57,15 @@ pub struct Consumer {
     pub containers: Vec<String>,
     /// The namespace that it watches.
     pub namespace: String,
-    pub wants: Wants,
+    pub wants: LayerQuery,
     pub labels: Option<Labels>,
     /// Its `--layer-dir`s, which only the pod can see.
     pub folders: Vec<PathBuf>,
     pub on_change: OnChange,
     /// Where it serves its status; `None` if it writes once and exits.
     pub port: Option<u16>,
+    /// In bytes. `None` if it has none, or if only its stacks are known.
+    pub memory_limit: Option<u64>,
 }
 
 impl Consumer {
@@ -125,12 +78,22 @@ impl Consumer {
             id: AgentId { workload, agent: None },
             containers: Vec::new(),
             namespace,
-            wants: Wants { stacks, ..Wants::default() },
+            wants: LayerQuery { stacks, ..LayerQuery::default() },
             labels,
             folders: Vec::new(),
             on_change: OnChange::default(),
             port: None,
+            memory_limit: None,
         }
+    }
+
+    pub(super) fn ask<T>(&self, answer: impl FnOnce(Request) -> T) -> T {
+        // Its folders are layers too, so it is never left with none.
+        let query = LayerQuery {
+            allow_empty: self.wants.allow_empty || !self.folders.is_empty(),
+            ..self.wants.clone()
+        };
+        answer(Request { namespace: &self.namespace, query: &query, labels: self.labels.as_ref() })
     }
 
     /// Whether both take the same layers and act alike, whatever the layers are.
@@ -186,11 +149,22 @@ impl PodState {
 impl Workload {
     /// `None` unless `object` is a pod or a workload. It is in `namespace` unless it names its own.
     pub fn read(object: &Value, namespace: &str, location: Option<Location>) -> Option<Self> {
+        Self::read_given(&Resources::default(), object, namespace, location)
+    }
+
+    /// The same, where the injector gives an agent these resources unless the template names others.
+    #[doc(hidden)]
+    pub fn read_given(
+        default: &Resources,
+        object: &Value,
+        namespace: &str,
+        location: Option<Location>,
+    ) -> Option<Self> {
         let template = Template::of(object)?;
         let namespace = template.namespace().unwrap_or(namespace).to_owned();
         let id = WorkloadId { namespace, kind: template.kind().to_owned(), name: template.name().to_owned() };
         let (agents, problems) =
-            agents(&template, object).map_or_else(|all| (Vec::new(), all), |all| (all, Vec::new()));
+            agents(&template, default).map_or_else(|all| (Vec::new(), all), |all| (all, Vec::new()));
 
         let several = agents.len() > 1;
         let consumers = agents.into_iter().map(|agent| Consumer {
@@ -202,6 +176,7 @@ impl Workload {
             folders: agent.spec.layer_dirs.into_iter().map(|dir| dir.path).collect(),
             on_change: agent.spec.on_change,
             port: (!agent.spec.once).then_some(agent.spec.listen.port),
+            memory_limit: agent.spec.memory_limit,
         });
         let locate =
             |problem| Finding { locations: location.iter().cloned().collect(), ..Finding::from(problem) };
@@ -240,10 +215,10 @@ impl Workload {
 }
 
 /// A template can ask for agents that injection will add. A pod that exists has them or never will.
-fn agents(template: &Template<'_>, object: &Value) -> Result<Vec<Agent>, Vec<Problem>> {
-    let agents = template.agents()?;
+fn agents(template: &Template<'_>, default: &Resources) -> Result<Vec<Agent>, Vec<Problem>> {
+    let agents = template.agents_given(default)?;
     if template.kind() == "Pod"
-        && object["metadata"]["uid"].is_string()
+        && template.metadata()["uid"].is_string()
         && !template.has_agent()
         && !agents.is_empty()
     {

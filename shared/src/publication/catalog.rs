@@ -7,8 +7,8 @@ use super::Config;
 use super::inventory::{Inventory, Occupant};
 use super::payload::{Known, Payload};
 use super::source::{Publication, Source, State};
-use crate::problem::{Problem, Reason};
-use crate::snapshot::{Gap, Lookup, ObjectId, Snapshot};
+use crate::model::problem::{Problem, Reason};
+use crate::model::snapshot::{Gap, Lookup, ObjectId, Snapshot};
 
 /// What is known of each source that a rule names, in whichever cluster.
 pub type Remotes = BTreeMap<Source, Snapshot>;

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use crate::contract::{self, PREFIX, annotation};
-use crate::selector::Selector;
-use crate::snapshot::{Namespace, Object};
-use crate::{glob, text};
+use crate::kubernetes::selector::Selector;
+use crate::model::contract::{self, PREFIX, annotation};
+use crate::model::snapshot::{Namespace, Object};
+use crate::model::{glob, text};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Declaration {

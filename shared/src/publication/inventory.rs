@@ -6,10 +6,9 @@ use std::fmt::{self, Debug};
 use ring::digest::{Context, SHA256};
 
 use super::payload::Payload;
-use crate::contract::{annotation, label};
-use crate::selector::Labels;
-use crate::snapshot::{Gap, Namespace, Object, ObjectId, Snapshot};
-use crate::text;
+use crate::model::contract::{annotation, label};
+use crate::model::snapshot::{Gap, Labels, Namespace, Object, ObjectId, Snapshot};
+use crate::model::text;
 
 #[derive(Debug, Clone, Default)]
 pub struct Inventory {
@@ -25,7 +24,7 @@ pub struct Inventory {
 pub enum Occupant {
     Ours(Box<Replica>),
     /// Anything else, another instance's replica too.
-    Stranger,
+    Foreign,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -67,7 +66,7 @@ impl Occupant {
         let source = object.annotation(annotation::SOURCE);
         let marks = [publisher.is_some(), source.is_some(), written_by_us == Some(true)];
         if publisher.is_some_and(|name| name != instance) || marks.iter().filter(|mark| **mark).count() < 2 {
-            return Self::Stranger;
+            return Self::Foreign;
         }
         let source = source.and_then(|source| source.split_once('/'));
         let kept = object.annotation(annotation::KEEP).is_some_and(|keep| text::switch(keep) == Ok(true));
@@ -99,7 +98,7 @@ impl Occupant {
     pub fn replica(&self) -> Option<&Replica> {
         match self {
             Self::Ours(replica) => Some(replica),
-            Self::Stranger => None,
+            Self::Foreign => None,
         }
     }
 }

@@ -27,12 +27,12 @@ pub use plan::{Plan, Step, Verdict, Write, decide, plan};
 pub use rules::Rules;
 pub use source::{Publication, Source};
 pub use status::{
-    FailingTarget, PublicationStatus, PublisherStatus, spared_copies, statuses, unmet_requests,
+    FailingTarget, PublicationStatus, PublisherStatus, statuses, unmet_requests, unpruned_copies,
 };
 
-use crate::problem::Problem;
-use crate::selector::Labels;
-use crate::snapshot::{Object, Snapshot};
+pub use crate::compat::publication::*;
+use crate::model::problem::Problem;
+use crate::model::snapshot::{Labels, Object, Snapshot};
 
 /// The `--instance` of a publisher that is given none.
 pub const DEFAULT_INSTANCE: &str = "laminate";

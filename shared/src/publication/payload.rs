@@ -10,12 +10,13 @@ use serde_json::{Map, Value, json};
 use super::Config;
 use super::declaration::{Declaration, OwnerName};
 use super::inventory::Digest;
-use crate::contract::{annotation, label};
-use crate::generation;
-use crate::layer::Layer;
-use crate::problem::{Place, Problem, Reason};
-use crate::snapshot::{Kind, Object, ObjectId, Owner};
-use crate::text;
+use crate::kubernetes::secret;
+use crate::model::contract::{annotation, label};
+use crate::model::problem::{Place, Problem, Reason};
+use crate::model::snapshot::{Kind, Object, ObjectId, Owner};
+use crate::model::text;
+use crate::render::layer::Layer;
+use crate::render::pipeline;
 
 /// Credentials that the control plane acts on: a copy would be filled in, deleted or honoured.
 const REFUSED_TYPES: [&str; 2] = ["kubernetes.io/service-account-token", "bootstrap.kubernetes.io/token"];
@@ -147,14 +148,8 @@ fn shape(source: &Object, declaration: &Declaration) -> Result<Object, Vec<Probl
         object.binary_keys.extend(source.binary_keys.contains(from).then(|| to.clone()));
     }
     // A type promises certain keys, and the API server refuses a Secret that lacks them.
-    let promised = |key: &&String| match source.secret_type.as_deref().unwrap_or_default() {
-        "kubernetes.io/tls" => ["tls.crt", "tls.key"].contains(&key.as_str()),
-        "kubernetes.io/basic-auth" => ["username", "password"].contains(&key.as_str()),
-        "kubernetes.io/dockerconfigjson" => *key == ".dockerconfigjson",
-        "kubernetes.io/dockercfg" => *key == ".dockercfg",
-        "kubernetes.io/ssh-auth" => *key == "ssh-privatekey",
-        _ => true,
-    };
+    let promised = secret::keys_of(source.secret_type.as_deref().unwrap_or_default());
+    let promised = |key: &&String| promised.is_none_or(|keys| keys.contains(&key.as_str()));
     if source.data.keys().filter(promised).all(|key| keys.get(key) == Some(key)) {
         object.secret_type.clone_from(&source.secret_type);
     }
@@ -185,7 +180,7 @@ fn check_syntax(layer: &Layer, declaration: &Declaration) -> Vec<Problem> {
     if layer.object.label(label::STACK).is_none() {
         return Vec::new();
     }
-    let mut problems = generation::check(layer);
+    let mut problems = pipeline::check(layer);
     for key in problems.iter_mut().flat_map(|problem| &mut problem.places).flat_map(|place| &mut place.key) {
         if let Some(original) = declaration.keys.as_ref().and_then(|keys| keys.get(key)) {
             key.clone_from(original);

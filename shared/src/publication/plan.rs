@@ -7,9 +7,9 @@ use super::catalog::Publications;
 use super::inventory::{Inventory, Occupant, Replica};
 use super::payload::Payload;
 use super::source::{Publication, State, unreadable};
-use crate::contract::label;
-use crate::problem::{Place, Problem, Reason};
-use crate::snapshot::{Namespace, ObjectId, Snapshot};
+use crate::model::contract::label;
+use crate::model::problem::{Place, Problem, Reason};
+use crate::model::snapshot::{Namespace, ObjectId, Snapshot};
 
 /// A write, with the replica that it expects to find: it must fail if that has changed since.
 #[derive(Debug, Clone)]
@@ -78,7 +78,7 @@ pub fn decide<'a>(slot: &ObjectId, inventory: &Inventory, publications: &'a Publ
     let write = match occupant {
         None => Some(Write::Create(Arc::clone(payload))),
         Some(Occupant::Ours(replica)) => repair(replica, payload),
-        Some(Occupant::Stranger) => {
+        Some(Occupant::Foreign) => {
             let message = "this publisher did not make it, so it is left alone";
             let problem = Problem::error(Reason::Clash, message, "delete it, or publish under another name");
             return blocked(Some(winner), problem.at(Place::of(slot)));
@@ -118,14 +118,14 @@ fn held_by<'a: 'b, 'b>(
             .map(|other| &other.source.object);
     }
     // The replica's own source counts wherever it aims now, since its aim may be what is broken.
-    let maker = replica.and_then(|replica| replica.source.as_ref());
+    let origin = replica.and_then(|replica| replica.source.as_ref());
     let unseen = |source: &&ObjectId| publications.gaps.iter().any(|gap| gap.covers(source));
-    let own = maker.and_then(|source| publications.declared_on(source));
+    let own = origin.and_then(|source| publications.declared_on(source));
     let held = own
         .filter(|own| own.may_reach(&slot.namespace))
         .filter(stronger)
         .or_else(|| contenders.find(stronger));
-    held.map(|other| &other.source.object).or(maker.filter(unseen))
+    held.map(|other| &other.source.object).or(origin.filter(unseen))
 }
 
 fn may_prune(slot: &ObjectId, replica: &Replica, publications: &Publications) -> bool {
@@ -164,7 +164,7 @@ fn repair(replica: &Replica, payload: &Arc<Payload>) -> Option<Write> {
 impl Inventory {
     /// Every slot that is wanted or occupied, in one namespace or in all.
     pub fn slots(&self, publications: &Publications, only: Option<&str>) -> BTreeSet<ObjectId> {
-        use crate::snapshot::Kind::{ConfigMap, Secret};
+        use crate::model::snapshot::Kind::{ConfigMap, Secret};
         let from = only.unwrap_or_default().to_owned();
         let mut slots = BTreeSet::new();
         for (name, namespace) in

@@ -9,12 +9,14 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::declaration::{Declaration, OwnerName, Patterns};
 use super::source::Source;
-use crate::contract::{self, PREFIX, annotation, label};
-use crate::document::{self, Unreadable};
-use crate::generation;
-use crate::layer::{Layer, Weight};
-use crate::problem::Problem;
-use crate::snapshot::{Kind, Object, ObjectId};
+use crate::kubernetes::selector;
+use crate::model::contract::{self, PREFIX, annotation, label};
+use crate::model::document::{self, Unreadable};
+use crate::model::problem::Problem;
+use crate::model::snapshot::{Kind, Object, ObjectId};
+use crate::model::weight::Weight;
+use crate::render::layer::Layer;
+use crate::render::pipeline;
 
 const VERSION: u32 = 1;
 
@@ -40,6 +42,7 @@ pub(super) struct Rule {
     pub declaration: Declaration,
     /// The replica's layer settings, on an object with the source's name and no data.
     pub layer: Layer,
+    pub warnings: Vec<Problem>,
 }
 
 impl Rules {
@@ -162,8 +165,11 @@ impl RuleEntry {
         let aim = [self.to, self.to_selector, self.on_request, self.r#as, self.keys, self.keep];
         let settings = [self.weight, self.pods, self.require, self.dir, self.mode, merge];
 
-        let declaration =
-            Declaration::read(&source.object.name, &annotations(annotation::OF_PUBLICATION, aim));
+        let aim = Object {
+            annotations: annotations(annotation::OF_PUBLICATION, aim),
+            ..Object::new(source.object.clone())
+        };
+        let declaration = Declaration::read(&source.object.name, &aim.annotations);
         let declaration = declaration.map_err(|faults| {
             faults.iter().map(|(name, message)| in_field(name, message)).collect::<Vec<_>>().join("; ")
         })?;
@@ -183,7 +189,8 @@ impl RuleEntry {
             ensure(contract::is_object_name(name), "owner.name", name)?;
         }
         let declaration = Declaration { owner: self.owner, ..declaration };
-        Ok(Rule { source, declaration, layer: layer(object)? })
+        let warnings = [&aim, &object].into_iter().flat_map(selector::warnings).collect();
+        Ok(Rule { source, declaration, warnings, layer: layer(object)? })
     }
 }
 
@@ -201,7 +208,7 @@ impl SourceEntry {
 fn layer(settings: Object) -> Result<Layer, String> {
     let mut problems = Vec::new();
     let layer = Layer::read(&Arc::new(settings), &mut problems);
-    problems.extend(layer.iter().flat_map(generation::check));
+    problems.extend(layer.iter().flat_map(pipeline::check));
     let describe = |problem: &Problem| {
         let name = problem.places.iter().find_map(|place| place.annotation.as_deref());
         in_field(name.unwrap_or(annotation::MERGE), &problem.message)

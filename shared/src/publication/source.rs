@@ -10,11 +10,12 @@ use super::declaration::{Declaration, Patterns, missed_narrowings};
 use super::inventory::Replica;
 use super::payload::{self, Known, Payload};
 use super::rules::{Bounds, Rule};
-use crate::contract::{annotation, label};
-use crate::layer::{Layer, Weight};
-use crate::problem::{Place, Problem, Reason};
-use crate::snapshot::{Gap, Lookup, Namespace, Object, ObjectId};
-use crate::text::{self, Inert};
+use crate::model::contract::{annotation, label};
+use crate::model::problem::{Place, Problem, Reason};
+use crate::model::snapshot::{Gap, Lookup, Namespace, Object, ObjectId};
+use crate::model::text::{self, Escaped};
+use crate::model::weight::Weight;
+use crate::render::layer::Layer;
 
 /// Which object a publication copies.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -29,7 +30,7 @@ pub struct Source {
 impl Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.object)?;
-        self.kubeconfig.iter().try_for_each(|path| write!(f, " via {}", Inert(path)))
+        self.kubeconfig.iter().try_for_each(|path| write!(f, " via {}", Escaped(path)))
     }
 }
 
@@ -42,6 +43,8 @@ pub struct Publication {
     pub weight: Option<Weight>,
     /// What is wrong with the source or its declaration, wherever it goes.
     pub problems: Vec<Problem>,
+    /// That of its replicas.
+    pub(crate) stack: Option<String>,
     pub(super) state: State,
     /// `None` if it cannot be read, or may not be acted on.
     pub(super) declaration: Option<Declaration>,
@@ -71,13 +74,9 @@ impl Publication {
     ) -> Option<Self> {
         let place = || Place::of(&object.id);
         let mut problems = Vec::new();
-        match text::switch(object.label(label::PUBLISH)?) {
-            Ok(true) => {}
-            Ok(false) => return None,
-            Err(message) => {
-                let remedy = format!("correct the label {}", label::PUBLISH);
-                problems.push(Problem::error(Reason::BadAnnotation, message, remedy).at(place()));
-            }
+        if let Err(message) = text::switch(object.label(label::PUBLISH).filter(|_| object.is_source())?) {
+            let remedy = format!("correct the label {}", label::PUBLISH);
+            problems.push(Problem::error(Reason::BadAnnotation, message, remedy).at(place()));
         }
         problems.extend(gap.map(|gap| unreadable(&object.id, &gap.cause)));
         let bad = |(name, message)| {
@@ -96,6 +95,7 @@ impl Publication {
             object: Some(Arc::clone(object)),
             weight,
             problems,
+            stack: object.label(label::STACK).map(str::to_owned),
             state: State::Held,
             declaration,
             rank: weight.unwrap_or(Weight::Ranked(i32::MIN)),
@@ -117,7 +117,8 @@ impl Publication {
             source: rule.source.clone(),
             object: None,
             weight: Some(rule.layer.weight),
-            problems: Vec::new(),
+            problems: rule.warnings.clone(),
+            stack: rule.layer.object.label(label::STACK).map(str::to_owned),
             state: State::Held,
             declaration: Some(rule.declaration.clone()),
             rank: rule.layer.weight,

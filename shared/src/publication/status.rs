@@ -6,12 +6,13 @@ use super::catalog::Publications;
 use super::inventory::{Inventory, Occupant};
 use super::plan::decide;
 use super::source::{Publication, Source};
-use crate::contract::annotation;
-use crate::layer::Weight;
-use crate::problem::{Problem, Reason};
-use crate::snapshot::ObjectId;
-use crate::status::{Phase, StreamStatus};
-use crate::text;
+use crate::model::contract::annotation;
+use crate::model::phase::Phase;
+use crate::model::problem::{Problem, Reason};
+use crate::model::snapshot::ObjectId;
+use crate::model::text;
+use crate::model::weight::Weight;
+use crate::sidecar::status::StreamStatus;
 
 /// How many failing targets, unmet requests or spared copies are spelt out. One cause tends to hit them all.
 const LISTED: usize = 100;
@@ -132,7 +133,7 @@ fn phase(status: &PublicationStatus) -> Phase {
 }
 
 /// A warning for each copy of a replica that nothing wants and that is not ours to prune; at most a hundred.
-pub fn spared_copies(inventory: &Inventory, publications: &Publications) -> Vec<Problem> {
+pub fn unpruned_copies(inventory: &Inventory, publications: &Publications) -> Vec<Problem> {
     let copies = inventory.occupants.iter().filter(|(_, own)| own.replica().is_some_and(|own| own.copied));
     let blocked = copies.filter_map(|(slot, _)| decide(slot, inventory, publications).blocked);
     blocked.filter(|problem| problem.reason == Reason::Clash).take(LISTED).collect()

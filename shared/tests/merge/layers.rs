@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use laminate_shared::contract::{annotation, label};
-use laminate_shared::generation::{check, generate};
-use laminate_shared::layer::{Layer, Weight, Why, select};
-use laminate_shared::selector::Labels;
-use laminate_shared::snapshot::{Gap, Kind, Object, ObjectId, Snapshot};
-use laminate_shared::spec::{Secrets, Wants};
+use laminate_shared::model::contract::{annotation, label};
+use laminate_shared::model::snapshot::{Gap, Kind, Labels, Object, ObjectId, Snapshot};
+use laminate_shared::model::weight::Weight;
+use laminate_shared::render::generation::generate;
+use laminate_shared::render::layer::{Layer, LayerQuery, Secrets, Why, select};
+use laminate_shared::render::pipeline::check;
 
 use crate::support::{lines, object, read};
 
@@ -113,8 +113,13 @@ fn a_file_and_a_folder_conflict_whatever_the_weights() {
     );
 }
 
-fn web() -> Wants {
-    Wants { stacks: vec!["web".to_owned()], secrets: Secrets::All, require: Vec::new(), allow_empty: false }
+fn web() -> LayerQuery {
+    LayerQuery {
+        stacks: vec!["web".to_owned()],
+        secrets: Secrets::All,
+        require: Vec::new(),
+        allow_empty: false,
+    }
 }
 
 #[test]

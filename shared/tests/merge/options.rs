@@ -1,8 +1,8 @@
 //! The `merge` annotation.
 
-use laminate_shared::contract::annotation;
-use laminate_shared::generation::generate;
-use laminate_shared::snapshot::Kind;
+use laminate_shared::model::contract::annotation;
+use laminate_shared::model::snapshot::Kind;
+use laminate_shared::render::generation::generate;
 
 use crate::support::{Stack, object, read, text, yaml};
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use laminate_shared::contract::annotation;
-use laminate_shared::generation::{Generation, generate};
-use laminate_shared::layer::Layer;
-use laminate_shared::problem::Problem;
-use laminate_shared::snapshot::{Content, Kind, Object, ObjectId};
+use laminate_shared::model::contract::annotation;
+use laminate_shared::model::problem::Problem;
+use laminate_shared::model::snapshot::{Content, Kind, Object, ObjectId};
+use laminate_shared::render::generation::{Generation, generate};
+use laminate_shared::render::layer::Layer;
 
 pub fn object(kind: Kind, name: &str, weight: i32) -> Object {
     Object::new(ObjectId::new(kind, "shop", name)).with_annotation(annotation::WEIGHT, &weight.to_string())

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use laminate_shared::problem::Reason;
-use laminate_shared::status::Phase;
+use laminate_shared::model::phase::Phase;
+use laminate_shared::model::problem::Reason;
 use laminate_tests::*;
 
 use crate::pages::standalone;

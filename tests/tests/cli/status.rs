@@ -1,9 +1,9 @@
 //! `laminate status`, as far as it goes without running pods.
 
 use insta::assert_snapshot;
-use laminate_shared::manifest;
-use laminate_shared::preview::publisher::{Deployed, RulesFile, SELECTOR};
-use laminate_shared::selector::Selector;
+use laminate_shared::kubernetes::manifest;
+use laminate_shared::kubernetes::selector::Selector;
+use laminate_shared::preview::installation::{Deployed, RulesFile, SELECTOR};
 use laminate_tests::*;
 
 use crate::support::*;

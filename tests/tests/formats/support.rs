@@ -3,10 +3,10 @@
 use std::process::Command;
 use std::sync::Arc;
 
-use laminate_shared::contract::annotation;
-use laminate_shared::generation::{Generation, generate};
-use laminate_shared::layer::Layer;
-use laminate_shared::snapshot::{Kind, Object, ObjectId};
+use laminate_shared::model::contract::annotation;
+use laminate_shared::model::snapshot::{Kind, Object, ObjectId};
+use laminate_shared::render::generation::{Generation, generate};
+use laminate_shared::render::layer::Layer;
 use laminate_tests::{Run, Value, json, repository, skip, tool};
 
 pub fn config_map(name: &str) -> Object {

@@ -1,7 +1,7 @@
 //! What a replica carries, and which source it comes from.
 
-use laminate_shared::problem::Reason;
-use laminate_shared::status::Phase;
+use laminate_shared::model::phase::Phase;
+use laminate_shared::model::problem::Reason;
 use laminate_tests::*;
 
 use crate::site::*;

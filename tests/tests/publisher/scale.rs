@@ -1,7 +1,7 @@
 //! Many namespaces. These run on the second cluster, where nobody has to wait for their deletion.
 
-use laminate_shared::problem::Reason;
-use laminate_shared::status::Phase;
+use laminate_shared::model::phase::Phase;
+use laminate_shared::model::problem::Reason;
 use laminate_tests::*;
 
 use crate::site::*;

@@ -4,9 +4,9 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
-use laminate_shared::problem::{Problem, Reason};
+use laminate_shared::model::phase::Phase;
+use laminate_shared::model::problem::{Problem, Reason};
 use laminate_shared::publication::{PublicationStatus, PublisherStatus};
-use laminate_shared::status::Phase;
 use laminate_tests::*;
 
 /// How long to watch for what must not happen, once the publisher is known to have seen its cause.

@@ -1,7 +1,7 @@
 //! Which namespaces get a replica.
 
-use laminate_shared::problem::Reason;
-use laminate_shared::status::Phase;
+use laminate_shared::model::phase::Phase;
+use laminate_shared::model::problem::Reason;
 use laminate_tests::*;
 
 use crate::site::*;

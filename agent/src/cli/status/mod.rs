@@ -8,16 +8,17 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures_util::{StreamExt, stream};
-use laminate_shared::preview::status::{self, Answers, Focus, Publisher, Report};
-use laminate_shared::preview::{Choice, Consumer, Workload, WorkloadKind};
-use laminate_shared::selector::Selector;
-use laminate_shared::text::{self, Inert};
+use laminate_shared::kubernetes::selector::{Selector, refusal};
+use laminate_shared::kubernetes::workload::WorkloadKind;
+use laminate_shared::model::text::{self, Escaped};
+use laminate_shared::preview::status::{self, Answers, Focus, Publisher, StatusReport};
+use laminate_shared::preview::{Choice, Consumer, Workload};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::flags::{Connection, Publishing, Subject};
 use super::load::unpicked;
 use super::output::{Output, count, remark};
-use super::survey::{Scope, Survey, WIDTH, only};
+use super::reader::{ClusterReader, Scope, WIDTH, only};
 use crate::io::api::{Api, ApiError, Target};
 
 /// The least time between two looks at the cluster. A look that takes longer is followed by as long a pause.
@@ -59,7 +60,8 @@ pub(crate) struct Flags {
 }
 
 fn selector(text: &str) -> Result<String, String> {
-    text.parse::<Selector>().map(|_| text.to_owned())
+    text.parse::<Selector>()?;
+    refusal(text).map_or(Ok(text.to_owned()), |cause| Err(cause.to_owned()))
 }
 
 /// What stays the same from one look at the cluster to the next.
@@ -73,17 +75,17 @@ struct Watcher<'a> {
 
 pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
     let deadline = Instant::now() + flags.timeout;
-    let (survey, mut choice) = (Survey::new(flags.connection.api()), flags.subject.choice()?);
+    let (reader, mut choice) = (ClusterReader::new(flags.connection.api()), flags.subject.choice()?);
     if !flags.all_namespaces {
-        choice.namespace = Some(survey.namespace(choice.namespace.as_deref()).await?);
+        choice.namespace = Some(reader.namespace(choice.namespace.as_deref()).await?);
     }
     let scope = choice.namespace.as_deref().and_then(only);
-    let mut watcher = Watcher { flags, api: survey.api.clone(), choice, scope, publisher: None };
+    let mut watcher = Watcher { flags, api: reader.api.clone(), choice, scope, publisher: None };
 
     let mut report = watcher.look().await?;
     if report.is_empty() {
         if let Some(namespace) = &watcher.choice.namespace {
-            survey.ensure_namespace(namespace).await?;
+            reader.ensure_namespace(namespace).await?;
         }
         if flags.wait && report.settled {
             bail!("there is nothing to wait for: no publication, layer or pod is selected");
@@ -100,7 +102,7 @@ pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
     if let Some(clause) = report.partial.first().filter(|_| flags.wait && !flags.allow_partial) {
         bail!(
             "a change may still be on its way: {}; pass --allow-partial to wait only for what can be seen",
-            Inert(clause)
+            Escaped(clause)
         );
     }
     Ok(ExitCode::SUCCESS)
@@ -108,7 +110,7 @@ pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
 
 impl Watcher<'_> {
     /// Keeps `report` current until it is settled. A cluster that falters on the way is asked again.
-    async fn wait(&mut self, report: &mut Report) {
+    async fn wait(&mut self, report: &mut StatusReport) {
         let (mut shown, mut pause, mut failure) = (String::new(), PAUSE, None);
         while !report.settled {
             let progress = failure.take().unwrap_or_else(|| view::progress(report));
@@ -126,64 +128,64 @@ impl Watcher<'_> {
         }
     }
 
-    async fn look(&mut self) -> Result<Report> {
-        let mut survey = Survey::new(self.api.clone());
-        let wanted = self.pods(&mut survey).await?;
-        let mut focus = self.focus(&survey)?;
+    async fn look(&mut self) -> Result<StatusReport> {
+        let mut reader = ClusterReader::new(self.api.clone());
+        let wanted = self.pods(&mut reader).await?;
+        let mut focus = self.focus(&reader)?;
         let consumers: Vec<Consumer> =
-            survey.world.workloads.iter().flat_map(|pod| focus.agents(pod)).cloned().collect();
-        survey.layers(&self.scope, &consumers).await?;
+            reader.cluster.workloads.iter().flat_map(|pod| focus.agents(pod)).cloned().collect();
+        reader.layers(&self.scope, &consumers).await?;
 
         let mut publisher = match &self.publisher {
             Some(known) => known.clone(),
-            None => self.publisher.insert(survey.publisher(&self.flags.publishing).await?).clone(),
+            None => self.publisher.insert(reader.publisher(&self.flags.publishing).await?).clone(),
         };
         focus
             .namespaces
             .iter_mut()
             .for_each(|names| names.extend(consumers.iter().map(|own| own.namespace.clone())));
         publisher.certain &=
-            survey.publications(&publisher, &focus.namespaces, focus.stacks.is_none()).await?;
+            reader.publications(&publisher, &focus.namespaces, focus.stacks.is_none()).await?;
 
-        let answers = self.ask(&mut survey, &focus).await?;
-        Ok(status::report(&survey.world, &focus, &publisher, &answers, wanted))
+        let answers = self.ask(&mut reader, &focus).await?;
+        Ok(status::report(&reader.cluster, &focus, &publisher, &answers, wanted))
     }
 
     /// Reads the selected pods, and says how many there should be at least.
-    async fn pods(&self, survey: &mut Survey) -> Result<usize> {
+    async fn pods(&self, reader: &mut ClusterReader) -> Result<usize> {
         let selector = self.flags.selector.as_deref();
         let Some((name, namespace)) = self.choice.workload.as_ref().zip(self.choice.namespace.as_deref())
         else {
-            survey.world.workloads = survey.pods(&self.scope, selector.unwrap_or_default()).await?;
+            reader.cluster.workloads = reader.pods(&self.scope, selector.unwrap_or_default()).await?;
             return Ok(usize::from(selector.is_some()));
         };
-        let workload = survey.workload(namespace, name).await?;
+        let workload = reader.workload(namespace, name).await?;
         let replicas = workload.replicas.and_then(|replicas| usize::try_from(replicas).ok());
-        survey.world.workloads = vec![workload];
+        reader.cluster.workloads = vec![workload];
         if name.kind != WorkloadKind::POD {
-            let mut pods = survey.pods(&self.scope, selector.unwrap_or_default()).await?;
+            let mut pods = reader.pods(&self.scope, selector.unwrap_or_default()).await?;
             pods.retain(|pod| pod.belongs_to(name));
-            survey.world.workloads.extend(pods);
+            reader.cluster.workloads.extend(pods);
         }
         Ok(replicas.map_or(0, |replicas| if selector.is_some() { 1 } else { replicas }))
     }
 
-    fn focus(&self, survey: &Survey) -> Result<Focus> {
+    fn focus(&self, reader: &ClusterReader) -> Result<Focus> {
         let stacks_of = |agents: Vec<Consumer>| {
             agents.into_iter().flat_map(|own| own.wants.stacks).collect::<BTreeSet<_>>()
         };
         let stacks = if self.choice.is_specific() {
-            Some(stacks_of(self.choice.agents(&survey.world).map_err(unpicked)?))
+            Some(stacks_of(self.choice.agents(&reader.cluster).map_err(unpicked)?))
         } else {
-            self.flags.selector.as_ref().map(|_| stacks_of(survey.world.consumers().cloned().collect()))
+            self.flags.selector.as_ref().map(|_| stacks_of(reader.cluster.consumers().cloned().collect()))
         };
         Ok(Focus { namespaces: self.scope.clone(), stacks, container: self.choice.container.clone() })
     }
 
     /// Asks each agent through the API server, which reaches pods that this machine may not.
-    async fn ask(&self, survey: &mut Survey, focus: &Focus) -> Result<Answers> {
+    async fn ask(&self, reader: &mut ClusterReader, focus: &Focus) -> Result<Answers> {
         let running = |pod: &&Workload| pod.pod.as_ref().is_some_and(|pod| pod.placed && !pod.finished);
-        let agents = survey.world.workloads.iter().filter(running).flat_map(|pod| focus.agents(pod));
+        let agents = reader.cluster.workloads.iter().filter(running).flat_map(|pod| focus.agents(pod));
         let api = &self.api;
         let ask = |(consumer, port): (&Consumer, u16)| {
             let (id, pod) = (consumer.id.clone(), &consumer.id.workload);
@@ -211,7 +213,7 @@ impl Watcher<'_> {
             if self.flags.wait {
                 bail!(denial);
             }
-            survey.world.partial.insert(denial);
+            reader.cluster.partial.insert(denial);
         }
         Ok(answers)
     }

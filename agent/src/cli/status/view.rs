@@ -1,19 +1,20 @@
 //! A status report as tables, and as a line of progress.
 
 use jiff::Timestamp;
+use laminate_shared::model::phase::Phase;
+use laminate_shared::model::text::Escaped;
 use laminate_shared::preview::short;
-use laminate_shared::preview::status::{Report, State};
-use laminate_shared::status::Phase;
-use laminate_shared::text::Inert;
+use laminate_shared::preview::status::{State, StatusReport};
 
 use crate::cli::output::{Style, Tone, paragraphs};
 use crate::cli::table::{Cell, Table, cell};
 
 /// `namespace` is the one that was asked about, which then needs no column.
-pub(super) fn text(report: &Report, namespace: Option<&str>, style: Style) -> Vec<String> {
+pub(super) fn text(report: &StatusReport, namespace: Option<&str>, style: Style) -> Vec<String> {
     let elsewhere = |own: &str| cell(if namespace == Some(own) { "" } else { own });
-    let notes =
-        |state: &State| state.reasons.iter().map(|reason| style.paint(Tone::Faint, Inert(reason))).collect();
+    let notes = |state: &State| {
+        state.reasons.iter().map(|reason| style.paint(Tone::Faint, Escaped(reason))).collect()
+    };
 
     let mut publications = Table::new(["NAMESPACE", "PUBLICATION", "AS", "WEIGHT", "PHASE", "READY", "AGE"]);
     for row in &report.publications {
@@ -23,7 +24,7 @@ pub(super) fn text(report: &Report, namespace: Option<&str>, style: Style) -> Ve
         let cells = [
             cell(&source.namespace),
             cell(short(source)),
-            cell(Inert(renamed)),
+            cell(Escaped(renamed)),
             Cell::or_dash(row.weight),
             phase,
             ready,
@@ -34,7 +35,7 @@ pub(super) fn text(report: &Report, namespace: Option<&str>, style: Style) -> Ve
     let mut layers = Table::new(["NAMESPACE", "LAYER", "STACK", "WEIGHT", "PHASE", "READY", "AGE", "SOURCE"]);
     for row in &report.layers {
         let [phase, ready, age] = columns(&row.state);
-        let source = cell(Inert(row.source.as_deref().unwrap_or_default()));
+        let source = cell(Escaped(row.source.as_deref().unwrap_or_default()));
         let cells = [
             elsewhere(&row.id.namespace),
             cell(short(&row.id)),
@@ -84,11 +85,11 @@ fn age(seconds: i64) -> String {
 }
 
 /// How far things are, and why the first that is not ready is not.
-pub(super) fn progress(report: &Report) -> String {
+pub(super) fn progress(report: &StatusReport) -> String {
     let publications = report.publications.iter().filter(|row| row.state.settled).count();
     let pods = report.pods.iter().filter(|row| row.state.settled).count();
     let first = report.unsettled().next().map(|(name, state)| match state.reasons.first() {
-        Some(reason) => format!(" {name}: {}", Inert(reason)),
+        Some(reason) => format!(" {name}: {}", Escaped(reason)),
         None => format!(" {name} is not ready"),
     });
     format!(

@@ -3,8 +3,8 @@
 use std::fmt::{self, Display};
 use std::time::Duration;
 
-use laminate_shared::problem::{Problem, Reason};
-use laminate_shared::text::Inert;
+use laminate_shared::model::problem::{Problem, Reason};
+use laminate_shared::model::text::Escaped;
 use serde::Deserialize;
 
 use super::Target;
@@ -21,7 +21,7 @@ pub struct ApiError {
 pub enum Cause {
     #[error("{0}")]
     Refused(Refusal),
-    #[error("{}", Inert(.0))]
+    #[error("{}", Escaped(.0))]
     Unreachable(String),
     #[error("the API server did not answer in time")]
     Silent,
@@ -112,7 +112,7 @@ impl Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = http::StatusCode::from_u16(self.code).ok().and_then(|code| code.canonical_reason());
         write!(f, "{} {}", self.code, name.unwrap_or("Error"))?;
-        if self.message.is_empty() { Ok(()) } else { write!(f, " ({})", Inert(&self.message)) }
+        if self.message.is_empty() { Ok(()) } else { write!(f, " ({})", Escaped(&self.message)) }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display};
 
-use laminate_shared::snapshot::{Kind, ObjectId};
-use laminate_shared::text::Inert;
+use laminate_shared::model::snapshot::{Kind, ObjectId};
+use laminate_shared::model::text::Escaped;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 /// A collection, or one object in it.
@@ -119,13 +119,13 @@ fn escape(text: &str) -> impl Display {
 /// In the words of a Role, so that a refusal says what to grant.
 impl Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", Inert(if self.resource.is_empty() { &self.api_version } else { &self.resource }))?;
+        write!(f, "{}", Escaped(if self.resource.is_empty() { &self.api_version } else { &self.resource }))?;
         self.subresource
             .and_then(|path| path.split('/').next())
             .iter()
             .try_for_each(|name| write!(f, "/{name}"))?;
         self.name.iter().try_for_each(|name| write!(f, " {name:?}"))?;
-        self.namespace.iter().try_for_each(|namespace| write!(f, " in namespace {}", Inert(namespace)))
+        self.namespace.iter().try_for_each(|namespace| write!(f, " in namespace {}", Escaped(namespace)))
     }
 }
 

@@ -6,8 +6,8 @@ use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use laminate_shared::contract::limit;
-use laminate_shared::snapshot::Content;
+use laminate_shared::model::contract::limit;
+use laminate_shared::model::snapshot::Content;
 
 use super::{DATA_LINK, at};
 

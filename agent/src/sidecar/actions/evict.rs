@@ -1,9 +1,10 @@
 //! Replaces the agent's own pod, at the pace that its PodDisruptionBudget sets.
 
-use laminate_shared::problem::{Problem, Reason};
-use laminate_shared::selector::{Labels, Selector};
-use laminate_shared::snapshot::Metadata;
-use laminate_shared::spec::AgentSpec;
+use laminate_shared::kubernetes::selector::Selector;
+use laminate_shared::kubernetes::wire::Metadata;
+use laminate_shared::model::problem::{Problem, Reason};
+use laminate_shared::model::snapshot::Labels;
+use laminate_shared::sidecar::spec::AgentSpec;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;

@@ -5,8 +5,8 @@ use std::time::Duration;
 use http::header::{CONNECTION, CONTENT_TYPE, HOST};
 use http::{Request, StatusCode};
 use kube::client::Body;
-use laminate_shared::impact::Endpoint;
-use laminate_shared::problem::{Problem, Reason};
+use laminate_shared::model::problem::{Problem, Reason};
+use laminate_shared::sidecar::impact::Endpoint;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 

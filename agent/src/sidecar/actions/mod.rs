@@ -6,10 +6,10 @@ mod signal;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use laminate_shared::impact::{Action, Notice};
-use laminate_shared::problem::Problem;
-use laminate_shared::selector::Labels;
-use laminate_shared::spec::AgentSpec;
+use laminate_shared::model::problem::Problem;
+use laminate_shared::model::snapshot::Labels;
+use laminate_shared::sidecar::impact::{Action, Notice};
+use laminate_shared::sidecar::spec::AgentSpec;
 
 use crate::io::api::Api;
 

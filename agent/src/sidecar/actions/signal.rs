@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use laminate_shared::impact::Signal;
-use laminate_shared::problem::{Problem, Reason};
+use laminate_shared::model::problem::{Problem, Reason};
+use laminate_shared::sidecar::impact::Signal;
 use rustix::process::{self, Pid};
 
 use super::Outcome;

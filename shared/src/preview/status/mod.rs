@@ -11,21 +11,24 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{AgentId, Consumer, LayerName, Partial, Workload, World};
-use crate::contract::label;
-use crate::generation;
-use crate::layer::{Layer, Weight};
-use crate::problem::Problem;
+use super::{AgentId, ClusterState, Consumer, LayerName, Partial, Workload};
+pub use crate::compat::status::*;
+use crate::model::contract::label;
+use crate::model::phase::{Phase, Progress};
+use crate::model::problem::Problem;
+use crate::model::snapshot::{Gap, Object, ObjectId};
+use crate::model::weight::Weight;
 use crate::publication::{Config, Source};
-use crate::snapshot::{Object, ObjectId};
-use crate::status::{AgentStatus, Phase};
+use crate::render::layer::Layer;
+use crate::render::pipeline;
+use crate::sidecar::status::AgentStatus;
 
 /// What each agent said at `/status`, or why it could not be asked.
 pub type Answers = BTreeMap<AgentId, Result<AgentStatus, String>>;
 
 #[derive(Debug, Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Report {
+pub struct StatusReport {
     /// Whether every row is settled.
     pub settled: bool,
     pub publications: Vec<PublicationRow>,
@@ -117,8 +120,8 @@ impl Focus {
     }
 
     /// The layers that it covers.
-    fn layers<'a>(&'a self, world: &'a World) -> impl Iterator<Item = &'a Arc<Object>> {
-        world.snapshot.objects.values().filter(|object| {
+    fn layers<'a>(&'a self, cluster: &'a ClusterState) -> impl Iterator<Item = &'a Arc<Object>> {
+        cluster.snapshot.objects.values().filter(|object| {
             let stack = object.label(label::STACK);
             stack.is_some() && self.has_stack(stack) && self.has_namespace(&object.id.namespace)
         })
@@ -138,28 +141,28 @@ impl Focus {
     }
 }
 
-/// The pods in `world` are the selected ones, of which there should be at least `wanted`.
+/// The pods in `cluster` are the selected ones, of which there should be at least `wanted`.
 pub fn report(
-    world: &World,
+    cluster: &ClusterState,
     focus: &Focus,
     publisher: &Publisher,
     answers: &Answers,
     wanted: usize,
-) -> Report {
-    let mut partial = world.partial.clone();
-    partial.extend(world.snapshot.gaps.iter().map(super::world::unseen));
-    let (pods, uptake) = pods::rows(world, focus, answers);
-    let publishing = publications::rows(world, focus, publisher, &mut partial);
+) -> StatusReport {
+    let mut partial = cluster.partial.clone();
+    partial.extend(cluster.snapshot.gaps.iter().map(Gap::describe));
+    let (pods, uptake) = pods::rows(cluster, focus, answers);
+    let publishing = publications::rows(cluster, focus, publisher, &mut partial);
 
     let mut layers = Vec::new();
-    for object in focus.layers(world) {
+    for object in focus.layers(cluster) {
         let (ready, total) = uptake.get(&object.id).copied().unwrap_or_default();
         if total == 0 && publishing.rows.iter().any(|row| row.source.object == object.id) {
             continue;
         }
         let mut problems = Vec::new();
         let layer = Layer::read(object, &mut problems);
-        problems.extend(layer.iter().flat_map(generation::check));
+        problems.extend(layer.iter().flat_map(pipeline::check));
         let mut reasons = errors(&problems);
         let leaving = publishing.withdrawn.contains(&object.id);
         reasons.extend(leaving.then(|| {
@@ -174,7 +177,10 @@ pub fn report(
             weight: layer.as_ref().map(|layer| layer.weight),
             source: layer.as_ref().and_then(|layer| LayerName::from(layer).source),
             state: State {
-                phase: Some(Phase::of(&problems, true, true, leaving || ready < total)),
+                phase: Some(Phase::given(
+                    &problems,
+                    Progress { busy: leaving || ready < total, ..Progress::DONE },
+                )),
                 ready,
                 total,
                 // Its pods speak for themselves.
@@ -186,19 +192,19 @@ pub fn report(
     }
     layers.sort_by_cached_key(|row| (row.id.namespace.clone(), row.stack.clone(), row.weight));
 
-    let staying = world
+    let staying = cluster
         .workloads
         .iter()
         .filter_map(|own| own.pod.as_ref())
         .filter(|pod| !pod.finished && !pod.terminating);
     let missing_pods = wanted.saturating_sub(staying.count());
     let mut report =
-        Report { settled: false, publications: publishing.rows, layers, pods, missing_pods, partial };
+        StatusReport { settled: false, publications: publishing.rows, layers, pods, missing_pods, partial };
     report.settled = report.awaited().is_empty();
     report
 }
 
-impl Report {
+impl StatusReport {
     /// The name and state of each row that `--wait` waits for.
     pub fn unsettled(&self) -> impl Iterator<Item = (String, &State)> {
         let publications = self.publications.iter().map(|row| (row.source.to_string(), &row.state));

@@ -3,19 +3,20 @@
 use std::collections::BTreeMap;
 
 use super::{Answers, Focus, PodRow, State, errors};
+use crate::model::phase::Phase;
+use crate::model::problem::Reason;
+use crate::model::snapshot::{Kind, Lookup, ObjectId};
+use crate::model::text::Escaped;
 use crate::preview::pick::listed;
-use crate::preview::{AgentId, Consumer, PodState, World, short};
-use crate::problem::Reason;
-use crate::snapshot::{Kind, Lookup, ObjectId};
-use crate::status::{AgentStatus, Phase};
-use crate::text::Inert;
+use crate::preview::{AgentId, ClusterState, Consumer, PodState, short};
+use crate::sidecar::status::AgentStatus;
 
 /// For each layer, how many agents have its current version, and how many should.
 pub(super) type Uptake = BTreeMap<ObjectId, (usize, usize)>;
 
-pub(super) fn rows(world: &World, focus: &Focus, answers: &Answers) -> (Vec<PodRow>, Uptake) {
+pub(super) fn rows(cluster: &ClusterState, focus: &Focus, answers: &Answers) -> (Vec<PodRow>, Uptake) {
     let (mut rows, mut uptake) = (Vec::new(), Uptake::new());
-    for workload in &world.workloads {
+    for workload in &cluster.workloads {
         let Some(pod) = workload.pod.as_ref().filter(|pod| !pod.finished) else { continue };
         if !workload.findings.is_empty() {
             let reasons = errors(workload.findings.iter().map(|finding| &*finding.problem));
@@ -40,9 +41,9 @@ pub(super) fn rows(world: &World, focus: &Focus, answers: &Answers) -> (Vec<PodR
                     ],
                     ..State::default()
                 },
-                (_, Some(Ok(status))) => answered(world, consumer, status, &mut uptake),
+                (_, Some(Ok(status))) => answered(cluster, consumer, status, &mut uptake),
                 (_, failure) => {
-                    silent(world, consumer, pod, failure.and_then(|own| own.as_ref().err()), &mut uptake)
+                    silent(cluster, consumer, pod, failure.and_then(|own| own.as_ref().err()), &mut uptake)
                 }
             };
             state.created.clone_from(&pod.created);
@@ -54,8 +55,8 @@ pub(super) fn rows(world: &World, focus: &Focus, answers: &Answers) -> (Vec<PodR
     (rows, uptake)
 }
 
-fn answered(world: &World, consumer: &Consumer, status: &AgentStatus, uptake: &mut Uptake) -> State {
-    let selection = world.select(consumer);
+fn answered(cluster: &ClusterState, consumer: &Consumer, status: &AgentStatus, uptake: &mut Uptake) -> State {
+    let selection = cluster.select(consumer);
     let mut has: BTreeMap<&ObjectId, &str> =
         status.layers.iter().map(|own| (&own.id, own.resource_version.as_str())).collect();
     let mut lacks = Vec::new();
@@ -65,8 +66,9 @@ fn answered(world: &World, consumer: &Consumer, status: &AgentStatus, uptake: &m
         (*ready, *total) = (*ready + usize::from(current), *total + 1);
         lacks.extend((!current).then(|| short(layer.id())));
     }
-    let visible =
-        |id: &&ObjectId| id.kind != Kind::Folder && !matches!(world.snapshot.get(id), Lookup::Unreadable(_));
+    let visible = |id: &&ObjectId| {
+        id.kind != Kind::Folder && !matches!(cluster.snapshot.get(id), Lookup::Unreadable(_))
+    };
     let keeps: Vec<String> = has.into_keys().filter(visible).map(short).collect();
 
     // The agent's own account comes first; ours matters when it has yet to notice.
@@ -80,7 +82,7 @@ fn answered(world: &World, consumer: &Consumer, status: &AgentStatus, uptake: &m
     }
     let owed = status.owed.iter();
     reasons.extend(owed.map(|owed| {
-        format!("its app has yet to be told of a {} change: {}", owed.level, Inert(&owed.action))
+        format!("its app has yet to be told of a {} change: {}", owed.level, Escaped(&owed.action))
     }));
 
     let phase =
@@ -100,17 +102,17 @@ fn answered(world: &World, consumer: &Consumer, status: &AgentStatus, uptake: &m
 }
 
 fn silent(
-    world: &World,
+    cluster: &ClusterState,
     consumer: &Consumer,
     pod: &PodState,
     failure: Option<&String>,
     uptake: &mut Uptake,
 ) -> State {
-    let layers = world.select(consumer).layers;
+    let layers = cluster.select(consumer).layers;
     layers.iter().for_each(|layer| uptake.entry(layer.id().clone()).or_default().1 += 1);
     let waiting = pod.waiting.iter().find(|(container, _)| consumer.containers.first() == Some(container));
     let reason = match (waiting, failure) {
-        (Some((_, reason)), _) => format!("its agent is not running: {}", Inert(reason)),
+        (Some((_, reason)), _) => format!("its agent is not running: {}", Escaped(reason)),
         (None, Some(failure)) => format!("its agent cannot be asked: {failure}"),
         (None, None) => "it has not started".to_owned(),
     };

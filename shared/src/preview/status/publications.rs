@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::{Focus, PublicationRow, Publisher, State, errors};
-use crate::contract::label;
+use crate::model::contract::label;
+use crate::model::phase::Phase;
+use crate::model::snapshot::ObjectId;
 use crate::preview::pick::listed;
 use crate::preview::publishing::{Publishing, source_of};
-use crate::preview::{Partial, World};
+use crate::preview::{ClusterState, Partial};
 use crate::publication::{PublicationStatus, Write, plan};
-use crate::snapshot::ObjectId;
-use crate::status::Phase;
 
 pub(super) struct Progress {
     pub(super) rows: Vec<PublicationRow>,
@@ -17,19 +17,20 @@ pub(super) struct Progress {
     pub(super) withdrawn: BTreeSet<ObjectId>,
 }
 
-pub(super) fn rows(world: &World, focus: &Focus, publisher: &Publisher, partial: &mut Partial) -> Progress {
+pub(super) fn rows(
+    cluster: &ClusterState,
+    focus: &Focus,
+    publisher: &Publisher,
+    partial: &mut Partial,
+) -> Progress {
     let Publisher { config, certain, .. } = publisher;
-    let publishing = Publishing::read(&world.snapshot, config, focus.namespaces.as_ref());
-    let in_view: BTreeSet<ObjectId> = focus.layers(world).filter_map(|layer| source_of(layer)).collect();
+    let publishing = Publishing::read(&cluster.snapshot, config, focus.namespaces.as_ref());
+    let in_view: BTreeSet<ObjectId> = focus.layers(cluster).filter_map(|layer| source_of(layer)).collect();
 
     let mut rows = Vec::new();
     for (publication, status) in publishing.iter() {
         let (source, object) = (&publication.source, publication.object.as_ref());
-        // A rule gives its replicas a stack that the source does not show.
-        let in_stack = config.rules.sources().any(|own| own == source)
-            || focus.has_stack(object.and_then(|own| own.label(label::STACK)));
-
-        if in_stack || in_view.contains(&source.object) {
+        if focus.has_stack(publication.stack.as_deref()) || in_view.contains(&source.object) {
             let mut state = state(status, *certain);
             state.created = object.and_then(|object| object.created.clone());
             if state.phase.is_none() {
@@ -50,7 +51,7 @@ pub(super) fn rows(world: &World, focus: &Focus, publisher: &Publisher, partial:
     let mut withdrawn: BTreeSet<ObjectId> =
         steps.filter(|step| matches!(step.write, Write::Delete(_))).map(|step| step.slot).collect();
     let mut untraced = BTreeSet::new();
-    for replica in focus.layers(world) {
+    for replica in focus.layers(cluster) {
         let Some(source) = source_of(replica) else { continue };
         let ours = replica.label(label::PUBLISHER) == Some(&config.instance);
         if !ours || !certain && !sources.contains(&source) {

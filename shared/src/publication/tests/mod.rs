@@ -6,8 +6,8 @@ mod rules;
 mod sources;
 
 use super::*;
-use crate::contract::label;
-use crate::snapshot::{Gap, Kind, Namespace, ObjectId};
+use crate::model::contract::label;
+use crate::model::snapshot::{Gap, Kind, Namespace, ObjectId};
 
 /// A ConfigMap in `platform` that is marked for publishing, with these `laminate.dev/` annotations.
 fn source(name: &str, settings: &[(&str, &str)]) -> Object {

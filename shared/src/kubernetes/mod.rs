@@ -1,0 +1,14 @@
+//! Kubernetes' own formats and rules: manifests, selectors, workloads and containers.
+
+pub(crate) mod container;
+pub mod disruption;
+pub(crate) mod json;
+pub mod manifest;
+pub mod resources;
+pub(crate) mod secret;
+pub mod selector;
+pub mod template;
+pub mod watch;
+pub mod wire;
+pub mod workload;
+pub(crate) mod yaml;

@@ -1,0 +1,151 @@
+//! ConfigMaps and Secrets as the API server and manifests spell them.
+//!
+//! These stand in for k8s-openapi's types, whose `Debug` prints a Secret's bytes and which keep
+//! managed fields that can outweigh the data.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Deserializer};
+
+use crate::model::contract::{annotation, is_ours};
+use crate::model::problem::{Place, Problem, Reason};
+use crate::model::snapshot::{Content, Kind, Labels, Namespace, Object, ObjectId, Owner};
+
+/// The parts of any object's `metadata` that matter here.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    #[serde(deserialize_with = "or_default")]
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub creation_timestamp: Option<String>,
+    pub deletion_timestamp: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub labels: Labels,
+    /// Only the `laminate.dev/` ones.
+    #[serde(deserialize_with = "only_ours")]
+    pub annotations: BTreeMap<String, String>,
+    #[serde(deserialize_with = "or_default")]
+    pub owner_references: Vec<Owner>,
+}
+
+impl From<Metadata> for Namespace {
+    fn from(mut metadata: Metadata) -> Self {
+        let request = metadata.annotations.remove(annotation::REQUEST);
+        Self { labels: metadata.labels, request, terminating: metadata.deletion_timestamp.is_some() }
+    }
+}
+
+/// A ConfigMap or Secret before its values are decoded. A list's items do not say which they are.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Wire {
+    pub metadata: Metadata,
+    #[serde(deserialize_with = "values")]
+    data: Values,
+    #[serde(deserialize_with = "values")]
+    binary_data: Values,
+    #[serde(deserialize_with = "values")]
+    string_data: Values,
+    r#type: Option<String>,
+    immutable: Option<bool>,
+}
+
+type Values = Vec<(String, Content)>;
+
+impl Wire {
+    pub fn into_object(self, kind: Kind) -> Result<Object, Box<Problem>> {
+        let Self { metadata, data, binary_data, string_data, r#type, immutable } = self;
+        let mut object = Object {
+            uid: metadata.uid,
+            version: metadata.resource_version,
+            created: metadata.creation_timestamp,
+            labels: metadata.labels,
+            annotations: metadata.annotations,
+            owners: metadata.owner_references,
+            immutable: immutable.unwrap_or_default(),
+            terminating: metadata.deletion_timestamp.is_some(),
+            ..Object::new(ObjectId { kind, namespace: metadata.namespace, name: metadata.name })
+        };
+        let (encoded, plain) = if kind == Kind::Secret {
+            object.secret_type = r#type.filter(|name| !name.is_empty()).or(object.secret_type);
+            (data, string_data)
+        } else {
+            object.binary_keys = binary_data.iter().map(|(key, _)| key.clone()).collect();
+            (binary_data, data)
+        };
+        for (key, value) in encoded {
+            let value = decode(value.expose()).ok_or_else(|| {
+                Problem::error(
+                    Reason::Syntax,
+                    "the value is not base64",
+                    "encode it, or write it as plain text",
+                )
+                .at(Place::of(&object.id).key(&key))
+            })?;
+            object.data.insert(key, value);
+        }
+        // Last, because `stringData` overrides `data`.
+        object.data.extend(plain);
+        Ok(object)
+    }
+}
+
+/// Kubernetes lets base64 be wrapped over several lines.
+fn decode(encoded: &[u8]) -> Option<Content> {
+    let unwrapped = || encoded.iter().copied().filter(|byte| !b"\r\n".contains(byte)).collect::<Vec<u8>>();
+    BASE64_STANDARD.decode(encoded).or_else(|_| BASE64_STANDARD.decode(unwrapped())).ok().map(Content::from)
+}
+
+/// Templates often leave `labels:` or `data:` with nothing under it.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
+    Option::deserialize(input).map(Option::unwrap_or_default)
+}
+
+fn strings<'de, D: Deserializer<'de>>(input: D) -> Result<impl Iterator<Item = (String, String)>, D::Error> {
+    let map: BTreeMap<String, Option<String>> = or_default(input)?;
+    Ok(map.into_iter().map(|(key, value)| (key, value.unwrap_or_default())))
+}
+
+fn only_ours<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, String>, D::Error> {
+    Ok(strings(input)?.filter(|(key, _)| is_ours(key)).collect())
+}
+
+fn values<'de, D: Deserializer<'de>>(input: D) -> Result<Values, D::Error> {
+    Ok(strings(input)?.map(|(key, value)| (key, value.into())).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn secret(value: serde_json::Value) -> Result<Object, Box<Problem>> {
+        serde_json::from_value::<Wire>(value).unwrap().into_object(Kind::Secret)
+    }
+
+    #[test]
+    fn a_secret_is_decoded_and_cannot_be_printed() {
+        let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": "hunter2"});
+        let object = secret(json!({
+            "metadata": {"name": "s", "labels": null, "annotations": annotations},
+            "data": {"a": "aHVu\ndGVyMg==", "b": "eA=="},
+            "stringData": {"b": "hunter2"},
+        }))
+        .unwrap();
+        assert!(object.data.values().all(|value| value.expose() == b"hunter2"));
+        assert!(!format!("{object:?}").contains("hunter2"));
+    }
+
+    #[test]
+    fn bad_base64_is_named_but_not_quoted() {
+        let problem =
+            secret(json!({"metadata": {"name": "s"}, "data": {"a": "hunter2!"}})).unwrap_err().to_string();
+        assert!(problem.contains("Secret s, key a") && !problem.contains("hunter2"), "{problem}");
+    }
+}

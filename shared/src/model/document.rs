@@ -1,0 +1,47 @@
+//! Reads Laminate's own YAML settings, such as `--on-change`, into a type.
+//!
+//! An error here may quote its input, so this is never for a layer's files.
+
+use serde::de::DeserializeOwned;
+
+use crate::model::problem::Position;
+
+/// Why a settings document could not be read.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}{message}", position.map(|position| format!("{position}: ")).unwrap_or_default())]
+pub struct Unreadable {
+    pub position: Option<Position>,
+    pub message: String,
+}
+
+/// Parses one YAML or JSON document.
+pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
+    serde_saphyr::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        let error = error.without_snippet();
+        let position = error.location().map(|at| Position::new(at.line() as usize, at.column() as usize));
+        let mut message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        if let Some(end) = message.rfind(" at line ") {
+            message.truncate(end);
+        }
+        Unreadable { position, message }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[derive(Debug, serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Settings {
+        size: u8,
+    }
+
+    #[test]
+    fn an_error_is_one_line_with_its_place() {
+        assert_eq!(super::parse::<Settings>("\u{feff}size: 1\r\n").unwrap().size, 1);
+        let error = super::parse::<Settings>("size: 1\nsise: 2\n").unwrap_err().to_string();
+        assert!(
+            error.starts_with("line 2, column 1: ") && error.contains("sise") && !error.contains('\n'),
+            "{error}"
+        );
+    }
+}

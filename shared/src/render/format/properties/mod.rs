@@ -1,0 +1,132 @@
+//! Java properties: flat keys, read as `java.util.Properties` reads them.
+
+mod lists;
+
+use indexmap::IndexMap;
+
+use super::Out;
+use super::escape::unescape;
+use super::reader::{Flaw, Lines, Reader, rest_of_line, slice, without_mark};
+use crate::render::tree::{Key, Node, Value};
+
+const BLANK: [char; 3] = [' ', '\t', '\u{c}'];
+
+pub(super) fn parse<'a>(bytes: &'a [u8], reader: &mut Reader<'a>) -> Result<Vec<Node<'a>>, Flaw> {
+    let bytes = without_mark(bytes)?;
+    let text = std::str::from_utf8(bytes).unwrap_or_else(|_| reader.keep(escape_latin1(bytes)));
+    let mut lines = Lines::new(reader.unix_lines(text));
+    let (mut documents, mut entries) = (Vec::new(), IndexMap::<&str, Node<'a>>::new());
+    loop {
+        match lines.current().map(|line| (line.trim_end_matches(BLANK), line.trim_start_matches(BLANK))) {
+            // To Spring these begin another document, whose keys are no duplicates.
+            line @ (None | Some(("#---" | "!---", _))) => {
+                let entries = lists::gather(std::mem::take(&mut entries).into_values(), reader)?;
+                documents.extend(reader.document(&entries, lines.notes()));
+                if line.is_none() {
+                    return Ok(documents);
+                }
+                lines.take_through(lines.offset);
+            }
+            Some((_, statement)) if statement.is_empty() || statement.starts_with(['#', '!']) => lines.skip(),
+            Some((_, statement)) => {
+                if let Some(entry) = entry(statement, &mut lines, reader)? {
+                    reader.check_key(entry.key.written, entry.position);
+                    let first = entries.entry(entry.key.name).or_insert(entry);
+                    *first = Node { notes: first.notes, ..entry };
+                }
+            }
+        }
+    }
+}
+
+/// Escapes mean the same whichever encoding the app reads, and so can share a file with UTF-8.
+fn escape_latin1(bytes: &[u8]) -> String {
+    let (mut text, mut is_escaped) = (String::new(), false);
+    for byte in bytes {
+        match byte {
+            ..0x80 => text.push(char::from(*byte)),
+            _ => text.push_str(&format!("{}u{byte:04x}", if is_escaped { "" } else { "\\" })),
+        }
+        is_escaped = *byte == b'\\' && !is_escaped;
+    }
+    text
+}
+
+/// Reads the entry that begins with `statement`. `None` if it is no more than a backslash.
+fn entry<'a>(
+    statement: &'a str,
+    lines: &mut Lines<'a>,
+    reader: &Reader<'a>,
+) -> Result<Option<Node<'a>>, Flaw> {
+    let indent = lines.current().map_or(0, str::len) - statement.len();
+    let (before, position, start) = (lines.notes(), lines.position(indent), lines.offset + indent);
+    let (mut joined, mut end, mut line) = (String::new(), start + statement.len(), statement);
+    while statement != "\\" && line.bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1 {
+        joined.push_str(slice(line, 0, line.len() - 1));
+        let next = rest_of_line(lines.text, end + 1);
+        (line, end) = (next.trim_start_matches(BLANK), end + 1 + next.len());
+    }
+    lines.take_through(end);
+    if statement == "\\" {
+        return Ok(None);
+    }
+    let logical = if joined.is_empty() { line } else { reader.keep(joined + line) };
+
+    let (written_key, rest) = logical.split_at(key_length(logical));
+    let signed = rest.trim_start_matches(BLANK);
+    let value = signed.strip_prefix(['=', ':']).unwrap_or(signed).trim_start_matches(BLANK);
+    let head = logical.len() - value.len();
+    // The value keeps its line breaks, unless its last line is empty and would take in what follows it.
+    let keeps_breaks = head < statement.len() && !line.is_empty();
+    let written = if keeps_breaks { slice(lines.text, start + head, end) } else { value };
+
+    let decode = |text: &'a str| match text.contains('\\') {
+        true => unescape(text, false).map(|text| reader.keep(text)),
+        false => Some(text),
+    };
+    let (Some(name), Some(text)) = (decode(written_key), decode(value)) else {
+        let flaw = Flaw::syntax(position, "invalid properties: a Unicode escape lacks its four digits");
+        return Err(flaw.remedy("write a backslash that is meant as one twice"));
+    };
+    let notes = reader.notes(before, "", slice(rest, 0, rest.len() - value.len()));
+    let key = Key { name, written: written_key };
+    Ok(Some(Node { key, written, notes, ..reader.node(Value::Untyped(text), position) }))
+}
+
+fn key_length(line: &str) -> usize {
+    let mut is_escaped = false;
+    let ends_key = |c: char| {
+        let ends = !is_escaped && (c == '=' || c == ':' || BLANK.contains(&c));
+        is_escaped = c == '\\' && !is_escaped;
+        ends
+    };
+    line.find(ends_key).unwrap_or(line.len())
+}
+
+pub(super) fn emit(root: &Node<'_>, is_first: bool, out: &mut Out) {
+    out.push(if is_first { "" } else { "#---\n" });
+    emit_members(root, &mut String::new(), out);
+    out.lines(root.notes.after);
+}
+
+/// `key` is the part of each key that leads to `parent`.
+fn emit_members(parent: &Node<'_>, key: &mut String, out: &mut Out) {
+    let length = key.len();
+    for (index, member) in parent.children().iter().enumerate() {
+        match member.key.written {
+            written if parent.is_map() => key.extend([if length == 0 { "" } else { "." }, written]),
+            "" => key.push_str(&format!("[{index}]")),
+            own_index => key.extend(["[", own_index, "]"]),
+        }
+        out.lines(member.notes.before);
+        if member.is_collection() {
+            emit_members(member, key, out);
+        } else {
+            let separator = member.notes.separator;
+            let needs_sign = separator.is_empty() || member.written.starts_with(['=', ':', '\\']);
+            let sign = if needs_sign && !separator.contains(['=', ':']) { "=" } else { "" };
+            out.push_all(&[key, separator, sign, member.written, "\n"]);
+        }
+        key.truncate(length);
+    }
+}

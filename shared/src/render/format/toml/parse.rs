@@ -1,0 +1,116 @@
+//! Builds the tree from a parsed TOML document, taking each value's text from the source.
+
+use std::ops::Range;
+
+use toml_edit::{Decor, Document, Item, RawString, Table, TableLike, TomlError};
+
+use crate::model::contract::limit;
+use crate::model::problem::{Position, Reason};
+use crate::render::format::reader::{Flaw, Positions, Reader, slice};
+use crate::render::tree::{Key, Node, Style, Value, quote};
+
+pub(in crate::render::format) fn parse<'a>(
+    text: &'a str,
+    reader: &mut Reader<'a>,
+) -> Result<Vec<Node<'a>>, Flaw> {
+    let builder = Builder { text, positions: Positions::new(text), reader };
+    let document = Document::parse(text).map_err(|error| builder.flaw(&error))?;
+    let entries = builder.entries(document.as_table(), 1)?;
+    Ok(reader.document(&entries, builder.source(document.trailing().span())).into_iter().collect())
+}
+
+struct Builder<'a, 'r> {
+    text: &'a str,
+    positions: Positions<'a>,
+    reader: &'r Reader<'a>,
+}
+
+impl<'a> Builder<'a, '_> {
+    fn source(&self, span: Option<Range<usize>>) -> &'a str {
+        span.map_or("", |span| slice(self.text, span.start, span.end))
+    }
+
+    fn position(&self, span: Option<Range<usize>>) -> Position {
+        self.positions.at(span.map_or(0, |span| span.start))
+    }
+
+    /// The whole lines before something, and the comment after it.
+    fn comments(&self, before: &Decor, after: &Decor) -> (&'a str, &'a str) {
+        let source = |raw: Option<&RawString>| self.source(raw.and_then(RawString::span));
+        (source(before.prefix()).trim_end_matches([' ', '\t']), source(after.suffix()).trim())
+    }
+
+    fn entries(&self, table: &dyn TableLike, depth: usize) -> Result<Vec<Node<'a>>, Flaw> {
+        let mut entries = Vec::with_capacity(table.len());
+        for (key, item) in table.iter().filter_map(|(name, _)| table.get_key_value(name)) {
+            let position = self.position(key.span());
+            if depth > limit::DEPTH {
+                return Err(Flaw::too_deep(Some(position)));
+            }
+            let node = match item {
+                Item::None => continue,
+                Item::Value(value) => {
+                    let (before, after) = self.comments(key.leaf_decor(), value.decor());
+                    Node { notes: self.reader.notes(before, after, ""), ..self.value(value, depth)? }
+                }
+                Item::Table(table) => self.table(table, depth)?,
+                Item::ArrayOfTables(tables) => {
+                    let items: Result<Vec<_>, _> =
+                        tables.iter().map(|table| self.table(table, depth + 1)).collect();
+                    self.reader.node(Value::List(self.reader.nodes(&items?)), position)
+                }
+            };
+            let written = match self.source(key.span()) {
+                "" => self.reader.keep(quote(key.get())),
+                written => written,
+            };
+            let name = if written == key.get() { written } else { self.reader.arena.alloc_str(key.get()) };
+            entries.push(Node { key: Key { name, written }, position, ..node });
+        }
+        Ok(entries)
+    }
+
+    fn table(&self, table: &Table, depth: usize) -> Result<Node<'a>, Flaw> {
+        let style = match table {
+            _ if table.is_dotted() => Style::Dotted,
+            _ if table.is_implicit() => Style::Implied,
+            _ => Style::Plain,
+        };
+        let (before, after) = self.comments(table.decor(), table.decor());
+        let value = Value::Map(self.reader.nodes(&self.entries(table, depth + 1)?));
+        let notes = self.reader.notes(before, after, "");
+        Ok(Node { style, notes, ..self.reader.node(value, self.position(table.span())) })
+    }
+
+    fn value(&self, value: &toml_edit::Value, depth: usize) -> Result<Node<'a>, Flaw> {
+        let (mut written, position) = (self.source(value.span()), self.position(value.span()));
+        let value = match value {
+            toml_edit::Value::String(text) => Value::Text(self.reader.arena.alloc_str(text.value())),
+            toml_edit::Value::Array(_) if depth >= limit::DEPTH => {
+                return Err(Flaw::too_deep(Some(position)));
+            }
+            toml_edit::Value::Array(items) => {
+                let items: Result<Vec<_>, _> = items.iter().map(|item| self.value(item, depth + 1)).collect();
+                Value::List(self.reader.nodes(&items?))
+            }
+            toml_edit::Value::InlineTable(table) => {
+                if table.is_dotted() {
+                    written = "";
+                }
+                Value::Map(self.reader.nodes(&self.entries(table, depth + 1)?))
+            }
+            _ => Value::Typed(written),
+        };
+        Ok(Node { written, style: Style::Inline, ..self.reader.node(value, position) })
+    }
+
+    /// An error's `Display` quotes the line. Its `message` is made of the parser's own fixed words.
+    fn flaw(&self, error: &TomlError) -> Flaw {
+        let position = self.position(error.span());
+        if error.message().contains("recurs") {
+            let message = "it is nested past the limit of 80 levels for TOML".into();
+            return Flaw { reason: Reason::Limit, position: Some(position), message, remedy: "flatten it" };
+        }
+        Flaw::syntax(position, format!("invalid TOML: {}", error.message()))
+    }
+}

@@ -1,0 +1,94 @@
+//! A file's settings, each with the layer that decided it. They are worked out on demand.
+
+use std::collections::HashSet;
+
+use bumpalo::Bump;
+
+use super::inputs::{FileInputs, Merged};
+use super::{Claim, File, Setting, Value};
+use crate::model::snapshot::Content;
+use crate::render::format::Format;
+use crate::render::rules::Part;
+use crate::render::tree::{Node, Path};
+
+/// A merged file to show, with what stands on its lines.
+#[derive(Debug, Clone, Default)]
+pub struct Explanation {
+    /// `None` if it has to be hidden whole.
+    pub text: Option<Content>,
+    /// Those in the file, by the lines of `text`, and those that a layer removed. Their values are never
+    /// masked: each says whether it is secret.
+    pub settings: Vec<Setting>,
+}
+
+impl File {
+    /// Unless `reveal` is set, the text holds no value or comment from a Secret.
+    ///
+    /// A file that was found on disk has no explanation.
+    pub fn explain(&self, reveal: bool) -> Explanation {
+        let (Some(inputs), arena) = (&self.inputs, Bump::new()) else { return Explanation::default() };
+        let masks = !reveal && self.layers.iter().any(|layer| layer.kind.is_secret());
+        let Some(merged) = inputs.merge_by_setting(&arena, None) else {
+            let settings: Vec<Setting> = inputs.as_one_setting(&self.content).into_iter().collect();
+            let is_secret =
+                settings.iter().any(|setting| setting.value.as_ref().is_none_or(|value| value.secret));
+            return Explanation { text: (reveal || !is_secret).then(|| self.content.clone()), settings };
+        };
+        let text = if masks && merged.lone.is_none_or(|part| part.layer.kind.is_secret()) {
+            let trees: Vec<Node<'_>> = merged.documents.iter().map(|document| document.tree(true)).collect();
+            inputs.format.emit(&trees).map(Content::from)
+        } else {
+            Some(self.content.clone())
+        };
+        let printed = text.as_ref().and_then(|text| inputs.format.parse(text.expose(), 0, &arena).ok());
+        // A document that is printed empty is not read back, and would put the others out of step.
+        let printed =
+            printed.map(|parsed| parsed.documents).filter(|all| all.len() == merged.documents.len());
+        let mut settings = Vec::new();
+        for (index, document) in merged.documents.iter().enumerate() {
+            document.settings(index, printed.and_then(|all| all.get(index)), &mut settings);
+        }
+        Explanation { text, settings }
+    }
+
+    /// Its settings, with their lines in [`File::content`].
+    pub fn settings(&self) -> Vec<Setting> {
+        self.explain(true).settings
+    }
+}
+
+impl FileInputs {
+    /// `None` if the file is one setting: it is not parsed, or is a lone file that could not be merged.
+    pub(super) fn merge_by_setting<'a>(
+        &'a self,
+        arena: &'a Bump,
+        whole_lists: Option<&'a HashSet<String>>,
+    ) -> Option<Merged<'a>> {
+        let merged = self.format.has_settings().then(|| self.merge(arena, whole_lists, &mut Vec::new()));
+        merged.flatten().filter(|merged| merged.is_faithful)
+    }
+
+    /// The whole file, whose bytes are `content`, as the setting `$`.
+    pub(super) fn as_one_setting(&self, content: &Content) -> Option<Setting> {
+        let combined = matches!(self.format, Format::Pem | Format::Concat);
+        let claim = |part: &Part| Claim {
+            layer: part.layer.clone(),
+            weight: part.weight,
+            key: part.key.clone(),
+            position: None,
+            value: Some(Value { text: part.content.clone(), secret: part.layer.kind.is_secret() }),
+        };
+        let is_used = |part: &Part| combined || part.content == *content;
+        let winner = self.parts.iter().rposition(is_used)?;
+        let peers = self.parts.iter().filter(|part| combined || part.weight == self.parts[winner].weight);
+        let secret = peers.into_iter().any(|part| part.layer.kind.is_secret());
+        Some(Setting {
+            path: Path::ROOT.to_owned(),
+            line: None,
+            value: Some(Value { text: content.clone(), secret }),
+            winner: claim(&self.parts[winner]),
+            losers: self.parts[..winner].iter().rev().map(claim).collect(),
+            combined,
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! A layer: an object in a stack, with its annotations read.
+
+mod query;
+mod select;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+pub use query::{LayerQuery, Requirement, Secrets};
+pub use select::{PassedOver, Selection, Why, select};
+
+use crate::kubernetes::selector::{self, Selector};
+use crate::model::contract::{self, annotation, limit};
+use crate::model::keys::unknown_keys;
+use crate::model::problem::{Place, Problem, Reason};
+use crate::model::snapshot::{Object, ObjectId};
+use crate::model::weight::Weight;
+use crate::render::options::Options;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Layer {
+    pub object: Arc<Object>,
+    pub weight: Weight,
+    pub pods: Selector,
+    pub require: Vec<Requirement>,
+    /// A relative folder, known not to lead out of the output.
+    pub dir: Option<String>,
+    pub mode: Option<u32>,
+    pub merge: Options,
+}
+
+impl Layer {
+    /// Reads an object's annotations, adding what is wrong with them to `problems`.
+    ///
+    /// One that cannot be read gives `None`: a default in its place could weaken a policy.
+    pub fn read(object: &Arc<Object>, problems: &mut Vec<Problem>) -> Option<Self> {
+        problems.extend(unknown_keys(object));
+        problems.extend(selector::warnings(object));
+        let weight = read(object, annotation::WEIGHT, str::parse, problems);
+        let pods = read(object, annotation::PODS, str::parse, problems);
+        let require = read(object, annotation::REQUIRE, Requirement::list, problems);
+        let dir = read(object, annotation::DIR, dir, problems);
+        let mode = read(object, annotation::MODE, mode, problems);
+        let merge = read(object, annotation::MERGE, str::parse, problems);
+        Some(Self {
+            object: Arc::clone(object),
+            weight: weight?.unwrap_or(Weight::default_for(object.id.kind)),
+            pods: pods?.unwrap_or_default(),
+            require: require?.unwrap_or_default(),
+            dir: dir?.flatten(),
+            mode: mode?,
+            merge: merge?.unwrap_or_default(),
+        })
+    }
+
+    pub fn id(&self) -> &ObjectId {
+        &self.object.id
+    }
+
+    pub fn place(&self) -> Place {
+        Place::of(self.id()).weight(self.weight)
+    }
+
+    /// Sorts layers as they apply: weakest first, then by name and kind.
+    pub(crate) fn order(&self) -> (Reverse<Weight>, &str, &ObjectId) {
+        (Reverse(self.weight), &self.id().name, self.id())
+    }
+
+    /// Where the file under `key` goes in the output.
+    pub fn path(&self, key: &str) -> String {
+        self.dir.as_ref().map_or_else(|| key.to_owned(), |dir| format!("{dir}/{key}"))
+    }
+}
+
+pub(crate) fn too_many(count: usize) -> Problem {
+    let message = format!("{count} layers are past the limit of {} for one agent", limit::LAYERS);
+    Problem::error(Reason::Limit, message, "combine layers, or split the stack")
+}
+
+/// `Some(None)` if the annotation is absent, and `None` if it is unreadable.
+fn read<T>(
+    object: &Object,
+    name: &str,
+    parse: fn(&str) -> Result<T, String>,
+    problems: &mut Vec<Problem>,
+) -> Option<Option<T>> {
+    let problem = |message: String| {
+        Problem::error(Reason::BadAnnotation, message, "correct the annotation")
+            .at(Place::of(&object.id).annotation(name))
+    };
+    object.annotation(name).map(parse).transpose().map_err(|message| problems.push(problem(message))).ok()
+}
+
+fn dir(text: &str) -> Result<Option<String>, String> {
+    let text = text.trim();
+    let parts: Vec<&str> = text.split('/').filter(|part| !["", "."].contains(part)).collect();
+    if text.starts_with('/') || text.len() > 1024 || !parts.iter().all(|part| contract::is_data_key(part)) {
+        return Err(format!("{text:?} is not a relative folder made of letters, digits, '-', '_' and '.'"));
+    }
+    Ok(Some(parts.join("/")).filter(|dir| !dir.is_empty()))
+}
+
+fn mode(text: &str) -> Result<u32, String> {
+    let digits = text.trim().strip_prefix("0o").unwrap_or(text.trim());
+    u32::from_str_radix(digits, 8)
+        .ok()
+        .filter(|mode| *mode <= 0o777 && digits.len() >= 3 && !digits.starts_with('+'))
+        .ok_or_else(|| format!("{text:?} is not an octal mode from 0000 to 0777, such as 0640"))
+}

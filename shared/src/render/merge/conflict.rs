@@ -1,0 +1,139 @@
+//! Where layers of one weight disagree, and whether a stronger layer makes that moot.
+
+use super::writes::Role;
+use super::{Merge, SlotId, WriteId};
+use crate::model::problem::{Problem, Reason};
+
+pub(super) struct Conflict<'a> {
+    /// The first claim, then those that disagree with it.
+    claims: Vec<WriteId<'a>>,
+    /// Where a value and a map want one key: the map's slot.
+    map: Option<SlotId<'a>>,
+    /// The writes from here on can settle it.
+    stronger_from: Option<WriteId<'a>>,
+    is_settled: bool,
+}
+
+impl<'a> Conflict<'a> {
+    fn over_value(claims: Vec<WriteId<'a>>) -> Self {
+        Self { claims, map: None, stronger_from: None, is_settled: false }
+    }
+
+    pub(super) fn over_key(value: WriteId<'a>, map: WriteId<'a>, slot: SlotId<'a>) -> Self {
+        Self { map: Some(slot), ..Self::over_value(vec![value, map]) }
+    }
+}
+
+impl<'a> Merge<'a> {
+    /// Compares the claims that this round made on each name.
+    pub(super) fn find_conflicts(&mut self) {
+        let (start, end) = (self.round.start, self.writes.next_id());
+        for id in start.until(end) {
+            let write = &self.writes[id];
+            if write.earlier.is_some_and(|earlier| earlier >= start)
+                && self.names[write.name].claims == Some(id)
+            {
+                let mut claims: Vec<_> = self.chain(Some(id)).take_while(|claim| *claim >= start).collect();
+                claims.sort_unstable_by_key(|claim| (self.layer(*claim), !self.is_decisive(*claim), *claim));
+                self.compare(&claims);
+            }
+        }
+        for conflict in
+            self.conflicts.iter_mut().rev().take_while(|conflict| conflict.stronger_from.is_none())
+        {
+            conflict.stronger_from = Some(end);
+        }
+    }
+
+    /// `claims` are on one name, by layer.
+    fn compare(&mut self, claims: &[WriteId<'a>]) {
+        let by_layer: Vec<_> = claims.chunk_by(|a, b| self.layer(*a) == self.layer(*b)).collect();
+        for own in &by_layer {
+            let is_second_value =
+                |claim: &&WriteId<'a>| self.is_decisive(**claim) && !self.agree(own[0], **claim, true);
+            if let Some(second) = own.iter().skip(1).find(is_second_value) {
+                let message = "this layer gives the setting twice, in two spellings with different values";
+                let remedy = "keep one or, if the app tells them apart, give the file the merge option `dots: literal`";
+                self.report(Problem::error(Reason::Duplicate, message, remedy), own[0], &[own[0], *second]);
+            }
+        }
+        let words = || by_layer.iter().map(|own| own[0]);
+        let removal = || words().find(|claim| self.writes[*claim].role.is_removal());
+        let Some(first) = removal().or_else(|| words().find(|claim| self.is_decisive(*claim))) else {
+            return;
+        };
+        let mut claims: Vec<_> =
+            words().filter(|other| *other != first && !self.agree(first, *other, false)).collect();
+        if !claims.is_empty() {
+            claims.insert(0, first);
+            claims.sort_by_key(|claim| self.layer(*claim));
+            self.conflicts.push(Conflict::over_value(claims));
+        }
+    }
+
+    /// A bare key and an empty map ask only that the key be there.
+    pub(super) fn is_decisive(&self, claim: WriteId<'a>) -> bool {
+        !matches!(self.writes[claim].role, Role::Bare | Role::Map)
+    }
+
+    fn agree(&self, a: WriteId<'a>, b: WriteId<'a>, is_one_layer: bool) -> bool {
+        let (a, b) = (&self.writes[a], &self.writes[b]);
+        match (a.role, b.role) {
+            (x, y) if x.is_removal() || y.is_removal() => x.is_removal() == y.is_removal(),
+            (Role::Bare | Role::Map, _) | (_, Role::Bare | Role::Map) => true,
+            (x, y) => x == y && (x.is_list() && !is_one_layer || a.node.same_value(b.node)),
+        }
+    }
+
+    /// Marks the conflicts that the layers so far have made moot. The rest are left to those still to come.
+    pub(super) fn mark_overridden_conflicts(&mut self) {
+        let mut conflicts = std::mem::take(&mut self.conflicts);
+        for conflict in &mut conflicts {
+            conflict.is_settled = conflict.is_settled || self.is_overridden(conflict);
+            conflict.stronger_from = Some(self.writes.next_id());
+        }
+        self.conflicts = conflicts;
+    }
+
+    fn is_overridden(&self, conflict: &Conflict<'a>) -> bool {
+        let is_stronger = |id: &WriteId<'a>| conflict.stronger_from.is_some_and(|from| *id >= from);
+        let name = &self.names[self.writes[conflict.claims[0]].name];
+        let mut stronger = self.chain(name.claims).take_while(is_stronger);
+        match conflict.map {
+            None => stronger.any(|claim| self.is_decisive(claim) && !self.writes[claim].role.is_list()),
+            Some(map) if self.slots[map].is_live => {
+                name.map_writes.as_ref().is_some_and(is_stronger) && self.all_values(map, &is_stronger)
+            }
+            Some(_) => true,
+        }
+    }
+
+    fn all_values(&self, slot: SlotId<'a>, test: &dyn Fn(&WriteId<'a>) -> bool) -> bool {
+        match self.children(slot).as_slice() {
+            [] => test(&self.slots[slot].winner),
+            children => children.iter().all(|child| self.all_values(*child, test)),
+        }
+    }
+
+    pub(super) fn report_conflicts(&mut self) {
+        for Conflict { claims, map, is_settled, .. } in std::mem::take(&mut self.conflicts) {
+            let message = if map.is_some() {
+                "these have one weight, and want a value and a map at the same key"
+            } else if claims.iter().any(|claim| self.writes[*claim].role.is_removal()) {
+                "these layers have one weight, and one removes the setting that another gives"
+            } else {
+                "these layers have one weight, and give different values"
+            };
+            let remedy = "make them agree, or give the one that should win a lower weight";
+            let problem = match is_settled {
+                true => Problem::warning(
+                    Reason::Conflict,
+                    format!("{message}, though a stronger layer decides it"),
+                    remedy,
+                ),
+                false => Problem::error(Reason::Conflict, message, remedy),
+            };
+            self.report(problem, claims[0], &claims);
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! The one merge. It sees trees and weights, never a format.
+//!
+//! Three tables hold its state:
+//!
+//! - a *write* is one node of one layer, with what it asks for ([`writes`]);
+//! - a *name* is a setting's identity, which all its spellings share, with every claim made on it;
+//! - a *slot* is a written key of the result ([`slots`]).
+//!
+//! Layers go in one weight at a time: first all that they remove ([`remove`]), then all that they set
+//! ([`apply`]). Conflicts are found from the claims alone ([`conflict`]), so that no order among equal
+//! weights can hide one. [`result`] and [`provenance`] read the tables back.
+
+mod apply;
+mod conflict;
+mod documents;
+mod provenance;
+mod remove;
+mod result;
+mod slots;
+mod table;
+mod writes;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use bumpalo::Bump;
+use foldhash::fast::RandomState;
+
+use self::conflict::Conflict;
+pub(crate) use self::documents::{Documents, merge};
+pub(crate) use self::provenance::Summary;
+pub use self::provenance::{Claim, Setting, Value};
+use self::slots::Slot;
+use self::table::{Id, Table};
+use self::writes::{Name, Segment, Write};
+use crate::model::problem::Problem;
+use crate::model::weight::Weight;
+use crate::render::rules::{Part, Rules};
+use crate::render::tree::{Dialect, Node};
+
+/// All that the merge of one file depends on.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    /// Weakest first. A node's `layer` is an index into these.
+    pub parts: &'a [Part],
+    pub rules: &'a Rules,
+    pub dialect: Dialect,
+    /// Lists that are one setting, whatever the rules say.
+    pub whole_lists: Option<&'a HashSet<String>>,
+    pub arena: &'a Bump,
+}
+
+/// The merge of one document.
+pub(crate) struct Merge<'a> {
+    context: Context<'a>,
+    writes: Table<Write<'a>>,
+    names: Table<Name<'a>>,
+    /// Each name, by the name above it and its last segment.
+    name_index: HashMap<(NameId<'a>, Segment<'a>), NameId<'a>, RandomState>,
+    slots: Table<Slot<'a>>,
+    /// The slots that are not the first of their name, by their parent and name.
+    other_spellings: HashMap<(SlotId<'a>, NameId<'a>), SlotId<'a>, RandomState>,
+    /// Whether the layers now going in have their dotted keys matched with nested ones.
+    joins_dots: bool,
+    round: Round<'a>,
+    conflicts: Vec<Conflict<'a>>,
+    problems: Vec<Problem>,
+}
+
+type WriteId<'a> = Id<Write<'a>>;
+type NameId<'a> = Id<Name<'a>>;
+type SlotId<'a> = Id<Slot<'a>>;
+
+/// The state of the weight that is going in.
+#[derive(Default)]
+struct Round<'a> {
+    /// Its first write.
+    start: WriteId<'a>,
+    /// Whether it is the weakest, where null is data.
+    is_weakest: bool,
+    /// Whether it may change only the settings that are there already.
+    only_existing: bool,
+    /// Its deletes, and its maps that replace: those with the weight that asked for it.
+    removals: Vec<(WriteId<'a>, Option<Weight>)>,
+    /// Which layer sets which name, if there are removals.
+    sets: HashSet<(NameId<'a>, u16), RandomState>,
+    /// The write that is being applied, and those before it that have lost their slot since.
+    cursor: WriteId<'a>,
+    evicted: BTreeSet<WriteId<'a>>,
+}
+
+impl<'a> Merge<'a> {
+    fn run(
+        context: Context<'a>,
+        roots: &[&'a Node<'a>],
+        is_later_document: bool,
+        problems: &mut Vec<Problem>,
+    ) -> Self {
+        let mut merge = Self {
+            context,
+            writes: Table::default(),
+            names: Table::starting_with(Name::default()),
+            name_index: HashMap::default(),
+            slots: Table::starting_with(Slot::above_root()),
+            other_spellings: HashMap::default(),
+            joins_dots: false,
+            round: Round::default(),
+            conflicts: Vec::new(),
+            problems: Vec::new(),
+        };
+        let weight = |root: &Node<'_>| context.parts[usize::from(root.layer)].weight;
+        for (index, peers) in roots.chunk_by(|a, b| weight(a) == weight(b)).enumerate() {
+            if !merge.joins_dots
+                && context.dialect.joins_dots
+                && !context.rules.has_literal_dots(weight(peers[0]))
+            {
+                merge.mark_overridden_conflicts();
+                merge.join_dots();
+            }
+            let (start, is_weakest) = (merge.writes.next_id(), index == 0);
+            merge.round = Round {
+                start,
+                is_weakest,
+                only_existing: is_later_document && !is_weakest,
+                ..Round::default()
+            };
+            for root in peers {
+                merge.record(root, None, None);
+            }
+            let end = merge.writes.next_id();
+            merge.apply_removals();
+            merge.apply_values(end);
+            merge.find_conflicts();
+        }
+        merge.mark_overridden_conflicts();
+        merge.report_conflicts();
+        problems.append(&mut merge.problems);
+        merge
+    }
+
+    /// The layer whose doing a write is.
+    fn layer(&self, id: WriteId<'a>) -> u16 {
+        self.writes[self.author(id)].node.layer
+    }
+
+    fn part(&self, id: WriteId<'a>) -> &'a Part {
+        &self.context.parts[usize::from(self.layer(id))]
+    }
+
+    /// A problem with the setting that `id` writes, at the place of each of `causes`.
+    fn report(&mut self, problem: Problem, id: WriteId<'a>, causes: &[WriteId<'a>]) {
+        let place = |id: &WriteId<'a>| self.part(*id).place(self.writes[self.author(*id)].node.position);
+        let problem = causes.iter().map(place).fold(problem, Problem::at);
+        self.problems.push(problem.setting(self.public_path(id).as_str()));
+    }
+}

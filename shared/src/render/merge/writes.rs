@@ -1,0 +1,295 @@
+//! Turns a layer's tree into writes, and gives each its name.
+
+use std::iter::successors;
+
+use super::table::{Id, Table};
+use super::{Merge, NameId, SlotId, WriteId};
+use crate::model::problem::{Problem, Reason};
+use crate::render::tree::{Key, ListRule, Node, Notes, Path, Style, Value};
+
+#[derive(Clone, Copy)]
+pub(super) struct Write<'a> {
+    pub node: &'a Node<'a>,
+    pub role: Role<'a>,
+    pub name: NameId<'a>,
+    /// The map or list that its layer has it in.
+    pub parent: Option<WriteId<'a>>,
+    /// Set for an item of a list that is not replaced whole.
+    pub item: Option<&'a Item<'a>>,
+    /// The writes from this one up to `end` are it and all that is in it.
+    pub end: WriteId<'a>,
+    /// The claim, or else the map, that came before it on its name.
+    pub earlier: Option<WriteId<'a>>,
+    /// For a map or a list: the slot that its members go in, once that is known.
+    pub slot: Option<SlotId<'a>>,
+    /// Whether it is, or is in, a list or a map that replaces: those are one setting to a later document.
+    pub is_whole: bool,
+}
+
+impl Write<'_> {
+    /// Whether it gives its name a value. An empty map is one.
+    pub(super) fn is_setting(&self) -> bool {
+        !self.role.is_removal() && (self.role != Role::Map || self.node.children().is_empty())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role<'a> {
+    /// Sets its name to its node, whole.
+    Value,
+    /// Adds its key if that is absent.
+    Bare,
+    Delete,
+    Map,
+    /// A list whose items merge as a map's entries do.
+    Keyed,
+    /// A list whose items are added to those of the weaker layers.
+    Appended,
+    /// Not its node's own doing: the record that another write removed that setting.
+    RemovedBy(WriteId<'a>),
+}
+
+impl Role<'_> {
+    pub(super) fn is_list(self) -> bool {
+        matches!(self, Self::Keyed | Self::Appended)
+    }
+
+    pub(super) fn is_removal(self) -> bool {
+        matches!(self, Self::Delete | Self::RemovedBy(_))
+    }
+}
+
+pub(super) struct Item<'a> {
+    pub index: usize,
+    /// What tells it from the other items. This is a value, and may be a Secret's.
+    pub label: &'a str,
+}
+
+/// A setting's identity. Each field that holds an id is the start of a chain.
+#[derive(Default)]
+pub(super) struct Name<'a> {
+    /// All that sets or removes it, the latest first.
+    pub claims: Option<WriteId<'a>>,
+    /// The maps with members that were written under it, the latest first.
+    pub map_writes: Option<WriteId<'a>>,
+    /// The maps written before this have been removed.
+    pub cleared: WriteId<'a>,
+    /// Its slots that hold a value or a list, and those that hold a map.
+    pub values: Option<SlotId<'a>>,
+    pub maps: Option<SlotId<'a>>,
+    /// The first slot that held a value of it and was removed, and the start of the last round to remove one.
+    pub former: Option<(SlotId<'a>, WriteId<'a>)>,
+    /// For an item: whether its label stands in a ConfigMap, and so may be shown.
+    pub is_public: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Segment<'a> {
+    pub text: &'a str,
+    pub is_item: bool,
+}
+
+impl<'a> Merge<'a> {
+    /// Adds `node` and all that the merge looks at within it.
+    pub(super) fn record(
+        &mut self,
+        node: &'a Node<'a>,
+        parent: Option<WriteId<'a>>,
+        item: Option<&'a Item<'a>>,
+    ) {
+        let (id, name) = (self.writes.next_id(), self.name_for(node, parent, item));
+        let is_whole = item.is_some() || parent.is_some_and(|parent| self.writes[parent].is_whole);
+        let write = Write {
+            node,
+            role: Role::Value,
+            name,
+            parent,
+            item,
+            end: id,
+            earlier: None,
+            slot: None,
+            is_whole,
+        };
+        self.writes.push(write);
+        let is_opaque = node.tag.is_some() || self.is_appended_item(id);
+        let mut rule = &ListRule::Replace;
+        self.writes[id].role = match node.value {
+            _ if is_opaque => Role::Value,
+            Value::Bare => Role::Bare,
+            Value::Null(_) if !self.round.is_weakest => Role::Delete,
+            Value::Map(_) => Role::Map,
+            _ => {
+                if matches!(node.value, Value::List(_)) || node.style == Style::Repeatable {
+                    rule = self.list_rule(id);
+                }
+                match rule {
+                    ListRule::Replace => Role::Value,
+                    ListRule::By(_) => Role::Keyed,
+                    ListRule::Append | ListRule::Concatenate => Role::Appended,
+                }
+            }
+        };
+        self.link(id);
+        match self.writes[id].role {
+            Role::Delete => self.round.removals.push((id, None)),
+            Role::Map => self.record_entries(id),
+            Role::Keyed | Role::Appended => self.record_items(id, rule),
+            _ => {}
+        }
+        self.writes[id].end = self.writes.next_id();
+    }
+
+    fn record_entries(&mut self, id: WriteId<'a>) {
+        let rules = self.context.rules;
+        if rules.has_replace_rules()
+            && let Some(weight) = rules.replaces(self.private_path(id).as_str())
+        {
+            self.round.removals.push((id, Some(weight)));
+            self.writes[id].is_whole = true;
+        }
+        for entry in self.writes[id].node.children() {
+            self.record(entry, Some(id), None);
+        }
+    }
+
+    fn list_rule(&mut self, id: WriteId<'a>) -> &'a ListRule {
+        let context = self.context;
+        if !context.rules.has_list_rules() || context.dialect.every_list.is_some() {
+            return context.dialect.every_list.unwrap_or(&ListRule::Replace);
+        }
+        let path = self.private_path(id);
+        match context.rules.list(path.as_str(), self.part(id).weight) {
+            Ok(ListRule::By(_)) if context.whole_lists.is_some_and(|whole| whole.contains(path.as_str())) => {
+                &ListRule::Replace
+            }
+            Ok(rule) => rule,
+            Err(conflict) => {
+                self.report(*conflict, id, &[]);
+                &ListRule::Replace
+            }
+        }
+    }
+
+    fn record_items(&mut self, id: WriteId<'a>, rule: &ListRule) {
+        let (list, arena) = (self.writes[id].node, self.context.arena);
+        let items = match list.value {
+            Value::List(items) => items,
+            _ => std::slice::from_ref(arena.alloc(Node { key: Key::default(), notes: Notes::NONE, ..*list })),
+        };
+        for (index, node) in items.iter().enumerate() {
+            let label = match rule {
+                ListRule::By(key) => field(node, key).and_then(Node::scalar),
+                ListRule::Append => Some(&*arena.alloc_str(&node.fingerprint())),
+                _ => Some(&*arena.alloc_str(&format!("{}/{index}", node.layer))),
+            };
+            let (item, mut fault) = (self.writes.next_id(), None);
+            if let Some(label) = label {
+                self.record(node, Some(id), Some(arena.alloc(Item { index, label })));
+                let earlier =
+                    self.writes[item].earlier.filter(|earlier| self.writes[*earlier].parent == Some(id));
+                fault = earlier.map(|_| "has the same value under that key as an earlier one");
+            }
+            if let (ListRule::By(key), Some(fault)) = (rule, label.map_or(Some("has no such key"), |_| fault))
+            {
+                let message = format!("this list is merged by `{key}`, and item {index} {fault}");
+                let problem =
+                    Problem::error(Reason::BadListItem, message, "give every item a value of its own there");
+                self.report(problem.at(self.part(id).place(node.position)), id, &[]);
+            }
+        }
+    }
+
+    fn name_for(
+        &mut self,
+        node: &Node<'a>,
+        parent: Option<WriteId<'a>>,
+        item: Option<&Item<'a>>,
+    ) -> NameId<'a> {
+        let Some(parent) = parent else { return Id::FIRST };
+        let mut name = self.writes[parent].name;
+        let mut step = |text, is_item| {
+            let segment = Segment { text, is_item };
+            name =
+                *self.name_index.entry((name, segment)).or_insert_with(|| self.names.push(Name::default()));
+        };
+        match item {
+            Some(item) => step(item.label, true),
+            // Two keys have the same segments exactly when they are the same text once joined with dots.
+            None if self.joins_dots && node.key.name.as_bytes().contains(&b'.') => {
+                node.key.name.split('.').for_each(|text| step(text, false));
+            }
+            None => step(node.key.name, false),
+        }
+        self.names[name].is_public |= !self.context.parts[usize::from(node.layer)].layer.kind.is_secret();
+        name
+    }
+
+    /// Puts a write at the head of its name's chain.
+    pub(super) fn link(&mut self, id: WriteId<'a>) {
+        let Write { node, role, name, .. } = self.writes[id];
+        if !self.is_appended_item(id) {
+            let name = &mut self.names[name];
+            let has_members = role == Role::Map && !node.children().is_empty();
+            self.writes[id].earlier =
+                if has_members { &mut name.map_writes } else { &mut name.claims }.replace(id);
+        }
+    }
+
+    /// Names everything so far anew, for a policy that matches either spelling of what was merged literally.
+    pub(super) fn join_dots(&mut self) {
+        self.joins_dots = true;
+        self.names = Table::starting_with(Name::default());
+        self.name_index.clear();
+        for id in self.writes.ids() {
+            let Write { node, parent, item, .. } = self.writes[id];
+            self.writes[id].name = self.name_for(node, parent, item);
+            self.link(id);
+        }
+        self.reindex_slots();
+    }
+
+    /// `first`, and the writes before it on its name.
+    pub(super) fn chain(&self, first: Option<WriteId<'a>>) -> impl Iterator<Item = WriteId<'a>> {
+        successors(first, |id| self.writes[*id].earlier)
+    }
+
+    /// The write that a layer really made: `id` itself, or the one that removed it.
+    pub(super) fn author(&self, id: WriteId<'a>) -> WriteId<'a> {
+        if let Role::RemovedBy(remover) = self.writes[id].role { remover } else { id }
+    }
+
+    pub(super) fn is_appended_item(&self, id: WriteId<'a>) -> bool {
+        self.writes[id].parent.is_some_and(|parent| self.writes[parent].role == Role::Appended)
+    }
+
+    /// The setting's name for people: an item whose label is only in Secrets goes by its index.
+    pub(super) fn public_path(&self, id: WriteId<'a>) -> Path {
+        self.path(id, false)
+    }
+
+    /// The setting's name for matching options against. It is never shown.
+    pub(super) fn private_path(&self, id: WriteId<'a>) -> Path {
+        self.path(id, true)
+    }
+
+    fn path(&self, id: WriteId<'a>, reveals: bool) -> Path {
+        let write = &self.writes[id];
+        let Some(above) = write.parent.map(|parent| self.path(parent, reveals)) else {
+            return Path::default();
+        };
+        match write.item {
+            Some(item) if reveals || self.names[write.name].is_public => above.item(item.label),
+            Some(item) => above.item(&item.index.to_string()),
+            None => above.key(write.node.key.name),
+        }
+    }
+}
+
+/// The entry of a list's item at `path`, in either spelling.
+fn field<'a>(map: &'a Node<'a>, path: &str) -> Option<&'a Node<'a>> {
+    let entries = if map.is_map() { map.children() } else { &[] };
+    entries.iter().find_map(|entry| match path.strip_prefix(entry.key.name)? {
+        "" => Some(entry),
+        rest => field(entry, rest.strip_prefix('.')?),
+    })
+}

@@ -1,0 +1,178 @@
+//! Which of the layers' merge options hold for one file, and for which of its layers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::options::FileOptions;
+use super::tree::ListRule;
+use crate::model::contract::annotation;
+use crate::model::glob;
+use crate::model::problem::{Place, Position, Problem, Reason};
+use crate::model::snapshot::{Content, ObjectId};
+use crate::model::weight::Weight;
+use crate::render::format::Format;
+use crate::render::layer::Layer;
+
+/// One layer's part in one file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Part {
+    pub layer: ObjectId,
+    pub weight: Weight,
+    pub key: String,
+    pub content: Content,
+}
+
+impl Part {
+    pub(crate) fn place(&self, position: impl Into<Option<Position>>) -> Place {
+        Place::of(&self.layer).weight(self.weight).key(&self.key).position(position)
+    }
+}
+
+/// One layer's options for one path or glob.
+#[derive(Debug, PartialEq, Eq)]
+struct Declaration {
+    layer: ObjectId,
+    weight: Weight,
+    is_glob: bool,
+    options: Arc<FileOptions>,
+}
+
+impl Declaration {
+    /// A policy heeds no option from a weaker layer that could soften it.
+    fn binds(&self, weight: Weight) -> bool {
+        !weight.is_policy() || self.weight <= weight
+    }
+
+    fn place(&self) -> Place {
+        Place::of(&self.layer).weight(self.weight).annotation(annotation::MERGE)
+    }
+}
+
+/// The options of all layers, by the path or glob that they are for.
+#[derive(Default)]
+pub(crate) struct Declarations<'a> {
+    exact: BTreeMap<&'a str, Vec<Arc<Declaration>>>,
+    globs: BTreeMap<&'a str, Vec<Arc<Declaration>>>,
+}
+
+impl<'a> Declarations<'a> {
+    /// `layers` are weakest first.
+    pub(crate) fn of(layers: &[&'a Layer]) -> Self {
+        let (mut all, mut seen) = (Self::default(), BTreeSet::new());
+        for layer in layers.iter().rev() {
+            // Saying again what a stronger layer says changes nothing, and would cost time for every file.
+            for (pattern, options) in layer.merge.0.iter().filter(|declared| seen.insert(*declared)) {
+                let is_glob = glob::is_glob(pattern);
+                let declaration = Declaration {
+                    layer: layer.id().clone(),
+                    weight: layer.weight,
+                    is_glob,
+                    options: Arc::clone(options),
+                };
+                let by_pattern = if is_glob { &mut all.globs } else { &mut all.exact };
+                by_pattern.entry(pattern).or_default().push(Arc::new(declaration));
+            }
+        }
+        all
+    }
+
+    pub(crate) fn for_file(&self, path: &str) -> Rules {
+        let globs =
+            self.globs.iter().filter(|(pattern, _)| glob::matches(pattern, path)).map(|(_, found)| found);
+        Rules(self.exact.get(path).into_iter().chain(globs).flatten().cloned().collect())
+    }
+}
+
+/// The declarations that match one file.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Rules(Vec<Arc<Declaration>>);
+
+/// A value given for an option, and whether it was given for a glob of settings.
+type Candidate<'a, T> = (&'a Declaration, bool, &'a T);
+
+impl Rules {
+    fn iter(&self) -> impl Iterator<Item = &Declaration> {
+        self.0.iter().map(Arc::as_ref)
+    }
+
+    /// The format of the file at `path`, which `parts` make, weakest first.
+    pub(crate) fn format(&self, path: &str, parts: &[Part], problems: &mut Vec<Problem>) -> Format {
+        let usual = Format::of(path);
+        let candidates = self.iter().filter_map(|one| Some((one, false, one.options.format.as_ref()?)));
+        let (declaration, format) = match decide(candidates, "the format") {
+            Ok(Some((declaration, format))) => (declaration, *format),
+            Ok(None) => return usual,
+            Err(conflict) => {
+                problems.push(*conflict);
+                return Format::Raw;
+            }
+        };
+        // Another format would let weaker layers into a policy's file, or have it misread. Only `raw` does
+        // neither, so long as there is no weaker policy for it to push aside.
+        let policies = parts.iter().filter(|part| part.weight.is_policy()).count();
+        let is_harmless = format == usual || format == Format::Raw && policies == 1;
+        match parts.last().filter(|strongest| !declaration.binds(strongest.weight) && !is_harmless) {
+            None => format,
+            Some(policy) => {
+                let message = "a weaker layer's `format` option is not applied to a file that a policy has";
+                let warning =
+                    Problem::warning(Reason::OptionIgnored, message, "declare the format on the policy too");
+                problems.push(warning.at(declaration.place()).at(policy.place(None)));
+                usual
+            }
+        }
+    }
+
+    /// For layers of `weight`. Once this is false, it is false for every stronger weight.
+    pub(super) fn has_literal_dots(&self, weight: Weight) -> bool {
+        self.iter().any(|one| one.options.dots.is_some() && one.binds(weight))
+    }
+
+    pub(super) fn applies_to_all_documents(&self) -> bool {
+        self.iter().any(|one| one.options.documents.is_some())
+    }
+
+    pub(super) fn has_list_rules(&self) -> bool {
+        self.iter().any(|one| !one.options.lists.is_empty())
+    }
+
+    pub(super) fn has_replace_rules(&self) -> bool {
+        self.iter().any(|one| !one.options.replace.is_empty())
+    }
+
+    /// How a layer of `weight` combines its list at `path` with the weaker ones.
+    pub(super) fn list(&self, path: &str, weight: Weight) -> Result<&ListRule, Box<Problem>> {
+        let candidates = self.iter().filter(|one| one.binds(weight)).flat_map(|one| {
+            let matching = one.options.lists.iter().filter(|(pattern, _)| glob::matches(pattern, path));
+            matching.map(move |(pattern, rule)| (one, glob::is_glob(pattern), rule))
+        });
+        Ok(decide(candidates, "how this list is merged")?.map_or(&ListRule::Replace, |(_, rule)| rule))
+    }
+
+    /// The strongest weight that asks for the map at `path` to be replaced whole.
+    pub(super) fn replaces(&self, path: &str) -> Option<Weight> {
+        let matches = |pattern: &String| glob::matches(pattern, path) && (path != "$" || pattern == "$");
+        self.iter().filter(|one| one.options.replace.iter().any(matches)).map(|one| one.weight).min()
+    }
+}
+
+/// The strongest layer decides. Within one weight, an exact path beats a glob.
+fn decide<'a, T: PartialEq>(
+    candidates: impl Iterator<Item = Candidate<'a, T>>,
+    what: &str,
+) -> Result<Option<(&'a Declaration, &'a T)>, Box<Problem>> {
+    let rank =
+        |(declaration, is_glob, _): &Candidate<'a, T>| (declaration.weight, declaration.is_glob, *is_glob);
+    let candidates: Vec<_> = candidates.collect();
+    let Some(best) = candidates.iter().min_by_key(|candidate| rank(candidate)) else { return Ok(None) };
+    match candidates.iter().find(|other| rank(other) == rank(best) && other.2 != best.2) {
+        None => Ok(Some((best.0, best.2))),
+        Some(other) => {
+            let message = format!("these merge options have one weight, and disagree on {what}");
+            let remedy = "make them agree, change a weight, or give one an exact path where both have globs";
+            Err(Box::new(
+                Problem::error(Reason::Conflict, message, remedy).at(best.0.place()).at(other.0.place()),
+            ))
+        }
+    }
+}

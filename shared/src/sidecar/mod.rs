@@ -1,0 +1,8 @@
+//! What an agent decides: its settings, when to write, what to tell the app, and its status.
+
+pub mod access;
+pub mod debounce;
+pub mod impact;
+pub mod removals;
+pub mod spec;
+pub mod status;
