@@ -1,6 +1,6 @@
 //! The publisher's flags as typed, and their validation. The doc comments are its `--help`.
 
-use std::collections::BTreeSet;
+use laminate_shared::publication::machine;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -74,17 +74,11 @@ pub struct Flags {
 #[derive(Debug)]
 pub(super) struct Settings {
     /// Without its rules, which are in the file `rules`.
-    pub config: Config,
+    pub machine: machine::Settings,
     pub rules: Option<PathBuf>,
-    /// Empty unless in Roles-only mode.
-    pub target_namespaces: BTreeSet<String>,
     /// `None` is the pod's own.
     pub lease_namespace: Option<String>,
     pub lease_duration: Duration,
-    pub grace: Duration,
-    pub concurrency: usize,
-    pub resync: Duration,
-    pub sync_timeout: Duration,
     pub watch_timeout: Duration,
     pub listen: Listen,
     pub logging: Logging,
@@ -112,20 +106,22 @@ impl Flags {
         }
         Ok(Settings {
             lease_namespace: lease.first().or(sources.first()).cloned(),
-            config: Config {
-                instance,
-                labels: labels(&self.label)?,
-                source_namespaces: Some(sources.into_iter().collect()),
-                roles_only: !targets.is_empty(),
-                rules: Rules::default(),
+            machine: machine::Settings {
+                config: Config {
+                    instance,
+                    labels: labels(&self.label)?,
+                    source_namespaces: Some(sources.into_iter().collect()),
+                    roles_only: !targets.is_empty(),
+                    rules: Rules::default(),
+                },
+                target_namespaces: targets.into_iter().collect(),
+                grace: self.grace,
+                concurrency: self.concurrency.into(),
+                resync: self.resync,
+                sync_timeout: self.sync_timeout,
             },
             rules,
-            target_namespaces: targets.into_iter().collect(),
             lease_duration: self.lease_duration,
-            grace: self.grace,
-            concurrency: self.concurrency.into(),
-            resync: self.resync,
-            sync_timeout: self.sync_timeout,
             watch_timeout: self.watch_timeout,
             listen: self.listen,
             logging: self.logging,

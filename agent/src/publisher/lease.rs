@@ -1,22 +1,14 @@
-//! Runs the election on a Lease, and says how it stands.
+//! Runs the election on a Lease.
 
+use laminate_shared::publication::machine::LeaseState;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use laminate_shared::model::problem::Problem;
 use laminate_shared::publication::lease::{Election, Record};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use crate::io::api::{Api, ApiError, Target};
-
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(super) struct Standing {
-    /// When to stop writing, unless the Lease is renewed first.
-    pub term: Option<Instant>,
-    /// How the last round went; `None` before the first.
-    pub contact: Option<Result<(), Problem>>,
-}
 
 #[derive(Debug)]
 pub(super) struct Elector {
@@ -42,19 +34,19 @@ impl Elector {
         }
     }
 
-    pub async fn campaign(&mut self, standing: &watch::Sender<Standing>) -> Infallible {
+    pub async fn campaign(&mut self, state: &watch::Sender<LeaseState>) -> Infallible {
         loop {
             // A failed round leaves the term as it is: it runs out by itself.
             let (term, contact) = match self.round().await {
                 Ok(term) => (term, Ok(())),
-                Err(error) if error.code() == Some(409) => (standing.borrow().term, Ok(())),
-                Err(error) => (standing.borrow().term, Err(error)),
+                Err(error) if error.code() == Some(409) => (state.borrow().term, Ok(())),
+                Err(error) => (state.borrow().term, Err(error)),
             };
             let leading = term.is_some_and(|term| Instant::now() < term);
             let pause = self.election.pause(leading, contact.is_err(), Instant::now());
             let asked = contact.as_ref().err().and_then(ApiError::retry_after).unwrap_or_default();
-            let next = Standing { term, contact: Some(contact.map_err(|error| error.problem())) };
-            standing.send_if_modified(|standing| std::mem::replace(standing, next.clone()) != next);
+            let next = LeaseState { term, contact: Some(contact.map_err(|error| error.problem())) };
+            state.send_if_modified(|state| std::mem::replace(state, next.clone()) != next);
             tokio::time::sleep(pause.max(asked)).await;
         }
     }

@@ -1,5 +1,6 @@
-//! Tells people how things stand: the log, Events on the sources, and the pages.
+//! Shows the publisher's status: the log, Events on the sources, and the pages.
 
+use laminate_shared::publication::machine::{Job, Outcome};
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
@@ -11,8 +12,6 @@ use laminate_shared::publication::{Publication, PublicationStatus, Publications,
 use tokio::sync::watch;
 
 use super::metrics::Metrics;
-use super::work::Finished;
-use super::write::Outcome;
 use crate::io::api::Api;
 use crate::io::events::{Events, Subject};
 use crate::io::http::{Handler, json, metrics, pages, text};
@@ -64,8 +63,8 @@ impl Reporter {
         })
     }
 
-    pub fn count(&mut self, Finished { slot, write, outcome }: &Finished) {
-        let Some(write) = write else { return };
+    pub fn count(&mut self, Job { slot, task }: &Job, outcome: &Outcome) {
+        let Some(write) = task.write() else { return };
         let verb = match write {
             Write::Create(_) => "create",
             Write::Update(..) => "update",
@@ -95,7 +94,7 @@ impl Reporter {
         let mut still_owed = HashSet::new();
         for (publication, status) in publications.iter().zip(statuses) {
             let (subject, id) = (subject(publication), &status.source.object);
-            // A lost watch is no news about the source, and mostly over by the time an Event could be sent.
+            // A lost watch says nothing about the source, and is mostly back before an Event could be sent.
             let newsworthy =
                 |problem: &&Problem| new.contains(problem) && problem.reason != Reason::Unreadable;
             for problem in problems(status).filter(newsworthy).take(EVENTS_AT_ONCE) {

@@ -1,7 +1,8 @@
 //! Carries out one write. Each names the version that it expects, so none can hit what was not decided on.
 //!
-//! Server-side apply is of no use here: it would merge into a stranger's object of the same name.
+//! Server-side apply is of no use here: it would merge into a foreign object of the same name.
 
+use laminate_shared::publication::machine::{ObservedReplica, Outcome};
 use std::time::Duration;
 
 use laminate_shared::kubernetes::wire::{Metadata, Wire};
@@ -12,23 +13,13 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::feed::{Sighting, field_manager};
+use super::feed::{field_manager, read_replica};
 use crate::io::api::{Api, ApiError, Cause, Target};
 
 #[derive(Debug, Clone)]
 pub(super) struct Writer {
     pub api: Api,
     pub instance: String,
-}
-
-#[derive(Debug)]
-pub(super) enum Outcome {
-    /// The write was made, and this is in the slot now.
-    Done(Option<Sighting>),
-    /// Nothing was written, since the slot held this and not what was expected.
-    Found(Option<Sighting>),
-    /// With how long the API server asked all writes to wait.
-    Failed(Box<Problem>, Option<Duration>),
 }
 
 enum Failure {
@@ -47,7 +38,7 @@ fn fail<T>(reason: Reason, message: impl Into<String>, remedy: &str) -> Result<T
 }
 
 impl Writer {
-    /// With no write, it only looks: a stranger's object cannot be watched, so that is how its going is noticed.
+    /// With no write, it only reads what is in the slot.
     pub async fn perform(&self, slot: &ObjectId, write: Option<&Write>) -> Outcome {
         let written = match write {
             Some(write) => self.write(slot, write).await,
@@ -110,7 +101,7 @@ impl Writer {
         };
         let object = answer.into_object(slot.kind).map_err(Failure::Other)?;
         match Occupant::written(&object, &self.instance, payload) {
-            Some(occupant) => Ok(Outcome::Done(Some(Sighting::of(object, occupant)))),
+            Some(occupant) => Ok(Outcome::Done(Some(ObservedReplica::of(object, occupant)))),
             None => fail(
                 Reason::WriteFailed,
                 "it was changed on its way in",
@@ -124,17 +115,17 @@ impl Writer {
         self.api.delete(&Target::object(slot), &options).await
     }
 
-    /// Asks for the metadata first, so that a stranger's data is never fetched.
+    /// Asks for the metadata first, so that a foreign object's data is never fetched.
     async fn look(&self, slot: &ObjectId) -> Result<Outcome, Failure> {
-        let sight = async |target: Target| match self.api.get::<Box<RawValue>>(&target).await {
-            Ok(json) => Sighting::read(slot.kind, json.get(), &self.instance)
+        let read = async |target: Target| match self.api.get::<Box<RawValue>>(&target).await {
+            Ok(json) => read_replica(slot.kind, json.get(), &self.instance)
                 .map(Some)
                 .ok_or_else(|| ApiError::new("get", &target, Cause::Undecodable)),
             Err(error) if error.code() == Some(404) => Ok(None),
             Err(error) => Err(error),
         };
-        Ok(Outcome::Found(match sight(Target::object(slot).metadata_only()).await? {
-            Some(Sighting { occupant: Occupant::Ours(_), .. }) => sight(Target::object(slot)).await?,
+        Ok(Outcome::Found(match read(Target::object(slot).metadata_only()).await? {
+            Some(ObservedReplica { occupant: Occupant::Ours(_), .. }) => read(Target::object(slot)).await?,
             other => other,
         }))
     }

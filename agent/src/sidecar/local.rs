@@ -1,70 +1,27 @@
-//! What comes from the pod's own disk: `--layer-dir` folders and the `--pod-labels` file.
+//! Reads what comes from the pod's own disk: `--layer-dir` folders and the `--pod-labels` file.
 
+use laminate_shared::sidecar::machine::Local;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use laminate_shared::kubernetes::selector::read_labels_file;
 use laminate_shared::model::contract::annotation;
 use laminate_shared::model::problem::{Problem, Reason};
-use laminate_shared::model::snapshot::{Gap, Kind, Labels, Object, ObjectId, Snapshot};
+use laminate_shared::model::snapshot::{Gap, Kind, Labels, Object, ObjectId};
 use laminate_shared::model::weight::Weight;
 use laminate_shared::sidecar::spec::{AgentSpec, LayerDir};
 
 use crate::io::Usage;
 use crate::io::files::{read_capped, read_folder};
 
-const RETRY: Duration = Duration::from_secs(5);
-
-#[derive(Debug, Default, PartialEq)]
-pub struct Local {
-    folders: Vec<Result<Arc<Object>, Gap>>,
-    labels: Option<Result<Labels, Box<Problem>>>,
+pub fn paths(spec: &AgentSpec) -> Vec<PathBuf> {
+    spec.layer_dirs.iter().map(|dir| dir.path.clone()).chain(spec.pod_labels.clone()).collect()
 }
 
-impl Local {
-    pub fn paths(spec: &AgentSpec) -> Vec<PathBuf> {
-        spec.layer_dirs.iter().map(|dir| dir.path.clone()).chain(spec.pod_labels.clone()).collect()
-    }
-
-    pub fn read(spec: &AgentSpec) -> Self {
-        Self {
-            folders: spec.layer_dirs.iter().map(folder).collect(),
-            labels: spec.pod_labels.as_deref().map(labels),
-        }
-    }
-
-    /// When to read again what could not be read. A mount, or the end of an I/O error, makes no file event.
-    pub fn retry(&self, read_at: Instant) -> Option<Instant> {
-        let failed = self.folders.iter().any(Result::is_err) || matches!(self.labels, Some(Err(_)));
-        failed.then(|| read_at + RETRY)
-    }
-
-    pub fn add_to(&self, snapshot: &mut Snapshot) {
-        for folder in &self.folders {
-            match folder {
-                Ok(object) => snapshot.insert(Arc::clone(object)),
-                Err(gap) => snapshot.gaps.push(gap.clone()),
-            }
-        }
-    }
-
-    /// `None` where they are unknown, which is never the same as having none.
-    pub fn labels(&self) -> Option<&Labels> {
-        self.labels.as_ref()?.as_ref().ok()
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.folders
-            .iter()
-            .flatten()
-            .flat_map(|folder| folder.data.values())
-            .map(|file| file.len() as u64)
-            .sum()
-    }
-
-    pub fn problem(&self) -> Option<Problem> {
-        self.labels.as_ref()?.as_ref().err().map(|problem| Problem::clone(problem))
+pub fn read(spec: &AgentSpec) -> Local {
+    Local {
+        folders: spec.layer_dirs.iter().map(folder).collect(),
+        labels: spec.pod_labels.as_deref().map(labels),
     }
 }
 

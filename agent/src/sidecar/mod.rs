@@ -1,21 +1,19 @@
 //! `laminate agent`: keeps one folder equal to the merge of one namespace's layers, and tells the app.
 
 mod actions;
-mod courier;
 mod driver;
 mod local;
-mod output;
 pub mod probe;
 mod process;
 mod report;
 mod state;
-mod streams;
 
 use std::process::ExitCode;
 
-use laminate_shared::sidecar::spec::AgentFlags;
+use laminate_shared::sidecar::spec::{AgentFlags, AgentSpec, PodIdentity};
 
 use self::driver::Driver;
+use self::report::StatusReporter;
 use crate::io::api::{Api, Cluster};
 use crate::io::http::Server;
 use crate::io::shutdown::Shutdown;
@@ -24,6 +22,14 @@ use crate::io::{Usage, telemetry};
 pub const EXAMPLE: &str = "\
 Example:
   laminate agent --stack web --out /etc/laminate --reload-url http://127.0.0.1:9090/-/reload";
+
+/// The pod that the agent runs in. Its namespace need not be that of the layers.
+#[derive(Debug)]
+struct Pod {
+    namespace: String,
+    name: String,
+    uid: String,
+}
 
 /// Only what is wrong at the start is an error. After that, the agent runs until it is asked to stop.
 pub async fn run(flags: &AgentFlags) -> anyhow::Result<ExitCode> {
@@ -39,9 +45,14 @@ pub async fn run(flags: &AgentFlags) -> anyhow::Result<ExitCode> {
         let own = api.own_namespace().await?;
         spec.namespace.get_or_insert(own);
     }
-    let mut driver = Driver::new(&spec, &api);
+    let pod = own_pod(&spec, &api).await;
+    let reporter = StatusReporter::new(&spec, &api, pod.as_ref());
+    let pages = reporter.pages();
+    let stacks = spec.wants.stacks.join(",");
+    tracing::info!(version = %telemetry::VERSION, namespace = spec.namespace, stacks, "waiting for the layers");
+    let mut driver = Driver::new(&spec, &api, pod.as_ref(), reporter);
     if !spec.once {
-        tokio::spawn(Server::bind(spec.listen)?.serve(None, driver.pages(), std::future::pending()));
+        tokio::spawn(Server::bind(spec.listen)?.serve(None, pages, std::future::pending()));
     }
     // A write never awaits, so stopping cannot interrupt one. An action that is cut short stays owed.
     tokio::select! {
@@ -52,4 +63,10 @@ pub async fn run(flags: &AgentFlags) -> anyhow::Result<ExitCode> {
             Ok(ExitCode::SUCCESS)
         }
     }
+}
+
+/// The pod is in the namespace of its service account or its kubeconfig's context, or else in that of the layers.
+async fn own_pod(spec: &AgentSpec, api: &Api) -> Option<Pod> {
+    let (PodIdentity { name, uid }, of_layers) = spec.pod.clone().zip(spec.namespace.clone())?;
+    Some(Pod { namespace: api.named_namespace().await.ok().flatten().unwrap_or(of_layers), name, uid })
 }

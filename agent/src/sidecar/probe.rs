@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::Request;
 use http_body_util::BodyExt;
@@ -34,6 +34,7 @@ pub async fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
     let ip = flags.listen.ip.filter(|ip| !ip.is_unspecified()).unwrap_or(Ipv4Addr::LOCALHOST.into());
     let address = SocketAddr::new(ip, flags.listen.port);
     let mut awaited = format!("the agent at {address} does not answer");
+    let start = Instant::now();
     let ready = async {
         loop {
             awaited = match awaited_by(address).await {
@@ -41,7 +42,8 @@ pub async fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
                 Ok(Some(awaited)) => awaited,
                 Err(error) => format!("the agent at {address} does not answer: {error}"),
             };
-            sleep(PAUSE).await;
+            // An agent that is not ready at once may wait for hours, and asking costs CPU.
+            sleep(PAUSE.max(start.elapsed() / 8)).await;
         }
     };
     // Even with no wait, one question needs its time.

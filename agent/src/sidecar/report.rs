@@ -2,8 +2,10 @@
 
 use http::StatusCode;
 use laminate_shared::model::phase::Phase;
-use laminate_shared::model::problem::{Problem, Severity};
+use laminate_shared::model::problem::Severity;
+use laminate_shared::render::generation::{Change, Value};
 use laminate_shared::sidecar::impact::{Action, Level};
+use laminate_shared::sidecar::machine::Entry;
 use laminate_shared::sidecar::spec::AgentSpec;
 use laminate_shared::sidecar::status::AgentStatus;
 use prometheus_client::metrics::counter::Counter;
@@ -12,6 +14,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 
+use super::Pod;
 use crate::io::api::Api;
 use crate::io::events::{Events, Subject};
 use crate::io::http::{self as server, Handler};
@@ -20,53 +23,39 @@ use crate::io::telemetry::{self, ProblemLog};
 type Labelled<M> = Family<Vec<(&'static str, String)>, M>;
 
 #[derive(Debug)]
-pub struct Report {
+pub struct StatusReporter {
     status: watch::Sender<AgentStatus>,
     log: ProblemLog,
     events: Option<(Events, Subject)>,
-    pub counters: Counters,
+    counters: Counters,
 }
 
-/// Copies count together.
+/// Clones share their counters.
 #[derive(Debug, Clone, Default)]
-pub struct Counters {
+struct Counters {
     generations: Counter,
     changes: Labelled<Counter>,
     actions: Labelled<Counter>,
 }
 
 impl Counters {
-    pub fn generation(&self) {
-        self.generations.inc();
-    }
-
-    pub fn change(&self, level: Level) {
-        self.changes.get_or_create(&vec![("level", level.to_string())]).inc();
-    }
-
-    pub fn action(&self, action: &Action, ok: bool) {
-        self.action_counter(action, ok).inc();
-    }
-
-    fn action_counter(&self, action: &Action, ok: bool) -> Counter {
+    fn action(&self, action: &Action, ok: bool) -> Counter {
         let result = if ok { "ok" } else { "failed" };
         self.actions
             .get_or_create_owned(&vec![("action", action.kind().to_owned()), ("result", result.to_owned())])
     }
 }
 
-impl Report {
-    pub fn new(spec: &AgentSpec, api: &Api) -> Self {
-        let events = spec.pod.clone().zip(spec.namespace.clone()).map(|(pod, namespace)| {
-            (
-                Events::start(api, "laminate"),
-                Subject { kind: "Pod".to_owned(), namespace, name: pod.name, uid: pod.uid },
-            )
+impl StatusReporter {
+    pub(super) fn new(spec: &AgentSpec, api: &Api, pod: Option<&Pod>) -> Self {
+        let events = pod.map(|Pod { namespace, name, uid }| {
+            let (namespace, name, uid) = (namespace.clone(), name.clone(), uid.clone());
+            (Events::start(api, "laminate"), Subject { kind: "Pod".to_owned(), namespace, name, uid })
         });
         // A series that first appears at 1 shows no increase to an alert.
         let counters = Counters::default();
         for action in spec.on_change.actions() {
-            let _ = [true, false].map(|ok| counters.action_counter(action, ok));
+            let _ = [true, false].map(|ok| counters.action(action, ok));
         }
         Self { status: watch::Sender::default(), log: ProblemLog::default(), events, counters }
     }
@@ -78,10 +67,32 @@ impl Report {
         self.status.send_replace(status);
     }
 
-    /// Reports something that is over as soon as it is known.
-    pub fn mention(&self, problem: &Problem) {
-        tracing::warn!(reason = %problem.reason, "{problem}");
-        self.events.iter().for_each(|(events, pod)| events.problem(pod, problem));
+    pub fn log(&self, entry: Entry<'_>) {
+        match entry {
+            Entry::Confirmed { generation, layers } => {
+                tracing::info!(generation, layers, "the files on disk are current")
+            }
+            Entry::Wrote { generation, layers } => {
+                tracing::info!(generation, layers, "wrote the files");
+                self.counters.generations.inc();
+            }
+            Entry::Changed(changes) => {
+                for (change, level) in changes {
+                    log_change(&change, level);
+                    self.counters.changes.get_or_create(&vec![("level", level.to_string())]).inc();
+                }
+            }
+            Entry::Ran { action, ok } => {
+                self.counters.action(action, ok).inc();
+                if ok {
+                    tracing::info!(action = action.to_string(), "told the app");
+                }
+            }
+            Entry::Warning(problem) => {
+                tracing::warn!(reason = %problem.reason, "{problem}");
+                self.events.iter().for_each(|(events, pod)| events.problem(pod, &problem));
+            }
+        }
     }
 
     pub fn pages(&self) -> Handler {
@@ -100,6 +111,19 @@ impl Report {
             })
         })
     }
+}
+
+fn log_change(change: &Change, level: Level) {
+    const LONGEST_VALUE: usize = 200;
+    let public = [&change.old, &change.new].into_iter().flatten().all(|value| !value.secret);
+    let show = |value: &Option<Value>| {
+        let bytes = value.as_ref().filter(|_| public)?.text.expose();
+        let cut = if bytes.len() > LONGEST_VALUE { "..." } else { "" };
+        Some(format!("{}{cut}", String::from_utf8_lossy(bytes.get(..LONGEST_VALUE).unwrap_or(bytes))))
+    };
+    let (layer, old, new) =
+        (change.layer.as_ref().map(ToString::to_string), show(&change.old), show(&change.new));
+    tracing::info!(file = change.file, setting = change.setting, layer, impact = %level, old, new, "changed");
 }
 
 /// Gauges are read off the status for each scrape, so the two cannot disagree.

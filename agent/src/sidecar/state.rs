@@ -1,4 +1,4 @@
-//! The ledger's file in `--state-dir`.
+//! The file in `--state-dir` that holds the changes which the app has not been told of.
 
 use std::fs;
 use std::io::{self, Write};
@@ -7,33 +7,38 @@ use std::path::Path;
 
 use laminate_shared::model::contract::limit;
 use laminate_shared::sidecar::impact::PendingChanges;
+use laminate_shared::sidecar::machine::Stored;
 use ring::rand::{SecureRandom, SystemRandom};
 
 use crate::io::files::{at, read_capped};
+use crate::io::volume::Volume;
 
 const FILE: &str = "state.json";
 
-pub fn fresh(generation: u64) -> PendingChanges {
+pub fn new_key() -> [u8; 16] {
     let mut key = [0; 16];
     if SystemRandom::new().fill(&mut key).is_err() {
         fastrand::fill(&mut key);
     }
-    PendingChanges::new(key, generation)
+    key
 }
 
-/// `None` if no earlier run has left one.
-pub fn load(folder: &Path) -> Result<Option<PendingChanges>, String> {
+pub fn load(folder: &Path, volume: Option<&Volume>) -> Stored {
     let path = folder.join(FILE);
-    match read_capped(&path, limit::GENERATION_BYTES) {
-        Ok(stored) => {
-            PendingChanges::decode(&stored).map(Some).map_err(|cause| format!("{}: {cause}", path.display()))
-        }
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+    let pending = match read_capped(&path, limit::GENERATION_BYTES) {
+        Ok(stored) => PendingChanges::decode(&stored).map_err(|cause| format!("{}: {cause}", path.display())),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Stored::Absent,
         Err(error) => Err(error.to_string()),
-    }
+    };
+    let pending = pending
+        .inspect_err(|cause| tracing::warn!("cannot use the state, so the app will be told again: {cause}"));
+    let Ok(pending) = pending else { return Stored::Damaged };
+    let moved_on = volume.filter(|volume| volume.number() != pending.generation);
+    let saved_for = moved_on.and_then(|volume| volume.read(pending.generation));
+    Stored::Found(pending, saved_for)
 }
 
-pub fn save(folder: &Path, ledger: &PendingChanges) -> io::Result<()> {
+pub fn save(folder: &Path, state: &[u8]) -> io::Result<()> {
     let new = folder.join("state.new");
     let write = || {
         fs::create_dir_all(folder)?;
@@ -43,7 +48,7 @@ pub fn save(folder: &Path, ledger: &PendingChanges) -> io::Result<()> {
             .truncate(true)
             .mode(0o600)
             .open(&new)?
-            .write_all(&ledger.encode())?;
+            .write_all(state)?;
         fs::rename(&new, folder.join(FILE))
     };
     write().map_err(at(folder))

@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
+use super::existing::{self, Agent};
+use super::fit::Stage;
+use super::plan;
 use super::sidecar::Sidecar;
-use super::{existing, plan};
 use crate::kubernetes::json::containers;
 use crate::kubernetes::resources::Resources;
 use crate::kubernetes::template::Template;
@@ -11,17 +13,6 @@ use crate::model::contract::label;
 use crate::model::problem::{Problem, Reason};
 use crate::model::text;
 use crate::sidecar::spec::AgentSpec;
-
-/// One agent of a pod.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Agent {
-    /// The name of the container that it runs in.
-    pub container: String,
-    /// The containers that mount its files.
-    pub serves: Vec<String>,
-    /// Its port is `listen.port`. Its `pod` is a stand-in: a template has no name or UID yet.
-    pub spec: AgentSpec,
-}
 
 impl Template<'_> {
     /// Whether an agent is among its containers, injected or pasted.
@@ -50,7 +41,7 @@ impl Template<'_> {
                 spec: AgentSpec { memory_limit, ..planned.spec },
             }
         };
-        Ok(plan::plan(plan::Stage::Preview, self, self.spec())?.agents.into_iter().map(agent).collect())
+        Ok(plan::plan(Stage::Preview, self, self.spec())?.agents.into_iter().map(agent).collect())
     }
 
     pub(super) fn is_labelled(&self) -> Result<bool, Box<Problem>> {

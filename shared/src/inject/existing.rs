@@ -5,14 +5,25 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::sidecar::{AGENT, VOLUME_PREFIX};
-use super::{Agent, mounts};
+use super::mounts;
+use super::sidecar::{AGENT, FILES, VOLUME_PREFIX};
 use crate::kubernetes::container::{self, Invocation, expand};
 use crate::kubernetes::json::{containers, containers_mut, edit_list, items, name, string};
 use crate::kubernetes::resources::memory_limit;
 use crate::kubernetes::template::Template;
 use crate::model::problem::{Problem, Reason};
 use crate::sidecar::spec::{AgentSpec, SETTINGS, Trait};
+
+/// One agent of a pod.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Agent {
+    /// The name of the container that it runs in.
+    pub container: String,
+    /// The containers that mount its files.
+    pub serves: Vec<String>,
+    /// Its port is `listen.port`. Its `pod` is a stand-in: a template has no name or UID yet.
+    pub spec: AgentSpec,
+}
 
 /// An agent under the name that injection gives it. The chart's webhook has this same test, in CEL.
 fn is_named_agent(container: &Value) -> bool {
@@ -86,6 +97,23 @@ fn read(template: &Template, container: &Value) -> Result<Agent, String> {
     let served = containers(template.spec()).filter(|other| !is_agent(other)).filter(mounts_it);
     let serves = served.map(|other| name(other).to_owned()).collect();
     Ok(Agent { container: name(container).to_owned(), serves, spec })
+}
+
+/// A warning for each injected agent whose files are in its volume's root, and not in the sub-folder.
+pub(super) fn without_sub_folder(template: &Template) -> Vec<Problem> {
+    let writes_to_root = |agent: &&Value| {
+        let mut mounts = items(&agent["volumeMounts"]).iter().filter(|mount| name(mount).starts_with(FILES));
+        let is_out = |path: &str| items(&agent["args"]).contains(&format!("--out={path}").into());
+        is_named_agent(agent) && mounts.any(|mount| is_out(string(&mount["mountPath"])))
+    };
+    let warning = |agent: &Value| {
+        let message =
+            format!("container {}: on most nodes, only the agent's user can open its files", name(agent));
+        template
+            .problem(Reason::ShutOut, message, "run `laminate inject` again, or paste the current snippet")
+            .into_warning()
+    };
+    containers(template.spec()).filter(writes_to_root).map(warning).collect()
 }
 
 /// Where the apps have the files of an injected agent, unless that is where the agent mounts them itself.

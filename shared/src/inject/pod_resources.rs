@@ -80,12 +80,15 @@ fn make_room(
     }
     let message = format!("its pod-level resources leave no room for the agent's {resource} request");
     Some(if exceeds(peak_request(spec, resource), room) {
-        let remedy =
-            format!("raise {resource} in spec.resources, or request \"0\" of it in {}", key::RESOURCES);
+        let remedy = format!(
+            "raise {resource} in spec.resources.requests, or request \"0\" of it in {}",
+            key::RESOURCES
+        );
         template.problem(Reason::PodResources, message, remedy)
     } else {
-        let remedy =
-            format!("the agent requests none and shares the pod's; raise {resource} in spec.resources");
+        let remedy = format!(
+            "the agent requests none and shares the pod's; raise {resource} in spec.resources.requests"
+        );
         template.problem(Reason::PodResources, message, remedy).into_warning()
     })
 }

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::Config;
+use super::entry::{Publication, State};
 use super::inventory::{Inventory, Occupant};
 use super::payload::{Known, Payload};
-use super::source::{Publication, Source, State};
+use super::source::Source;
 use crate::model::problem::{Problem, Reason};
 use crate::model::snapshot::{Gap, Lookup, ObjectId, Snapshot};
 

@@ -6,8 +6,12 @@
 
 mod catalog;
 mod declaration;
+mod digest;
+mod entry;
 mod inventory;
 pub mod lease;
+#[doc(hidden)]
+pub mod machine;
 mod payload;
 mod plan;
 mod rules;
@@ -21,11 +25,12 @@ use std::sync::Arc;
 
 pub use catalog::{Publications, Remotes};
 pub use declaration::OwnerName;
+pub use entry::Publication;
 pub use inventory::{Inventory, Occupant, Replica};
 pub use payload::Payload;
 pub use plan::{Plan, Step, Verdict, Write, decide, plan};
 pub use rules::Rules;
-pub use source::{Publication, Source};
+pub use source::Source;
 pub use status::{
     FailingTarget, PublicationStatus, PublisherStatus, statuses, unmet_requests, unpruned_copies,
 };

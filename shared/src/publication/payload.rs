@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::Config;
 use super::declaration::{Declaration, OwnerName};
-use super::inventory::Digest;
+use super::digest::Digest;
 use crate::kubernetes::secret;
 use crate::model::contract::{annotation, label};
 use crate::model::problem::{Place, Problem, Reason};

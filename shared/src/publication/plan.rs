@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::catalog::Publications;
+use super::entry::{Publication, State, unreadable};
 use super::inventory::{Inventory, Occupant, Replica};
 use super::payload::Payload;
-use super::source::{Publication, State, unreadable};
 use crate::model::contract::label;
 use crate::model::problem::{Place, Problem, Reason};
 use crate::model::snapshot::{Namespace, ObjectId, Snapshot};

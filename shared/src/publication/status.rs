@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::catalog::Publications;
+use super::entry::Publication;
 use super::inventory::{Inventory, Occupant};
 use super::plan::decide;
-use super::source::{Publication, Source};
+use super::source::Source;
 use crate::model::contract::annotation;
 use crate::model::phase::Phase;
 use crate::model::problem::{Problem, Reason};

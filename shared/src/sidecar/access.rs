@@ -36,7 +36,8 @@ impl Writer {
                 format!(
                     "{path} is sticky and world-writable, so the kernel lets only user {uid} open its files"
                 ),
-                "run `laminate inject` again, or make --out a sub-folder of the volume and mount that by subPath",
+                "run `laminate inject` again, or make --out a sub-folder of the volume \
+                 and mount that by subPath, in no container that starts before the agent",
             )
         } else if uid == IMAGE_USER && folder.mode & if self.shares_group { 0o011 } else { 0o001 } == 0 {
             (

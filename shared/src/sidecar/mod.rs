@@ -3,6 +3,7 @@
 pub mod access;
 pub mod debounce;
 pub mod impact;
+pub mod machine;
 pub mod removals;
 pub mod spec;
 pub mod status;

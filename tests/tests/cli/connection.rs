@@ -85,6 +85,7 @@ fn a_proxy_is_used_exactly_where_kubectl_uses_it() {
         (ip, String::new(), vec![("HTTP_PROXY", &*http), ("ALL_PROXY", &*http)]),
         by_variables("127.0.0.1", ""),
         by_variables("localhost", ""),
+        ("127.0.0.1", String::new(), vec![("HTTPS_PROXY", "http://no url")]),
         by_variables(ip, "*"),
         by_variables(ip, "example.com, 0.0.0.0/8,"),
         by_variables(ip, &with_port),
@@ -209,6 +210,26 @@ fn a_login_that_takes_longer_than_a_request_may_runs_once() {
     assert_eq!(kubectl.wait(), Some(0));
     let runs = ["kubectl", "ours"].map(|name| fs::read_to_string(site.folder.path().join(name)).unwrap());
     assert_eq!(runs, ["\n", "\n"]);
+}
+
+#[test]
+fn the_renewal_of_a_login_does_not_count_against_the_request() {
+    let site = Site::new(cluster!());
+    let version = "client.authentication.k8s.io/v1";
+    let credential = |expiry| {
+        let status = json!({"token": site.account.token(), "expirationTimestamp": expiry});
+        json!({"apiVersion": version, "kind": "ExecCredential", "status": status})
+    };
+    let (spent, fresh) = (credential("2020-01-01T00:00:00Z"), credential("2999-01-01T00:00:00Z"));
+    let login = site.file(
+        "login",
+        &format!("if mkdir \"$0.ran\"; then echo '{spent}'; else sleep 12; echo '{fresh}'; fi\n"),
+    );
+    let exec = json!({"apiVersion": version, "command": "sh", "args": [login], "interactiveMode": "Never"});
+    let mut ours = laminate();
+    ours.args(["explain", "motd", "--stack=web", "--request-timeout=11s"]);
+    ours.env("KUBECONFIG", site.kubeconfig(json!({}), Some(json!({"exec": exec}))));
+    assert!(ours.run().success().stdout.contains("base"));
 }
 
 #[test]

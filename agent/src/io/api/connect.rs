@@ -3,15 +3,16 @@
 use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
+use tokio::time::timeout;
 
-use http::Uri;
+use http::{Request, Uri};
 use hyper_rustls::MaybeHttpsStream;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use jiff::{SignedDuration, Timestamp};
-use kube::client::ConfigExt;
+use kube::client::{Body, ConfigExt};
 use kube::{Client, Config};
 use tokio::net::TcpStream;
 use tower::util::BoxCloneSyncService;
@@ -88,7 +89,8 @@ impl Cluster {
 }
 
 /// kube's own stack leaves Nagle's algorithm on, which stalls a new connection for 40 ms, sets no TCP keepalive,
-/// and retries some refusals for minutes. This one is the same without those.
+/// and retries some refusals for minutes. This one is the same without those. A `Duration` among a
+/// request's extensions bounds the wait for its headers.
 fn client(mut config: Config, proxy: Option<Intercept>) -> Result<Client, String> {
     let build = || {
         let authorization = config.auth_layer()?;
@@ -100,11 +102,16 @@ fn client(mut config: Config, proxy: Option<Intercept>) -> Result<Client, String
             .pool_timer(TokioTimer::new())
             .http1_max_buf_size(64 << 10)
             .build(config.rustls_https_connector_with_connector(transport(&config, proxy)?)?);
+        // Below the authorization, so that the time that a token's renewal takes does not count.
+        let http = tower::service_fn(move |request: Request<Body>| {
+            let patience = request.extensions().get::<Duration>().copied().unwrap_or(Duration::MAX);
+            let response = timeout(patience, http.request(request));
+            async { Ok::<_, BoxError>(response.await??) }
+        });
         let service = ServiceBuilder::new()
             .layer(config.base_uri_layer())
             .option_layer(authorization)
             .layer(config.extra_headers_layer()?)
-            .map_err(BoxError::from)
             .service(http);
         Ok(Client::new(service, config.default_namespace))
     };

@@ -33,18 +33,24 @@ pub(super) async fn load(paths: &[PathBuf], name: Option<String>) -> Result<Cont
     let kubeconfig = paths.iter().try_fold(Kubeconfig::default(), merge).map_err(describe)?;
     let name = name.or_else(|| kubeconfig.current_context.clone());
     let context = kubeconfig.contexts.iter().find(|context| Some(&context.name) == name.as_ref());
+    let namespace = context.and_then(|context| context.context.as_ref()?.namespace.clone());
     let cluster = context.and_then(|context| Some(&context.context.as_ref()?.cluster));
     let cluster = kubeconfig.clusters.iter().find(|named| Some(&named.name) == cluster);
     let cluster = cluster.and_then(|named| named.cluster.clone()).unwrap_or_default();
 
     let options = KubeConfigOptions { context: name, ..KubeConfigOptions::default() };
     let mut kubeconfig = kubeconfig;
-    for server in kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()?.server.as_mut()) {
-        if !server.contains("://") {
-            server.insert_str(0, "http://");
-        }
+    for cluster in kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
+        cluster
+            .server
+            .iter_mut()
+            .filter(|server| !server.contains("://"))
+            .for_each(|server| server.insert_str(0, "http://"));
+        // Never used. It keeps kube from failing on an `HTTPS_PROXY` that does not apply.
+        cluster.proxy_url = Some("http://unused.invalid".to_owned());
     }
     let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(describe)?;
+    config.default_namespace = namespace.unwrap_or_default();
     if cluster.server.is_some_and(|server| !server.contains("://")) {
         // kubectl takes such a server for plain HTTP, and keeps the credentials back.
         config.auth_info = AuthInfo::default();

@@ -25,7 +25,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 pub use target::Target;
 use tokio::sync::Mutex;
-use tokio::time::{sleep, timeout};
+use tokio::time::error::Elapsed;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::root_cause;
 
@@ -34,7 +35,7 @@ pub(super) const LARGEST_ANSWER: usize = 16 << 20;
 /// A page is held whole. One that grows past this is asked for again, in smaller ones.
 const LARGEST_PAGE: usize = 2 << 20;
 
-/// A cheap handle. It connects on first use, and copies share their connections.
+/// A cheap handle. It connects on first use, and clones share their connections.
 #[derive(Clone)]
 pub struct Api {
     shared: Arc<(Cluster, Mutex<Option<Client>>)>,
@@ -87,7 +88,13 @@ impl Api {
         Self { shared: Arc::new((cluster, Mutex::new(None))), deadline: Duration::from_secs(30), retries: 0 }
     }
 
-    /// The same connections, with another bound on each request.
+    #[cfg(test)]
+    pub(super) fn of(client: Client) -> Self {
+        let cluster = Cluster { kubeconfig: Some("/nonexistent".into()), ..Cluster::default() };
+        Self { shared: Arc::new((cluster, Mutex::new(Some(client)))), ..Self::new(Cluster::default()) }
+    }
+
+    /// The same connections, with another bound on the wait for an answer's headers, and again for its body.
     pub fn with_deadline(&self, deadline: Duration) -> Self {
         Self { deadline, ..self.clone() }
     }
@@ -97,11 +104,16 @@ impl Api {
         Self { retries: 10, ..self }
     }
 
-    /// The namespace of the pod, or of the kubeconfig's context. This sends nothing.
-    pub async fn own_namespace(&self) -> Result<String, ApiError> {
+    /// The namespace of the pod, or of the kubeconfig's context if that names one. This sends nothing.
+    pub async fn named_namespace(&self) -> Result<Option<String>, ApiError> {
         let client =
             self.client().await.map_err(|cause| ApiError { request: "find a cluster".to_owned(), cause })?;
-        Ok(client.default_namespace().to_owned())
+        Ok(Some(client.default_namespace().to_owned()).filter(|name| !name.is_empty()))
+    }
+
+    /// The namespace that kubectl would use.
+    pub async fn own_namespace(&self) -> Result<String, ApiError> {
+        Ok(self.named_namespace().await?.unwrap_or_else(|| "default".to_owned()))
     }
 
     pub async fn get<T: DeserializeOwned>(&self, target: &Target) -> Result<T, ApiError> {
@@ -174,7 +186,7 @@ impl Api {
             ("timeoutSeconds", &seconds.to_string()),
         ]);
         let request = Call { verb: "watch", method: Method::GET, target, uri: query, body: None };
-        timeout(patience, request.send(self.client().await?)).await.map_err(|_| Cause::Silent)?
+        request.send(self.client().await?, patience).await
     }
 
     /// Has the next request start afresh if this one's failure casts doubt on the connections or the credentials.
@@ -205,9 +217,8 @@ impl Api {
         loop {
             // Boxed, so that each caller's future holds a pointer and not a whole request.
             let attempt = Box::pin(async {
-                let client = self.client().await?;
-                let exchange = async { collect(call.send(client).await?, most).await };
-                timeout(self.deadline, exchange).await.map_err(|_| Cause::Silent)?
+                let body = call.send(self.client().await?, self.deadline).await?;
+                collect(body, most, self.deadline).await
             });
             match attempt.await {
                 Ok(answer) => return Ok(answer),
@@ -243,12 +254,13 @@ struct Call<'a> {
 
 impl Call<'_> {
     /// Uses only `Client::send`: kube's other calls log the bodies that they cannot decode.
-    async fn send(&self, client: Client) -> Result<Body, Cause> {
+    async fn send(&self, client: Client, patience: Duration) -> Result<Body, Cause> {
         let Self { verb, method, target, uri, body } = self;
         tracing::trace!(%method, uri, "request");
         let request = Request::builder()
             .method(method)
             .uri(uri)
+            .extension(patience)
             .header(USER_AGENT, concat!("laminate/", env!("CARGO_PKG_VERSION")))
             .header(ACCEPT, target.accept(verb))
             .header(CONTENT_TYPE, "application/json")
@@ -256,6 +268,7 @@ impl Call<'_> {
             .map_err(|error| unreachable(&error))?;
         let response = client.send(request).await.map_err(|error| match error {
             kube::Error::Auth(_) => Cause::Unreachable("the credentials cannot be renewed".to_owned()),
+            kube::Error::Service(error) if error.is::<Elapsed>() => Cause::Silent,
             other => unreachable(&other),
         })?;
         let (head, body) = response.into_parts();
@@ -264,8 +277,11 @@ impl Call<'_> {
         }
         let seconds =
             head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-        let refusal =
-            Refusal::read(target, Some(head.status.as_u16()), &collect(body, LARGEST_ANSWER).await?);
+        let refusal = Refusal::read(
+            target,
+            Some(head.status.as_u16()),
+            &collect(body, LARGEST_ANSWER, patience).await?,
+        );
         Err(Cause::Refused(Refusal {
             retry_after: seconds.map(|s| Duration::from_secs(s.min(60))),
             ..refusal
@@ -290,9 +306,9 @@ pub(super) async fn read_more(body: &mut Body, buffer: &mut Vec<u8>) -> Result<b
     Ok(frame.inspect(|frame| buffer.extend_from_slice(frame.data_ref().map_or(&[], |data| data))).is_some())
 }
 
-async fn collect(mut body: Body, most: usize) -> Result<Vec<u8>, Cause> {
-    let mut buffer = Vec::new();
-    while read_more(&mut body, &mut buffer).await? {
+async fn collect(mut body: Body, most: usize, patience: Duration) -> Result<Vec<u8>, Cause> {
+    let (mut buffer, deadline) = (Vec::new(), Instant::now() + patience);
+    while timeout_at(deadline, read_more(&mut body, &mut buffer)).await.map_err(|_| Cause::Silent)?? {
         if buffer.len() > most {
             return Err(Cause::TooLarge);
         }

@@ -6,7 +6,7 @@
 //! ..gen-7/app.yaml
 //! ```
 //!
-//! A generation is written in full beside the current one, and one rename of `..data` switches every file.
+//! A generation is staged in full beside the current one. To commit it, one rename of `..data` switches every file.
 //! Nothing is synced to disk: the volume ends with the pod. Whatever else is in the folder is left alone.
 
 use std::collections::BTreeSet;
@@ -31,6 +31,17 @@ pub struct Volume {
     number: u64,
     /// Two writers would undo each other's work for ever.
     _lock: fs::File,
+}
+
+/// A generation that is on disk, and that no app sees yet.
+#[derive(Debug)]
+#[must_use = "commit or discard it"]
+pub struct Staged {
+    number: u64,
+    /// The names at the top that still need their link.
+    unlinked: Vec<String>,
+    /// Whether the commit leaves links that lead nowhere.
+    drops_names: bool,
 }
 
 impl Volume {
@@ -127,29 +138,54 @@ impl Volume {
     }
 
     fn switch(&mut self, new: &Generation, old: Option<&Generation>, reuse: bool) -> io::Result<()> {
-        let ours = old.map(top_names).unwrap_or_default();
-        let unlinked: Vec<&str> = top_names(new).into_iter().filter(|name| !self.is_our_link(name)).collect();
+        let mut attempt = || {
+            let outcome = self.stage(new, old, reuse).and_then(|staged| self.commit(staged));
+            outcome.inspect_err(|_| self.sweep())
+        };
+        // What an earlier write left may have been in the way, or have taken the room that is needed.
+        attempt().or_else(|_| attempt())
+    }
+
+    /// Writes `new` beside the current generation, `old`. With `reuse`, unchanged files are linked from there.
+    pub fn stage(&self, new: &Generation, old: Option<&Generation>, reuse: bool) -> io::Result<Staged> {
+        let (ours, names) = (old.map(top_names).unwrap_or_default(), top_names(new));
+        let unlinked: Vec<String> =
+            names.iter().filter(|name| !self.is_our_link(name)).map(ToString::to_string).collect();
         // A name that was ours is taken back, as after `sed -i`. Any other belongs to someone else.
-        let taken = |name: &&&str| !ours.contains(**name) && self.root.join(name).symlink_metadata().is_ok();
+        let taken =
+            |name: &&String| !ours.contains(name.as_str()) && self.root.join(name).symlink_metadata().is_ok();
         if let Some(name) = unlinked.iter().find(taken) {
             return Err(in_the_way(&self.root.join(name)));
         }
-
         let number = self.number.wrapping_add(1).max(1);
-        let attempt = || {
-            self.fill(&self.folder(number), new, old.filter(|_| reuse))?;
-            // New links come first and lead nowhere yet, so that new files appear with the switch.
-            unlinked.iter().try_for_each(|name| self.link(name, &Path::new(DATA_LINK).join(name)))?;
-            self.link(DATA_LINK, Path::new(&format!("{FOLDER_PREFIX}{number}")))
-        };
-        // Leftovers may be in the way, or take the room that is needed.
-        let sweep = |_: &io::Error| self.sweep();
-        attempt().inspect_err(sweep).or_else(|_| attempt()).inspect_err(sweep)?;
-        self.number = number;
-        if old.is_none() || !ours.is_subset(&top_names(new)) {
+        let staged = Staged { number, unlinked, drops_names: old.is_none() || !ours.is_subset(&names) };
+        if let Err(error) = self.fill(&self.folder(number), new, old.filter(|_| reuse)) {
+            self.discard(staged);
+            return Err(error);
+        }
+        Ok(staged)
+    }
+
+    /// Has the app see `staged`, or fails and discards it.
+    pub fn commit(&mut self, staged: Staged) -> io::Result<()> {
+        // New links come first and lead nowhere yet, so that new files appear with the switch.
+        let linked =
+            staged.unlinked.iter().try_for_each(|name| self.link(name, &Path::new(DATA_LINK).join(name)));
+        let folder = format!("{FOLDER_PREFIX}{}", staged.number);
+        if let Err(error) = linked.and_then(|()| self.link(DATA_LINK, Path::new(&folder))) {
+            self.discard(staged);
+            return Err(error);
+        }
+        self.number = staged.number;
+        if staged.drops_names {
             self.remove_dead_links();
         }
         Ok(())
+    }
+
+    pub fn discard(&self, staged: Staged) {
+        let _ = fs::remove_dir_all(self.folder(staged.number));
+        self.remove_dead_links();
     }
 
     fn fill(&self, folder: &Path, new: &Generation, old: Option<&Generation>) -> io::Result<()> {

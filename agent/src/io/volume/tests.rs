@@ -49,6 +49,20 @@ fn a_strangers_file_is_not_replaced() {
 }
 
 #[test]
+fn a_staged_generation_is_unseen_until_its_commit_and_gone_after_its_discard() {
+    let root = tempfile::tempdir().unwrap();
+    let (old, new) = (generation(&[("a", "1")]), generation(&[("a", "2"), ("b", "3")]));
+    let mut volume = Volume::open(root.path()).unwrap();
+    volume.write(&old, None).unwrap();
+    let staged = volume.stage(&new, Some(&old), true).unwrap();
+    assert!(volume.holds(&old) && volume.read(2).unwrap().same_files(&new));
+    volume.discard(staged);
+    assert_eq!(names(&volume), ["..data", "..gen-1", "a"]);
+    volume.commit(volume.stage(&new, Some(&old), true).unwrap()).unwrap();
+    assert!(volume.holds(&new));
+}
+
+#[test]
 fn a_failed_write_leaves_no_trace() {
     let root = tempfile::tempdir().unwrap();
     let mut volume = Volume::open(&root.path().join("out")).unwrap();

@@ -9,25 +9,25 @@ use futures_util::future::BoxFuture;
 use laminate_shared::model::problem::Problem;
 use laminate_shared::model::snapshot::Labels;
 use laminate_shared::sidecar::impact::{Action, Notice};
-use laminate_shared::sidecar::spec::AgentSpec;
 
+use super::Pod;
 use crate::io::api::Api;
 
 pub type Outcome = Result<(), Box<Problem>>;
 
 /// Nothing happens until the result is awaited.
-pub fn run<'a>(
+pub(super) fn run<'a>(
     action: &'a Action,
     notice: &Notice,
-    spec: &'a AgentSpec,
     api: &'a Api,
-    labels: Option<&Labels>,
+    pod: Option<&'a Pod>,
+    labels: Labels,
 ) -> BoxFuture<'a, Outcome> {
     match action {
         Action::Http(endpoint) => {
             http::post(endpoint, serde_json::to_vec(notice).unwrap_or_default()).boxed()
         }
         Action::Signal { signal, process } => async { signal::send(*signal, process) }.boxed(),
-        Action::Evict => evict::own_pod(api, spec, labels.cloned().unwrap_or_default()).boxed(),
+        Action::Evict => evict::own_pod(api, pod, labels).boxed(),
     }
 }

@@ -1,68 +1,58 @@
 //! What the publisher knows of the cluster, kept current by its feeds.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::stream::{self, AbortHandle, BoxStream, SelectAll};
-use laminate_shared::model::problem::Problem;
-use laminate_shared::model::snapshot::{Kind, Namespace, ObjectId, Snapshot};
-use laminate_shared::publication::{Config, Inventory, Occupant, Publications, Remotes};
-use laminate_shared::sidecar::status::StreamStatus;
+use super::feed::{Feed, Item, ObservedReplica};
+use super::{Effect, Settings};
+use crate::kubernetes::watch::Update;
+use crate::model::problem::Problem;
+use crate::model::snapshot::{Kind, Namespace, ObjectId, Snapshot};
+use crate::publication::{Config, Inventory, Occupant, Publications, Remotes};
+use crate::sidecar::status::StreamStatus;
 
-use super::feed::{Feed, Item, Sighting};
-use super::flags::Settings;
-use crate::io::api::{Api, ApiError};
-use crate::io::watch::Update;
-
-pub(super) struct View {
+#[derive(Debug)]
+pub(super) struct Cache {
     pub inventory: Inventory,
     pub publications: Publications,
     sources: Snapshot,
     named: Remotes,
     /// Whether `publications` and the gaps have yet to catch up with the rest.
     behind: bool,
-    api: Api,
-    watch_timeout: Duration,
     feeds: BTreeMap<Feed, FeedState>,
-    streams: SelectAll<BoxStream<'static, (Feed, Update<Item>)>>,
 }
 
+#[derive(Debug)]
 struct FeedState {
-    stop: AbortHandle,
     health: Health,
     ever_listed: bool,
 }
 
-#[derive(PartialEq)]
+#[derive(Debug, PartialEq)]
 enum Health {
     Listing,
     Live,
-    Failed(ApiError),
+    Failed(Box<Problem>),
 }
 
-/// What an update touched. Anything wider shows in [`View::catch_up`].
+/// What an update touched. Anything wider shows in [`Cache::catch_up`].
 #[derive(Debug)]
-pub(super) enum News {
+pub(super) enum Touched {
     Namespace(String),
-    /// With the version that brought the news.
+    /// With the version of the update.
     Slot(ObjectId, Option<u64>),
     Relisted,
 }
 
-impl View {
-    pub fn new(api: &Api, settings: &Settings) -> Self {
+impl Cache {
+    pub fn new(settings: &Settings, effects: &mut Vec<Effect>) -> Self {
         let named = settings.target_namespaces.iter().map(|name| (name.clone(), Namespace::default()));
-        let mut view = Self {
+        let mut cache = Self {
             inventory: Inventory { namespaces: named.collect(), ..Inventory::default() },
             publications: Publications::default(),
             sources: Snapshot::default(),
             named: Remotes::new(),
             behind: true,
-            api: api.clone(),
-            watch_timeout: settings.watch_timeout,
             feeds: BTreeMap::new(),
-            streams: SelectAll::new(),
         };
         let Config { source_namespaces, roles_only, .. } = &settings.config;
         let mut feeds = Vec::from_iter((!roles_only).then_some(Feed::Namespaces));
@@ -73,30 +63,29 @@ impl View {
             );
             feeds.extend((!roles_only).then_some(Feed::Replicas(kind, None)));
         }
-        feeds.into_iter().for_each(|feed| view.open(feed, &settings.config));
-        view.follow_rules(&settings.config);
-        view
+        feeds.into_iter().for_each(|feed| cache.list(feed, effects));
+        cache.follow_rules(&settings.config, effects);
+        cache
     }
 
-    fn open(&mut self, feed: Feed, config: &Config) {
-        let (updates, stop) = stream::abortable(feed.open(&self.api, &config.instance, self.watch_timeout));
-        let before = self.feeds.remove(&feed).inspect(|before| before.stop.abort());
-        let ever_listed = before.is_some_and(|before| before.ever_listed);
-        self.feeds.insert(feed.clone(), FeedState { stop, health: Health::Listing, ever_listed });
-        self.streams.push(updates.map(move |update| (feed.clone(), update)).boxed());
+    fn list(&mut self, feed: Feed, effects: &mut Vec<Effect>) {
+        let ever_listed = self.feeds.get(&feed).is_some_and(|before| before.ever_listed);
+        self.feeds.insert(feed.clone(), FeedState { health: Health::Listing, ever_listed });
+        effects.push(Effect::Watch(feed));
         self.behind = true;
     }
 
     /// Watches the sources that the rules name, and no longer those that they do not.
-    pub fn follow_rules(&mut self, config: &Config) {
+    pub fn follow_rules(&mut self, config: &Config, effects: &mut Vec<Effect>) {
         let wanted: BTreeSet<_> = config.rules.sources().collect();
         for (source, _) in self.named.extract_if(.., |source, _| !wanted.contains(source)) {
-            self.feeds.remove(&Feed::Named(source)).inspect(|state| state.stop.abort());
+            effects
+                .extend(self.feeds.remove_entry(&Feed::Named(source)).map(|(feed, _)| Effect::Unwatch(feed)));
         }
         for source in wanted {
             if !self.named.contains_key(source) {
                 self.named.insert(source.clone(), Snapshot::default());
-                self.open(Feed::Named(source.clone()), config);
+                self.list(Feed::Named(source.clone()), effects);
             }
         }
         self.behind = true;
@@ -104,32 +93,26 @@ impl View {
 
     /// Lists sources and namespaces afresh. A new leader whose watch had lagged would otherwise undo its
     /// predecessor's writes. Replicas need no such care, since each write names the version that it replaces.
-    pub fn distrust(&mut self, config: &Config) {
+    pub fn relist(&mut self, effects: &mut Vec<Effect>) {
         let feeds = self.feeds.keys().filter(|feed| !matches!(feed, Feed::Replicas(..)));
         for feed in feeds.cloned().collect::<Vec<_>>() {
-            self.open(feed, config);
+            self.list(feed, effects);
         }
     }
 
-    /// Waits for one update, and takes it in. Safe to cancel.
-    pub async fn next(&mut self) -> Option<News> {
-        let Some((feed, update)) = self.streams.next().await else { return std::future::pending().await };
+    pub fn apply(&mut self, feed: &Feed, update: Update<Item>) -> Option<Touched> {
         match update {
-            Update::Put(item) => self.put(&feed, item),
-            Update::Gone(item) => self.remove(&feed, item),
-            Update::Failed(error) => {
-                self.set_health(
-                    &feed,
-                    if error.code() == Some(410) { Health::Listing } else { Health::Failed(error) },
-                );
-                None
-            }
+            Update::Put(item) => return self.put(feed, item),
+            Update::Gone(item) => return self.remove(feed, item),
+            Update::Expired => self.set_health(feed, Health::Listing),
+            Update::Failed(problem) => self.set_health(feed, Health::Failed(problem)),
             Update::Listed(items) => {
-                self.set_health(&feed, Health::Live);
-                self.replace(&feed, items);
-                matches!(feed, Feed::Replicas(..)).then_some(News::Relisted)
+                self.set_health(feed, Health::Live);
+                self.replace(feed, items);
+                return matches!(feed, Feed::Replicas(..)).then_some(Touched::Relisted);
             }
         }
+        None
     }
 
     fn set_health(&mut self, feed: &Feed, health: Health) {
@@ -150,7 +133,7 @@ impl View {
             Feed::Replicas(kind, at) => {
                 // A list is believed even if it goes back in time: etcd may have been restored.
                 let listed = items.iter().filter_map(|item| match item {
-                    Item::Replica(sighting) => Some((&sighting.slot, sighting.version)),
+                    Item::Replica(replica) => Some((&replica.slot, replica.version)),
                     _ => None,
                 });
                 let listed: BTreeMap<_, _> = listed.collect();
@@ -170,39 +153,39 @@ impl View {
         items.into_iter().for_each(|item| drop(self.put(feed, item)));
     }
 
-    fn put(&mut self, feed: &Feed, item: Item) -> Option<News> {
+    fn put(&mut self, feed: &Feed, item: Item) -> Option<Touched> {
         match item {
             Item::Namespace(name, namespace) => {
                 let before = self.inventory.namespaces.insert(name.clone(), namespace.clone());
-                (before != Some(namespace)).then_some(News::Namespace(name))
+                (before != Some(namespace)).then_some(Touched::Namespace(name))
             }
             Item::Source(object) => {
                 self.snapshot_of(feed).insert(*object);
                 None
             }
-            Item::Replica(Sighting { slot, version, occupant }) => {
+            Item::Replica(ObservedReplica { slot, version, occupant }) => {
                 // The answer to a write is usually here before the watch tells of it.
                 (version.is_none() || self.version_at(&slot) < version).then(|| {
                     self.inventory.occupants.insert(slot.clone(), occupant);
-                    News::Slot(slot, version)
+                    Touched::Slot(slot, version)
                 })
             }
         }
     }
 
-    fn remove(&mut self, feed: &Feed, item: Item) -> Option<News> {
+    fn remove(&mut self, feed: &Feed, item: Item) -> Option<Touched> {
         match item {
             Item::Namespace(name, _) => {
-                self.inventory.namespaces.remove(&name).map(|_| News::Namespace(name))
+                self.inventory.namespaces.remove(&name).map(|_| Touched::Namespace(name))
             }
             Item::Source(object) => {
                 self.snapshot_of(feed).objects.remove(&object.id);
                 None
             }
-            Item::Replica(Sighting { slot, version, .. }) => {
+            Item::Replica(ObservedReplica { slot, version, .. }) => {
                 (version.is_none() || self.version_at(&slot) <= version).then(|| {
                     self.inventory.occupants.remove(&slot);
-                    News::Slot(slot, version)
+                    Touched::Slot(slot, version)
                 })
             }
         }
@@ -231,7 +214,7 @@ impl View {
             let gaps = match &state.health {
                 Health::Live => continue,
                 Health::Listing => feed.gaps("it is being listed"),
-                Health::Failed(error) => feed.gaps(&error.to_string()),
+                Health::Failed(problem) => feed.gaps(&problem.message),
             };
             match feed {
                 Feed::Namespaces | Feed::Replicas(..) => self.inventory.gaps.extend(gaps),
@@ -264,9 +247,9 @@ impl View {
 
     pub fn problems(&self) -> impl Iterator<Item = Problem> {
         self.feeds.iter().filter_map(|(feed, state)| match (feed, &state.health) {
-            // Its publications say so.
+            // The status of each of its publications has the problem.
             (Feed::Named(_), _) => None,
-            (_, Health::Failed(error)) => Some(error.problem()),
+            (_, Health::Failed(problem)) => Some(Problem::clone(problem)),
             _ => None,
         })
     }

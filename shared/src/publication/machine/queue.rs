@@ -7,20 +7,20 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use laminate_shared::model::backoff::Backoff;
-use laminate_shared::model::problem::Problem;
-use laminate_shared::model::snapshot::ObjectId;
-use laminate_shared::publication::Payload;
+use crate::model::backoff::Backoff;
+use crate::model::problem::Problem;
+use crate::model::snapshot::ObjectId;
+use crate::publication::Payload;
 
-/// Something that keeps undoing a replica is answered at once the first few times, and then ever more slowly.
+/// A replica that someone keeps changing is repaired at once the first few times, and then ever more slowly.
 const REPEATS: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(30));
 /// After this long without an attempt, a slot starts afresh.
 const CALM: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
 pub(super) struct Queue {
-    /// One lane for each replica name, so that a small publication never waits behind a large one, and the
-    /// lane `None` for what concerns one namespace alone.
+    /// One lane for each replica name, so that a small publication never waits behind a large one.
+    /// The lane `None` is for urgent slots: those of a new namespace, or of one changed replica.
     lanes: BTreeMap<Option<String>, VecDeque<ObjectId>>,
     last_lane: Option<String>,
     queued: HashSet<(ObjectId, bool)>,
@@ -75,7 +75,7 @@ impl Queue {
     }
 
     /// Whether the work that `slot` needs may start now. If not, it comes round again when it may.
-    /// `grace` is given for a deletion, and counts from the first of an unbroken run of such calls.
+    /// `grace` is given for a deletion, and counts from when the replica was last wanted or in doubt.
     pub fn admit(
         &mut self,
         slot: &ObjectId,
@@ -87,7 +87,7 @@ impl Queue {
             Some(grace) => Some(*self.unwanted_since.entry(slot.clone()).or_insert(now) + grace),
             None => self.unwanted_since.remove(slot).and(None),
         };
-        // New content does not wait for the back-off that the old earned.
+        // A back-off holds only for the content that caused it.
         let retry = self.attempts.get(slot).filter(|attempt| attempt.was_with(payload));
         let due = graced.max(retry.map(|attempt| attempt.not_before)).filter(|due| now < *due);
         self.timers.extend(due.map(|due| (due, slot.clone())));
@@ -107,13 +107,14 @@ impl Queue {
         slot: &ObjectId,
         payload: Option<&Arc<Payload>>,
         problem: Option<Problem>,
+        jitter: u8,
         now: Instant,
     ) {
         let before =
             self.attempts.remove(slot).filter(|last| last.was_with(payload) && now < last.not_before + CALM);
         let (mut repeats, mut failures) =
             before.map_or((REPEATS, Backoff::default()), |last| (last.repeats, last.failures));
-        let wait = if problem.is_some() { &mut failures } else { &mut repeats }.next(fastrand::u8(..));
+        let wait = if problem.is_some() { &mut failures } else { &mut repeats }.next(jitter);
         let payload = payload.map(Arc::downgrade).unwrap_or_default();
         self.attempts
             .insert(slot.clone(), Attempt { payload, not_before: now + wait, repeats, failures, problem });
@@ -138,8 +139,8 @@ impl Queue {
 
 #[cfg(test)]
 mod tests {
-    use laminate_shared::model::problem::Reason;
-    use laminate_shared::model::snapshot::Kind;
+    use crate::model::problem::Reason;
+    use crate::model::snapshot::Kind;
 
     use super::*;
 
@@ -179,7 +180,7 @@ mod tests {
             let try_at = |tick: &u64| {
                 let now = start + Duration::from_millis(tick * 10);
                 let admitted = queue.admit(&slot, None, None, now);
-                admitted.then(|| queue.attempted(&slot, None, problem.clone(), now)).is_some()
+                admitted.then(|| queue.attempted(&slot, None, problem.clone(), 100, now)).is_some()
             };
             let late = (0..18_000).filter(try_at).filter(|tick| *tick >= 12_000).count();
             assert!((1..=4).contains(&late), "{late} in the third minute");

@@ -3,6 +3,7 @@
 //! kube's `watcher` does not serve here. It hides silence and reconnects, so a stale view would look healthy;
 //! its back-off restarts with every list, so a missing Role is retried each second; and it logs bodies.
 
+use laminate_shared::kubernetes::watch::Update;
 use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream};
@@ -13,17 +14,6 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::api::{Api, ApiError, Cause, Cursor, LARGEST_ANSWER, Reader, Refusal, Target, read_more};
-
-#[derive(Debug)]
-pub enum Update<T> {
-    /// Everything that there is, in place of all that came before. The view is now current.
-    Listed(Vec<T>),
-    Put(T),
-    /// Deleted, or no longer selected.
-    Gone(T),
-    /// The view is out of date until the next `Listed`. A code of 410 is routine.
-    Failed(ApiError),
-}
 
 /// The stream never ends, and works only while it is polled.
 ///
@@ -119,7 +109,12 @@ impl<T> Watcher<T> {
         let at_least = if error.cause == Cause::Silent { Some(self.margin()) } else { error.retry_after() };
         let wait = self.backoff.next(fastrand::u8(..)).max(at_least.unwrap_or_default());
         tracing::debug!(?wait, "{error}");
-        (Some(Update::Failed(error)), State::Unlisted(wait))
+        let update = if error.code() == Some(410) {
+            Update::Expired
+        } else {
+            Update::Failed(Box::new(error.problem()))
+        };
+        (Some(update), State::Unlisted(wait))
     }
 
     /// How late a healthy server may be in ending a watch.
@@ -192,3 +187,6 @@ impl Open {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

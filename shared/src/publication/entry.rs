@@ -1,0 +1,214 @@
+//! One entry of the catalog, a publication: its source, its declaration, and whether it can be published as it stands.
+
+use std::sync::Arc;
+
+use super::Config;
+use super::declaration::{Declaration, Patterns, missed_narrowings};
+use super::inventory::Replica;
+use super::payload::{self, Known, Payload};
+use super::rules::{Bounds, Rule};
+use super::source::Source;
+use crate::model::contract::{annotation, label};
+use crate::model::problem::{Place, Problem, Reason};
+use crate::model::snapshot::{Gap, Lookup, Namespace, Object, ObjectId};
+use crate::model::text;
+use crate::model::weight::Weight;
+use crate::render::layer::Layer;
+
+#[derive(Debug, Clone)]
+pub struct Publication {
+    pub source: Source,
+    /// The source itself, where it is known.
+    pub object: Option<Arc<Object>>,
+    /// `None` if it cannot be read.
+    pub weight: Option<Weight>,
+    /// What is wrong with the source or its declaration, wherever it goes.
+    pub problems: Vec<Problem>,
+    /// That of its replicas.
+    pub(crate) stack: Option<String>,
+    pub(super) state: State,
+    /// `None` if it cannot be read, or may not be acted on.
+    pub(super) declaration: Option<Declaration>,
+    /// The weight that it contends with. If its own is in doubt, the strongest that it could have.
+    pub(super) rank: Weight,
+    /// The namespaces that its bounds allow.
+    pub(super) allowed: Option<Patterns>,
+    pub(super) by_rule: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum State {
+    Valid(Arc<Payload>),
+    /// Invalid or unreadable: its replicas stay as they are.
+    Held,
+    /// A rule's source is known not to exist.
+    Absent,
+}
+
+impl Publication {
+    /// The publication that `object` declares on itself, if any. `gap` says that the object may be out of date.
+    pub(super) fn of_object(
+        object: &Arc<Object>,
+        gap: Option<&Gap>,
+        config: &Config,
+        known: &Known,
+    ) -> Option<Self> {
+        let place = || Place::of(&object.id);
+        let mut problems = Vec::new();
+        if let Err(message) = text::switch(object.label(label::PUBLISH).filter(|_| object.is_source())?) {
+            let remedy = format!("correct the label {}", label::PUBLISH);
+            problems.push(Problem::error(Reason::BadAnnotation, message, remedy).at(place()));
+        }
+        problems.extend(gap.map(|gap| unreadable(&object.id, &gap.cause)));
+        let bad = |(name, message)| {
+            Problem::error(Reason::BadAnnotation, message, "correct the annotation")
+                .at(place().annotation(name))
+        };
+        let declaration = Declaration::read(&object.id.name, &object.annotations);
+        let declaration = declaration.map_err(|faults| problems.extend(faults.into_iter().map(bad))).ok();
+        problems.extend(missed_narrowings(object).into_iter().map(bad));
+        let layer = Layer::read(object, &mut problems);
+        let weight = object.annotation(annotation::WEIGHT).map(str::parse).transpose().ok();
+        let weight = weight.map(|weight| weight.unwrap_or(Weight::default_for(object.id.kind)));
+
+        let mut publication = Self {
+            source: Source { object: object.id.clone(), kubeconfig: None },
+            object: Some(Arc::clone(object)),
+            weight,
+            problems,
+            stack: object.label(label::STACK).map(str::to_owned),
+            state: State::Held,
+            declaration,
+            rank: weight.unwrap_or(Weight::Ranked(i32::MIN)),
+            allowed: None,
+            by_rule: false,
+        };
+        if let Some(bounds) = config.rules.bounds.get(&object.id.namespace) {
+            publication.bound(bounds);
+        }
+        publication.fill(object, layer.as_ref(), config, known);
+        Some(publication)
+    }
+
+    /// The source belongs to someone else, so its own labels and annotations count for nothing: they would
+    /// let its owner choose a stack and a weight in our namespaces.
+    pub(super) fn of_rule(rule: &Rule, found: Lookup<'_>, config: &Config, known: &Known) -> Self {
+        let id = &rule.source.object;
+        let mut publication = Self {
+            source: rule.source.clone(),
+            object: None,
+            weight: Some(rule.layer.weight),
+            problems: rule.warnings.clone(),
+            stack: rule.layer.object.label(label::STACK).map(str::to_owned),
+            state: State::Held,
+            declaration: Some(rule.declaration.clone()),
+            rank: rule.layer.weight,
+            allowed: None,
+            by_rule: true,
+        };
+        match found {
+            Lookup::Present(object) => {
+                publication.object = Some(Arc::clone(object));
+                publication.fill(object, Some(&rule.layer), config, known);
+            }
+            Lookup::Unreadable(gap) => publication.problems.push(unreadable(id, &gap.cause)),
+            Lookup::Absent => {
+                let problem = Problem::error(
+                    Reason::MissingSource,
+                    "it does not exist",
+                    "create it, or remove its rule",
+                );
+                publication.problems.push(problem.at(Place::of(id)));
+                publication.state = State::Absent;
+            }
+        }
+        publication
+    }
+
+    /// A source gains nothing by overstepping: it contends only where, as what and as strongly as it may.
+    fn bound(&mut self, bounds: &Bounds) {
+        let place = |name| Place::of(&self.source.object).annotation(name);
+        let problem = |name, message: String| {
+            Problem::error(Reason::OutOfBounds, message, "change it, or widen `sources` in the rules")
+                .at(place(name))
+        };
+        if let Some(floor) = bounds.min_weight.filter(|floor| self.rank < *floor) {
+            let message =
+                |weight| format!("its weight is {weight}, and this namespace may not go below {floor}");
+            self.problems.extend(self.weight.map(|weight| problem(annotation::WEIGHT, message(weight))));
+            self.rank = floor;
+        }
+        let forbidden =
+            |own: &mut Declaration| bounds.names.as_ref().is_some_and(|ok| !ok.matches(&own.name));
+        if let Some(Declaration { name, .. }) = self.declaration.take_if(forbidden) {
+            self.problems.push(problem(annotation::AS, format!("this namespace may not publish as {name}")));
+        }
+        self.allowed.clone_from(&bounds.to);
+        let named = self.declaration.iter().flat_map(|declaration| declaration.to.names());
+        let beyond: Vec<&str> = named.filter(|name| !self.may_reach(name)).collect();
+        if !beyond.is_empty() {
+            let message = format!("this namespace may not publish to {}", beyond.join(", "));
+            self.problems.push(problem(annotation::TO, message).into_warning());
+        }
+    }
+
+    fn fill(&mut self, object: &Object, layer: Option<&Layer>, config: &Config, known: &Known) {
+        self.problems.extend(payload::refusal(object));
+        if config.roles_only
+            && self.declaration.take_if(|own| own.selector.is_some() || own.on_request).is_some()
+        {
+            let message =
+                "`to-selector` and `on-request` need to read namespaces, which Roles-only mode cannot";
+            let problem = Problem::error(Reason::Refused, message, "name the namespaces in `to` alone");
+            self.problems.push(problem.at(Place::of(&object.id)));
+        }
+        let (Some(declaration), Some(layer)) = (&self.declaration, layer) else { return };
+        let payload = Payload::make(object, declaration, layer, config, known, &mut self.problems);
+        if let Some(payload) = payload.filter(|_| !self.problems.iter().any(Problem::is_error)) {
+            self.state = State::Valid(payload);
+        }
+    }
+
+    /// The name of its replicas, if that is known.
+    pub fn name(&self) -> Option<&str> {
+        self.declaration.as_ref().map(|declaration| declaration.name.as_str())
+    }
+
+    pub(super) fn payload(&self) -> Option<&Arc<Payload>> {
+        match &self.state {
+            State::Valid(payload) => Some(payload),
+            State::Held | State::Absent => None,
+        }
+    }
+
+    pub(super) fn is_held(&self) -> bool {
+        matches!(self.state, State::Held)
+    }
+
+    pub(super) fn may_reach(&self, namespace: &str) -> bool {
+        self.allowed.as_ref().is_none_or(|allowed| allowed.matches(namespace))
+    }
+
+    /// Whether it wants a replica in this namespace. The source itself needs none.
+    pub(super) fn targets(&self, name: &str, namespace: &Namespace) -> bool {
+        let Source { object, kubeconfig } = &self.source;
+        self.declaration.as_ref().is_some_and(|declaration| {
+            let itself = kubeconfig.is_none() && object.namespace == name && object.name == declaration.name;
+            !itself && !namespace.terminating && self.may_reach(name) && declaration.aims_at(name, namespace)
+        })
+    }
+
+    /// Whether `replica` names this source.
+    pub(super) fn made(&self, replica: &Replica) -> bool {
+        replica.source.as_ref() == Some(&self.source.object)
+    }
+
+    pub(super) fn place(&self) -> Place {
+        Place { weight: self.weight, ..Place::of(&self.source.object) }
+    }
+}
+
+pub(super) fn unreadable(id: &ObjectId, cause: &str) -> Problem {
+    let message = format!("it cannot be read: {cause}");
+    Problem::error(Reason::Unreadable, message, "replicas stay as they are until it can").at(Place::of(id))
+}

@@ -1,0 +1,302 @@
+//! Every decision of a running agent, as `step(event, now) -> effects`.
+//!
+//! Whatever happens, the machine works out the whole wanted state and acts on the difference. This file decides
+//! when to merge; `output` when to write and repair; `actions` when to tell the app.
+
+mod actions;
+mod local;
+mod output;
+mod protocol;
+mod watches;
+
+use std::time::Instant;
+
+use self::actions::ActionRunner;
+pub use self::local::Local;
+use self::output::{Output, Switched};
+pub use self::protocol::{Effect, Entry, Event, OpenFolder, Start, Stored};
+pub use self::watches::{Held, Meter, Watch, Watches};
+use super::debounce::Debounce;
+use super::removals::{Removals, Verdict};
+use super::spec::AgentSpec;
+use super::status::{AgentStatus, LayerStatus};
+use crate::model::phase::{Phase, Progress};
+use crate::model::problem::{Problem, Reason};
+use crate::model::snapshot::Snapshot;
+use crate::render::generation::Generation;
+use crate::render::layer::Layer;
+use crate::render::pipeline::{self, Limits, Request};
+
+#[derive(Debug)]
+pub struct AgentMachine<'a> {
+    spec: &'a AgentSpec,
+    watches: Watches,
+    local: Local,
+    local_read_at: Instant,
+    output: Output<'a>,
+    actions: ActionRunner<'a>,
+    effects: Vec<Effect<'a>>,
+
+    /// Whether the layers have changed since they were last selected.
+    must_select: bool,
+    /// Whether they are known in full, and none is invalid or missing.
+    selected: bool,
+    selection_problems: Vec<Problem>,
+    /// Whether they have ever been known in full.
+    synced: bool,
+    sync_deadline: Instant,
+    /// When they could first be merged.
+    first_selected: Option<Instant>,
+
+    debounce: Debounce,
+    removals: Removals,
+    /// When to merge again, after a removal's pause or for a retry.
+    merge_at: Option<Instant>,
+    merge_problems: Vec<Problem>,
+    /// The layers of the write that is under way.
+    writing: Vec<LayerStatus>,
+    /// What the files on disk are the merge of; `None` until a merge has succeeded.
+    applied: Option<Vec<LayerStatus>>,
+}
+
+impl<'a> AgentMachine<'a> {
+    /// The driver starts the [`Self::watches`], and sends a [`Event::Tick`].
+    pub fn new(spec: &'a AgentSpec, start: Start, now: Instant) -> Self {
+        let (mut effects, mut random) = (Vec::new(), fastrand::Rng::with_seed(start.seed));
+        let output = Output::new(spec, start.output, start.writer, random.fork());
+        let mut actions = ActionRunner::new(spec, start.key, random, now);
+        actions.resume(start.state, &output, &mut effects);
+        Self {
+            spec,
+            watches: Watches::new(spec),
+            local: start.local,
+            local_read_at: now,
+            output,
+            actions,
+            effects,
+            must_select: true,
+            selected: false,
+            selection_problems: Vec::new(),
+            synced: false,
+            sync_deadline: now + spec.sync_timeout,
+            first_selected: None,
+            debounce: Debounce::default(),
+            removals: Removals::new(spec.removal_delay),
+            merge_at: None,
+            merge_problems: Vec::new(),
+            writing: Vec::new(),
+            applied: None,
+        }
+    }
+
+    pub fn watches(&self) -> &Watches {
+        &self.watches
+    }
+
+    pub fn step(&mut self, event: Event, now: Instant) -> Vec<Effect<'a>> {
+        match event {
+            Event::Tick => {}
+            Event::Watched(index, update) => {
+                self.watches.apply(index, update);
+                self.must_select = true;
+                return Vec::new();
+            }
+            Event::FilesChanged(local) => {
+                self.must_select |= local != self.local;
+                (self.local, self.local_read_at) = (local, now);
+                self.output.verify_soon();
+            }
+            Event::Opened(folder) => {
+                self.merge_at = folder.is_ok().then_some(now).or(self.merge_at);
+                self.output.opened(folder, now);
+            }
+            Event::Written(number) => {
+                if let Some(switched) = self.output.written(number, now) {
+                    self.switched(switched, now);
+                }
+            }
+            Event::Verified { intact } => self.effects.extend(self.output.verified(intact, now)),
+            Event::Saved(outcome) => self.actions.saved(outcome, now),
+            Event::ActionFinished(outcome) => self.actions.finished(outcome, now, &mut self.effects),
+        }
+        self.advance(now);
+        std::mem::take(&mut self.effects)
+    }
+
+    /// When to send a [`Event::Tick`], if no other event comes first.
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        let sync = Some(self.sync_deadline).filter(|deadline| self.applied.is_none() && now < *deadline);
+        let local = self.local.retry(self.local_read_at);
+        let all = [
+            self.actions.deadline(),
+            self.debounce.due(),
+            self.merge_at,
+            self.output.deadline(),
+            local,
+            sync,
+        ];
+        all.into_iter().flatten().min()
+    }
+
+    /// Does what is due, up to the first thing that needs the disk's answer.
+    fn advance(&mut self, now: Instant) {
+        if std::mem::take(&mut self.must_select) {
+            self.select(now);
+        }
+        if self.local.retry(self.local_read_at).is_some_and(|retry| retry <= now) {
+            self.local_read_at = now;
+            self.effects.push(Effect::ReadLocal);
+        }
+        loop {
+            if self.output.begin_retry(now) {
+                self.merge_at = Some(now);
+            }
+            self.effects.extend(self.output.begin_verify());
+            if self.output.is_busy() {
+                return;
+            }
+            if !(self.debounce.take(now) | self.merge_at.take_if(|at| *at <= now).is_some()) {
+                break;
+            }
+            if self.selected {
+                self.converge(now);
+            }
+        }
+        self.output.end_retry();
+        let evictable = self.local.labels().filter(|_| self.is_current());
+        self.actions.dispatch(evictable, now, &mut self.effects);
+        let exit = self.spec.once.then(|| self.outcome_of_once(now)).flatten();
+        self.effects.extend(self.output.sweep(now, exit.is_some()));
+        self.effects.extend(exit.map(Effect::Exit));
+    }
+
+    fn select(&mut self, now: Instant) {
+        self.effects.extend(self.watches.relist_if_room().then_some(Effect::Relist));
+        // Do not merge until every watch has listed: one kind's new layers would meet another's old ones.
+        self.selected = false;
+        if !self.watches.is_complete() {
+            return;
+        }
+        let mut snapshot = Snapshot::default();
+        self.local.add_to(&mut snapshot);
+        self.watches.add_to(&mut snapshot);
+        let namespace = self.spec.namespace.as_deref().unwrap_or_default();
+        let selection =
+            Request { namespace, query: &self.spec.wants, labels: self.local.labels() }.select(&snapshot);
+        (self.synced, self.selected) = (true, selection.is_usable());
+        self.selection_problems = selection.problems;
+        if self.selected {
+            self.first_selected.get_or_insert(now);
+            self.removals.observe(selection.layers, now);
+            self.debounce.changed(now);
+        } else {
+            self.removals.observe_faults(&self.selection_problems);
+            self.merge_problems.clear();
+        }
+    }
+
+    fn converge(&mut self, now: Instant) {
+        let layers: Vec<Layer>;
+        (layers, self.merge_at) = match self.removals.verdict(now) {
+            Verdict::Hold(until) => return self.merge_at = Some(until),
+            Verdict::Merge { layers, again } => (layers, again),
+        };
+        let (replaces, held) = (self.output.current(), self.watches.bytes() + self.local.bytes());
+        let limits = Limits { memory: self.spec.memory_limit, held, replaces };
+        let new = match pipeline::merge(&layers, limits, replaces.unwrap_or(&Generation::default())) {
+            Ok(new) => new,
+            Err(problems) => return self.merge_problems = problems,
+        };
+        self.merge_problems = new.warnings.iter().cloned().chain(self.output.shuts_out(&new)).collect();
+        if let Some(until) = self.restart_pause(&new).filter(|until| now < *until) {
+            return self.merge_at = Some(until);
+        }
+        self.writing = layers.iter().map(LayerStatus::from).collect();
+        if let Some(switched) = self.output.put(new, now, &mut self.effects) {
+            self.switched(switched, now);
+        }
+    }
+
+    /// After a restart it is not known which layers the files came from, so any difference might be a removal.
+    fn restart_pause(&self, new: &Generation) -> Option<Instant> {
+        self.output.inherited().filter(|found| !self.spec.once && !found.same_files(new))?;
+        Some(self.first_selected? + self.spec.removal_delay)
+    }
+
+    fn switched(&mut self, switched: Switched, now: Instant) {
+        let (generation, layers) = (self.output.number(), self.writing.len());
+        let entry = match &switched {
+            Switched::Unchanged => None,
+            Switched::Confirmed => Some(Entry::Confirmed { generation, layers }),
+            Switched::Written { .. } => Some(Entry::Wrote { generation, layers }),
+            Switched::Restored => {
+                let message = "someone else changed the files, which are now restored";
+                let remedy = "change a layer instead, and mount the volume read-only in the app";
+                Some(Entry::Warning(Box::new(Problem::warning(Reason::OutputChanged, message, remedy))))
+            }
+        };
+        if let Some(entry) = entry {
+            self.effects.push(Effect::Log(entry));
+            self.effects.extend(self.output.follow());
+        }
+        if !matches!(switched, Switched::Restored) {
+            self.applied = Some(std::mem::take(&mut self.writing));
+        }
+        match switched {
+            Switched::Written { old } => {
+                self.actions.written(old.as_deref(), &self.output, now, &mut self.effects)
+            }
+            Switched::Restored => self.actions.written(None, &self.output, now, &mut self.effects),
+            Switched::Unchanged | Switched::Confirmed => {}
+        }
+    }
+
+    /// Whether the files on disk are the clean merge of the layers as they are now.
+    fn is_current(&self) -> bool {
+        let failing = self.merge_problems.iter().any(Problem::is_error) || self.output.is_failing();
+        self.selected && self.applied.is_some() && !failing && !self.is_write_due()
+    }
+
+    fn is_write_due(&self) -> bool {
+        self.debounce.due().or(self.merge_at).is_some() || self.output.is_busy()
+    }
+
+    pub fn status(&self, now: Instant) -> AgentStatus {
+        let (ready, synced, owed) = (self.output.is_ready(), self.watches.is_listed(), self.actions.status());
+        let late = (!self.synced && !synced && self.sync_deadline <= now).then(|| {
+            let message = format!("the layers are not known after {:?}", self.spec.sync_timeout);
+            Problem::error(Reason::SyncTimeout, message, "check the Role and the way to the API server")
+        });
+        let mut problems: Vec<Problem> = [&self.selection_problems[..], &self.merge_problems].concat();
+        problems.extend(self.watches.problems().chain(self.local.problem()).chain(late));
+        problems.extend(self.output.problems().chain(self.actions.problems()));
+
+        let (busy, current) = (self.is_write_due() || !owed.is_empty(), self.output.current());
+        AgentStatus {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            phase: Phase::given(&problems, Progress { ready, synced, busy }),
+            ready,
+            namespace: self.spec.namespace.clone().unwrap_or_default(),
+            stacks: self.spec.wants.stacks.clone(),
+            generation: self.output.number(),
+            files: current.iter().flat_map(|current| current.files.keys().cloned()).collect(),
+            // Rounded, since the exact size of a lone Secret's file says something about its value.
+            bytes: current.map_or(0, Generation::bytes).next_multiple_of(4096),
+            layers: self.applied.clone().unwrap_or_default(),
+            streams: self.watches.status(),
+            owed,
+            problems,
+        }
+    }
+
+    /// Waits for what may yet come by itself, such as a Role or a replica, and for nothing that needs an edit.
+    fn outcome_of_once(&self, now: Instant) -> Option<Result<(), String>> {
+        if self.is_current() {
+            return Some(Ok(()));
+        }
+        let status = self.status(now);
+        let may_arrive = matches!(status.phase, Phase::Waiting | Phase::Stale) && !status.streams.is_empty();
+        let over = self.sync_deadline <= now || !may_arrive && status.phase != Phase::Applying;
+        over.then(|| Err(format!("the files were not written: {}", status.waiting_for().join("; "))))
+    }
+}

@@ -1,0 +1,171 @@
+//! The layers that come from the API server: one watch for ConfigMaps, and those that `--secrets` calls for.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::kubernetes::watch::Update;
+use crate::model::contract::label;
+use crate::model::problem::Problem;
+use crate::model::snapshot::{Kind, Object, Snapshot};
+use crate::render::footprint;
+use crate::render::layer::Secrets;
+use crate::sidecar::spec::AgentSpec;
+use crate::sidecar::status::StreamStatus;
+
+#[derive(Debug)]
+pub struct Watches {
+    pub all: Vec<Watch>,
+    pub meter: Arc<Meter>,
+}
+
+#[derive(Debug)]
+pub struct Watch {
+    pub kind: Kind,
+    /// The one object that it is for, if any.
+    pub name: Option<String>,
+    pub selector: String,
+    objects: BTreeMap<String, Held>,
+    listed: bool,
+    failure: Option<Box<Problem>>,
+}
+
+/// Counts the bytes held, so that a flood of large layers is dropped as it arrives and not after.
+#[derive(Debug)]
+pub struct Meter {
+    budget: u64,
+    used: AtomicU64,
+}
+
+/// An object whose size counts on a [`Meter`] until it is dropped.
+#[derive(Debug)]
+pub struct Held {
+    object: Arc<Object>,
+    bytes: u64,
+    /// `None` if there was no room, and the object's data was dropped.
+    reservation: Option<Reservation>,
+}
+
+#[derive(Debug)]
+struct Reservation(Arc<Meter>, u64);
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.0.used.fetch_sub(self.1, Relaxed);
+    }
+}
+
+impl Meter {
+    pub fn hold(self: &Arc<Self>, mut object: Object) -> Held {
+        let bytes = object.bytes();
+        let reservation = Reservation(Arc::clone(self), bytes);
+        let reservation = (self.used.fetch_add(bytes, Relaxed) + bytes <= self.budget).then_some(reservation);
+        if reservation.is_none() {
+            object.data.clear();
+        }
+        Held { object: Arc::new(object), bytes, reservation }
+    }
+}
+
+impl Watches {
+    pub(super) fn new(spec: &AgentSpec) -> Self {
+        let watch = |kind: Kind, name: Option<&String>| {
+            // A named Secret is watched in any stack, so that a wrong label can be told from a missing Secret.
+            let selector = name.map_or_else(|| spec.wants.selector(), |_| label::STACK.to_owned());
+            Watch {
+                kind,
+                name: name.cloned(),
+                selector,
+                objects: BTreeMap::new(),
+                listed: false,
+                failure: None,
+            }
+        };
+        let mut all: Vec<Watch> = Vec::new();
+        if !spec.wants.stacks.is_empty() {
+            all.push(watch(Kind::ConfigMap, None));
+            all.extend((spec.wants.secrets == Secrets::All).then(|| watch(Kind::Secret, None)));
+            all.extend(spec.wants.secrets.names().iter().map(|name| watch(Kind::Secret, Some(name))));
+        }
+        let budget = footprint::layer_budget(spec.memory_limit);
+        Self { all, meter: Arc::new(Meter { budget, used: AtomicU64::new(0) }) }
+    }
+
+    pub(super) fn apply(&mut self, index: usize, update: Update<Held>) {
+        let Some(watch) = self.all.get_mut(index) else { return };
+        match update {
+            Update::Listed(listed) => watch.replace(listed),
+            Update::Put(held) => drop(watch.objects.insert(held.object.id.name.clone(), held)),
+            Update::Gone(held) => drop(watch.objects.remove(&held.object.id.name)),
+            Update::Expired => watch.lose(None),
+            Update::Failed(problem) => watch.lose(Some(problem)),
+        }
+    }
+
+    /// Whether to list again, because objects were dropped for lack of room and now there is enough.
+    pub(super) fn relist_if_room(&mut self) -> bool {
+        let relist = self.has_dropped() && self.bytes() <= self.meter.budget;
+        self.all.iter_mut().filter(|_| relist).for_each(|watch| watch.lose(None));
+        relist
+    }
+
+    pub(super) fn add_to(&self, snapshot: &mut Snapshot) {
+        self.held().for_each(|held| snapshot.insert(Arc::clone(&held.object)));
+    }
+
+    pub(super) fn is_listed(&self) -> bool {
+        self.all.iter().all(|watch| watch.listed)
+    }
+
+    /// Whether every layer is held, as it is now.
+    pub(super) fn is_complete(&self) -> bool {
+        self.is_listed() && !self.has_dropped()
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.held().map(|held| held.bytes).sum()
+    }
+
+    pub(super) fn problems(&self) -> impl Iterator<Item = Problem> {
+        let too_large = self.has_dropped().then(|| footprint::over_budget(self.bytes(), self.meter.budget));
+        self.all.iter().filter_map(|watch| watch.failure.as_deref().cloned()).chain(too_large)
+    }
+
+    pub(super) fn status(&self) -> Vec<StreamStatus> {
+        let name = |watch: &Watch| match (watch.kind, &watch.name) {
+            (_, Some(name)) => format!("secrets/{name}"),
+            (Kind::Secret, None) => "secrets".to_owned(),
+            (_, None) => "configmaps".to_owned(),
+        };
+        self.all.iter().map(|watch| StreamStatus { name: name(watch), live: watch.listed }).collect()
+    }
+
+    fn has_dropped(&self) -> bool {
+        self.is_listed() && self.held().any(|held| held.reservation.is_none())
+    }
+
+    fn held(&self) -> impl Iterator<Item = &Held> {
+        self.all.iter().flat_map(|watch| watch.objects.values())
+    }
+}
+
+impl Watch {
+    fn replace(&mut self, listed: Vec<Held>) {
+        let before = std::mem::take(&mut self.objects);
+        for mut held in listed {
+            // The generation shares the old copy's bytes, so keeping the new one would hold them twice.
+            if let Some(old) = before.get(&held.object.id.name).filter(|old| old.object == held.object) {
+                held.object = Arc::clone(&old.object);
+            }
+            self.objects.insert(held.object.id.name.clone(), held);
+        }
+        (self.listed, self.failure) = (true, None);
+    }
+
+    /// Frees the objects' room for the list that will replace them.
+    fn lose(&mut self, failure: Option<Box<Problem>>) {
+        self.objects.values_mut().for_each(|held| held.reservation = None);
+        (self.listed, self.failure) = (false, failure);
+    }
+}
