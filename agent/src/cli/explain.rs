@@ -124,7 +124,7 @@ fn source(layer: &LayerName) -> Cell {
     cell(Escaped(layer.source.as_deref().unwrap_or_default()))
 }
 
-/// Every layer's say on each setting, the winner first.
+/// Every layer's value for each setting, the winner first.
 fn claim_table(settings: &[&Setting], style: Style) -> Vec<String> {
     let mut table = Table::new(["SETTING", "RESULT", "VALUE", "LAYER", "WEIGHT", "SOURCE", "LINE"]);
     for setting in settings {

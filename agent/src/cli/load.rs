@@ -61,7 +61,7 @@ impl Source {
             let (mut cluster, config) = self.offline()?;
             cluster.ensure_sound().map_err(Faults)?;
             let consumer = choice.pick(&cluster).map_err(unpicked)?;
-            // A source that is out of sight matters only if it is published to this agent's namespace.
+            // An unreadable source matters only if it is published to this agent's namespace.
             cluster.partial.clear();
             cluster.check_publications(&config, only(&consumer.namespace).as_ref());
             return Ok((cluster, consumer));
@@ -71,7 +71,7 @@ impl Source {
         choice.namespace = Some(namespace.clone());
         chosen(&mut reader, &choice, &namespace).await?;
         let consumer = choice.pick(&reader.cluster).map_err(unpicked)?;
-        // Other workloads that are out of sight take nothing from the answer for this one.
+        // Other workloads that cannot be read do not make this answer partial.
         reader.cluster.partial.clear();
         Ok((reader.cluster, consumer))
     }

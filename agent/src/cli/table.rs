@@ -19,7 +19,7 @@ impl Cell {
     }
 }
 
-/// Users' text must be made inert before it gets here.
+/// Users' text must be escaped before it gets here.
 pub(super) fn cell(text: impl Display) -> Cell {
     Cell::toned(Tone::Plain, text)
 }

@@ -62,7 +62,7 @@ impl Metrics {
                 let source = format!("{}/{}", id.namespace, id.name);
                 [("kind", id.kind.to_string()), ("source", source), ("replica", replica), (key, value)]
             };
-            // Added up, since two rules may publish namesakes from different clusters.
+            // Added up, since two rules may publish sources of one name from different clusters.
             for phase in Phase::ALL {
                 self.phase
                     .get_or_create(&labels("phase", phase.to_string()))

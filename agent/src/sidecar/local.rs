@@ -25,7 +25,7 @@ pub fn read(spec: &AgentSpec) -> Local {
     }
 }
 
-/// An agent that read what it writes would never stop writing. Only the disk knows which paths are one.
+/// An agent that read what it writes would never stop writing. Links can make two paths one, so this asks the disk.
 pub fn check_apart(spec: &AgentSpec) -> Result<(), Usage> {
     let (out, state) = (resolve(&spec.out), spec.state_dir.as_deref().map(resolve));
     for dir in &spec.layer_dirs {

@@ -46,7 +46,7 @@ pub async fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
             sleep(PAUSE.max(start.elapsed() / 8)).await;
         }
     };
-    // Even with no wait, one question needs its time.
+    // Even with `--wait 0`, leave time for one request.
     if timeout(flags.wait.max(20 * PAUSE), ready).await.is_ok() {
         return Ok(ExitCode::SUCCESS);
     }

@@ -127,7 +127,7 @@ impl Trust {
         let lasting = || all.certificates.iter().filter(|each| each.outlives(now + schedule.settle()));
         let settled =
             |each: &&Certificate| self.0.get(&each.ca).is_some_and(|since| *since + schedule.settle() <= now);
-        // To a replica that has just started nothing is settled, and the oldest has been trusted longest.
+        // A replica that has just started does not know how long a CA has been trusted, so it serves the oldest.
         lasting().rfind(settled).or_else(|| lasting().next()).or(all.certificates.last())
     }
 }

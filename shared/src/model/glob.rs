@@ -12,7 +12,7 @@ pub fn is_glob(pattern: &str) -> bool {
 /// Whether `pattern` matches all of `text`. Takes at most the product of their lengths.
 pub fn matches(pattern: &str, text: &str) -> bool {
     let (mut pattern, mut text) = (pattern.chars(), text.chars());
-    // Only the latest star ever needs to take more.
+    // On a mismatch, only the latest `*` has to match one more character.
     let mut star = None;
     loop {
         let before = text.clone();

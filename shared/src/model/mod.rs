@@ -1,4 +1,4 @@
-//! The words that everything else speaks in: names, objects, weights, phases and problems.
+//! The types that every other folder uses: names, objects, weights, phases and problems.
 
 pub mod backoff;
 pub mod contract;

@@ -127,7 +127,7 @@ impl Choice {
         namespaces.pop_first().filter(|_| namespaces.is_empty())
     }
 
-    /// With no workload in sight, layers that all belong to one stack still leave no doubt.
+    /// If there is no workload and all layers are of one stack, that stack is meant.
     fn only_stack(&self, cluster: &ClusterState) -> Result<Consumer, Unpicked> {
         match Vec::from_iter(self.stacks_in(cluster)).as_slice() {
             [(namespace, stack)] => {

@@ -27,7 +27,7 @@ impl Publishing {
         inventory.namespaces.retain(|name, _| within(name));
         let here = statuses(&inventory, &publications, |_| None);
 
-        // A source whose `to` is broken aims nowhere, but its replicas are still here.
+        // A source whose `to` is invalid has no targets, but its replicas still exist.
         let local = snapshot.objects.values().filter(|object| within(&object.id.namespace));
         let copied: BTreeSet<ObjectId> = local.filter_map(|object| source_of(object)).collect();
         let concerning =

@@ -1,4 +1,4 @@
-//! Values and layers as reports give them. This is the one place where a value leaves for a person's eyes.
+//! Values and layers as reports give them. This is the only place where a command shows a value.
 
 use std::fmt::{self, Display};
 

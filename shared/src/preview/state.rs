@@ -54,7 +54,7 @@ pub struct Outcome {
     pub partial: Partial,
 }
 
-/// An [`Outcome`] with no error in it, nor in the way to it.
+/// An [`Outcome`] with no error, from manifests and publications with none either.
 #[derive(Debug, Clone)]
 pub struct Merged {
     pub selection: Selection,
@@ -124,7 +124,7 @@ impl ClusterState {
         self.workloads.iter().flat_map(|workload| &workload.consumers)
     }
 
-    /// The workloads that use Laminate, without the pods and Jobs that their controller speaks for.
+    /// The workloads that use Laminate, without the pods and Jobs that equal their controller's template.
     ///
     /// A pod that takes other layers than its controller's template, as a relabelled canary does, counts itself.
     pub(super) fn distinct_workloads(&self) -> impl Iterator<Item = &Workload> {

@@ -29,7 +29,7 @@ pub struct Publication {
     pub(super) state: State,
     /// `None` if it cannot be read, or may not be acted on.
     pub(super) declaration: Option<Declaration>,
-    /// The weight that it contends with. If its own is in doubt, the strongest that it could have.
+    /// Its weight against other publications of one name. If that cannot be read, the strongest that it could be.
     pub(super) rank: Weight,
     /// The namespaces that its bounds allow.
     pub(super) allowed: Option<Patterns>,
@@ -125,7 +125,7 @@ impl Publication {
         publication
     }
 
-    /// A source gains nothing by overstepping: it contends only where, as what and as strongly as it may.
+    /// A source that is out of bounds competes only in the namespaces, and with the names and weight, that are allowed.
     fn bound(&mut self, bounds: &Bounds) {
         let place = |name| Place::of(&self.source.object).annotation(name);
         let problem = |name, message: String| {

@@ -111,13 +111,13 @@ fn held_by<'a: 'b, 'b>(
 ) -> Option<&'b ObjectId> {
     let stronger = |other: &&Publication| other.is_held() && other.rank <= winner.rank;
     if let Some(replica) = replica.filter(|replica| winner.made(replica)) {
-        // A broken canary does not freeze what it has not taken over. But a namesake in another cluster
+        // An invalid canary does not block a replica that it never wrote. But a source of one name in another cluster
         // cannot be told from the winner, and may be the one that made the replica.
         return contenders
             .find(|other| stronger(other) && other.made(replica))
             .map(|other| &other.source.object);
     }
-    // The replica's own source counts wherever it aims now, since its aim may be what is broken.
+    // The replica's own source counts even if it no longer targets this namespace: its `to` may be what is broken.
     let origin = replica.and_then(|replica| replica.source.as_ref());
     let unseen = |source: &&ObjectId| publications.gaps.iter().any(|gap| gap.covers(source));
     let own = origin.and_then(|source| publications.declared_on(source));
@@ -140,7 +140,7 @@ fn may_prune(slot: &ObjectId, replica: &Replica, publications: &Publications) ->
         && !declared.into_iter().chain(ruled).any(keeps)
 }
 
-/// `kubectl get -o yaml` passes a replica's label and annotation on to whatever someone makes of it.
+/// `kubectl get -o yaml` copies a replica's label and annotation into a user's own object.
 fn prune(slot: &ObjectId, replica: &Replica) -> Verdict<'static> {
     if !replica.copied {
         return Verdict { write: Some(Write::Delete(replica.clone())), ..Verdict::LEAVE };

@@ -15,7 +15,7 @@ use crate::model::text;
 use crate::model::weight::Weight;
 use crate::sidecar::status::StreamStatus;
 
-/// How many failing targets, unmet requests or spared copies are spelt out. One cause tends to hit them all.
+/// How many failing targets, unmet requests or unpruned copies are spelt out. One cause tends to hit them all.
 const LISTED: usize = 100;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -58,7 +58,7 @@ pub fn check(
 
 /// How `content` goes past the limit, in words, if it does.
 fn excess(content: u64, memory_limit: u64) -> Option<String> {
-    // Under a limit too tight for the estimate of the base, small configs still deserve a try.
+    // Under a limit too tight for the estimate of the base, small configs are still merged.
     (content > memory_limit.saturating_sub(BASE).max(4 << 20)).then(|| {
         let (needed, limit) = ((BASE + content).div_ceil(1 << 20), memory_limit >> 20);
         format!("about {needed} MiB, past the agent's memory limit of {limit} MiB")

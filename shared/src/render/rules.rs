@@ -38,7 +38,7 @@ struct Declaration {
 }
 
 impl Declaration {
-    /// A policy heeds no option from a weaker layer that could soften it.
+    /// Whether this applies to a layer of `weight`. A weaker layer's option never applies to a policy.
     fn binds(&self, weight: Weight) -> bool {
         !weight.is_policy() || self.weight <= weight
     }
@@ -60,7 +60,7 @@ impl<'a> Declarations<'a> {
     pub(crate) fn of(layers: &[&'a Layer]) -> Self {
         let (mut all, mut seen) = (Self::default(), BTreeSet::new());
         for layer in layers.iter().rev() {
-            // Saying again what a stronger layer says changes nothing, and would cost time for every file.
+            // Skip a declaration that a stronger layer has too: it changes nothing, and would cost time for every file.
             for (pattern, options) in layer.merge.0.iter().filter(|declared| seen.insert(*declared)) {
                 let is_glob = glob::is_glob(pattern);
                 let declaration = Declaration {
@@ -108,7 +108,7 @@ impl Rules {
             }
         };
         // Another format would let weaker layers into a policy's file, or have it misread. Only `raw` does
-        // neither, so long as there is no weaker policy for it to push aside.
+        // neither, unless it would replace a second, weaker policy.
         let policies = parts.iter().filter(|part| part.weight.is_policy()).count();
         let is_harmless = format == usual || format == Format::Raw && policies == 1;
         match parts.last().filter(|strongest| !declaration.binds(strongest.weight) && !is_harmless) {

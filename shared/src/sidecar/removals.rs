@@ -15,7 +15,7 @@ pub struct Removals {
     gone: Vec<(Layer, Instant)>,
     /// The layers at fault since the last usable selection.
     faulty: BTreeSet<ObjectId>,
-    /// Those of them that then went. They cannot be merged as if still there.
+    /// Invalid layers that were then deleted. Unlike a valid one, they cannot be merged during the pause.
     gone_faulty: Vec<(ObjectId, Instant)>,
     holding_since: Option<Instant>,
 }

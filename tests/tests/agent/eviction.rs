@@ -69,3 +69,28 @@ fn pods_are_replaced_one_at_a_time_under_exactly_one_budget_and_with_clean_layer
         evictions().into_iter().filter(|eviction| eviction.status == Some(201)).map(|eviction| eviction.name);
     assert_eq!(evicted.collect::<BTreeSet<String>>(), old);
 }
+
+#[test]
+fn the_budget_and_the_events_are_in_the_pods_namespace_and_not_that_of_the_layers() {
+    let (rig, layers) = (Rig::without_role(cluster!()), cluster!().namespace());
+    rig.account.grant(&[rule("list", "poddisruptionbudgets.policy"), rule("create", "events")]);
+    rig.account.grant_in(layers.name(), &[rule("list,watch", "configmaps,secrets")]);
+    layers.create(base("a: 1"));
+    ["first", "second"].into_iter().for_each(|name| drop(rig.ns.create(budget(name))));
+    replace_file(rig.dir.path().join("labels"), "app=\"web\"\n");
+    let mut command = rig.account.laminate();
+    command.args(["agent", "--stack=web", "--out=out", "--listen=127.0.0.1:0", "-n", layers.name()]);
+    command.args([
+        "--pod-name=web",
+        "--pod-uid=1",
+        "--pod-labels=labels",
+        "--on-change={medium: {evict: true}}",
+    ]);
+    let agent = command.current_dir(&rig.dir).start();
+    agent.wait_for_phase("Ready");
+    layers.put(base("a: 2"));
+    let is_held = |event: &Value| {
+        event["reason"] == "EvictionHeld" && event["message"].to_string().contains("first, second")
+    };
+    eventually("the Event", || rig.ns.list("Event").iter().any(is_held));
+}

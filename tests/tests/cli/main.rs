@@ -1,6 +1,7 @@
 //! The commands for people, run as people run them.
 
 mod access;
+mod agreement;
 mod check;
 mod connection;
 mod diff;

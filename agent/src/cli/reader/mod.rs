@@ -43,7 +43,7 @@ fn spread<'a>(target: &Target, scope: &'a Scope) -> Vec<(Option<&'a String>, Tar
     }
 }
 
-/// Parts a refusal for lack of permission, the inner error, from failures that leave no answer at all.
+/// Separates a 403, which becomes the inner error, from any other failure.
 pub(super) fn permitted<T>(result: Result<T, ApiError>) -> Result<Result<T, ApiError>, ApiError> {
     match result {
         Err(error) if error.code() != Some(403) => Err(error),

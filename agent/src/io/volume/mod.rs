@@ -87,7 +87,7 @@ impl Volume {
     /// Switches to `new`, or fails and leaves the files as they were.
     ///
     /// `old` is what the volume should hold now. A file that it has too is linked and not copied, which keeps
-    /// its time and takes no room. The old generation stays until [`Volume::sweep`], for readers on their way into it.
+    /// its time and takes no room. The old generation stays until [`Volume::sweep`], for readers that have just followed `..data`.
     pub fn write(&mut self, new: &Generation, old: Option<&Generation>) -> io::Result<()> {
         self.switch(new, old, true)
     }
@@ -255,7 +255,7 @@ fn in_the_way(path: &Path) -> io::Error {
     at(path)(io::Error::new(ErrorKind::AlreadyExists, "Laminate did not make this, and will not replace it"))
 }
 
-// Modes are set outright after creation, so that the umask has no say.
+// Modes are set outright after creation, so that the umask does not change them.
 
 fn make_folder(path: &Path) -> io::Result<()> {
     fs::create_dir(path).map_err(at(path))?;

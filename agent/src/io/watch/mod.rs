@@ -105,7 +105,7 @@ impl<T> Watcher<T> {
     }
 
     fn fail(&mut self, error: ApiError) -> (Option<Update<T>>, State) {
-        // A silent stream stays marked for a moment, or nobody would ever see that it had been.
+        // After a silent watch, wait before listing, so that the status shows the failure for a moment.
         let at_least = if error.cause == Cause::Silent { Some(self.margin()) } else { error.retry_after() };
         let wait = self.backoff.next(fastrand::u8(..)).max(at_least.unwrap_or_default());
         tracing::debug!(?wait, "{error}");

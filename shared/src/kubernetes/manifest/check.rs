@@ -1,6 +1,6 @@
 //! What an API server would refuse in a ConfigMap, a Secret or a Namespace.
 //!
-//! A preview that took such an object would describe a cluster that cannot come about.
+//! A preview must not accept an object that could never be stored.
 
 use serde_json::{Map, Value};
 

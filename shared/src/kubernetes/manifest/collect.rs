@@ -90,7 +90,7 @@ impl Manifests {
             }
             _ => {}
         }
-        // A chart's other ConfigMaps and Secrets decide nothing here, so their faults stop nothing.
+        // A fault in a ConfigMap or Secret that Laminate does not read is only a warning.
         let soften =
             |finding: Finding| Finding { problem: Box::new(finding.problem.into_warning()), ..finding };
         if ours { findings } else { findings.into_iter().map(soften).collect() }

@@ -75,7 +75,7 @@ pub fn read(path: &str, bytes: &[u8]) -> Result<Vec<Arc<Document>>, Vec<Finding>
     if errors.is_empty() { Ok(documents) } else { Err(errors) }
 }
 
-/// The remedy for what a parser's words do not reveal, at the line `index` of `text` or the one above.
+/// The remedy for a cause that the parser's message does not name, at the line `index` of `text` or the one above.
 fn likely_cause(text: &str, index: usize) -> Option<&'static str> {
     let near = || text.lines().take(index + 1).skip(index.saturating_sub(1));
     let causes = [

@@ -83,7 +83,7 @@ impl<'a> Reader<'a> {
         event.map_err(|error| {
             let at = self.position(error.marker());
             match error.kind() {
-                // The parser's own words for this one quote the input.
+                // The parser's message for this error quotes the input.
                 ErrorKind::UnexpectedCharacter { .. } => syntax("a value that begins so must be quoted", at),
                 kind => syntax(&format!("this is not YAML: {kind}"), at),
             }

@@ -17,7 +17,7 @@ pub struct Snapshot {
     pub gaps: Vec<Gap>,
 }
 
-/// What a publication can ask of a namespace.
+/// The fields of a namespace that publications select by.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Namespace {
     pub labels: Labels,

@@ -1,4 +1,4 @@
-//! A ConfigMap, a Secret or a folder, reduced to what Laminate decides by.
+//! A ConfigMap, a Secret or a folder, reduced to the fields that Laminate reads.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Debug, Display};

@@ -1,6 +1,6 @@
 //! `status`: how far each change has got, from its source through its replicas to the apps.
 //!
-//! Nobody's word is taken for being up to date. A replica is compared with its source, and an agent's
+//! No component's own status is trusted to be current. A replica is compared with its source, and an agent's
 //! layers with the cluster's, so a publisher or an agent that has yet to hear of a change is not ready.
 
 mod pods;
@@ -183,7 +183,7 @@ pub fn report(
                 )),
                 ready,
                 total,
-                // Its pods speak for themselves.
+                // Each of its pods has its own row.
                 settled: !leaving,
                 created: object.created.clone(),
                 reasons,

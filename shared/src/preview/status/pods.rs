@@ -71,7 +71,7 @@ fn answered(cluster: &ClusterState, consumer: &Consumer, status: &AgentStatus, u
     };
     let keeps: Vec<String> = has.into_keys().filter(visible).map(short).collect();
 
-    // The agent's own account comes first; ours matters when it has yet to notice.
+    // The agent's own problems come first. Ours are shown only until the agent has seen the change.
     let mut reasons = errors(&status.problems);
     if reasons.is_empty() {
         reasons = errors(selection.problems.iter().filter(|problem| problem.reason != Reason::Unreadable));

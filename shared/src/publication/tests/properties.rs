@@ -54,7 +54,7 @@ fn any_source() -> impl Strategy<Value = Object> {
 }
 
 fn change() -> impl Strategy<Value = Change> {
-    let stranger = (id(&NAMESPACES), 0..4).prop_map(|(id, look)| match look {
+    let foreign = (id(&NAMESPACES), 0..4).prop_map(|(id, look)| match look {
         0 => Object::new(id),
         1 => Object::new(id).with_label(label::PUBLISHER, "laminate"),
         2 => annotated(Object::new(id), &[("source", "platform/x")]),
@@ -69,7 +69,7 @@ fn change() -> impl Strategy<Value = Change> {
     let put = |object| Change::Put(Box::new(Object { uid: "theirs".to_owned(), ..object }));
     prop_oneof![
         4 => any_source().prop_map(put),
-        1 => stranger.prop_map(put),
+        1 => foreign.prop_map(put),
         2 => id(&NAMESPACES).prop_map(Change::Remove),
         2 => (id(&NAMESPACES), 0..3_u8).prop_map(|(id, how)| Change::Tamper(id, how)),
         2 => (select(&NAMESPACES), namespace).prop_map(|(name, own)| Change::Namespace(name, own)),

@@ -136,8 +136,8 @@ fn a_copy_of_a_replica_is_kept_current_where_it_is_wanted_and_reported_where_it_
     let publications = Publications::read(&snapshot, &Config::default());
     let steps = plan(&inventory, &publications).steps;
     assert!(matches!(&steps[..], [Step { slot, write: Write::Update(..) }] if slot.namespace == "a"));
-    let spared = unpruned_copies(&inventory, &publications);
-    assert!(matches!(&spared[..], [one] if one.to_string().contains("b/x")), "{spared:?}");
+    let unpruned = unpruned_copies(&inventory, &publications);
+    assert!(matches!(&unpruned[..], [one] if one.to_string().contains("b/x")), "{unpruned:?}");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::model::contract::limit;
 use crate::model::problem::{Position, Reason};
 use crate::render::tree::{Node, Notes, Value};
 
-/// What is wrong with a file. Its words are ours: never any of the file's.
+/// What is wrong with a file. The message never quotes the file.
 #[derive(Clone)]
 pub(crate) struct Flaw {
     pub reason: Reason,

@@ -144,7 +144,7 @@ impl<'a> Side<'a> {
         self.file?.layers.get(usize::from(setting.layer)).cloned()
     }
 
-    /// Whether `empty` is a map or list that has members on this side only. Those then are all the change.
+    /// Whether the other side's `empty` map or list has members on this side. Only the members count as changed.
     fn alone_fills(&self, empty: &Summary, other: &Self) -> bool {
         let prefix = match empty.value.as_ref().map(|value| value.text.expose()) {
             Some(b"{}") if &*empty.identity == Path::ROOT => return self.present().next().is_some(),
@@ -172,11 +172,11 @@ fn found(path: &str, file: &File, other: Option<&File>, theirs: Option<&[Summary
     };
     let inputs = FileInputs { parts, rules, format, trees: Trees::default() };
     let theirs = theirs.unwrap_or_default();
-    // A keyed list is one setting there if a policy replaced it, and so it has to be here.
+    // If a policy replaced a keyed list, it is one setting in the other file. Read it as one here too.
     let is_list = |value: &Value| value.text.expose().starts_with(b"[") && value.text.len() > 2;
     let lists = theirs.iter().filter(|setting| setting.value.as_ref().is_some_and(is_list));
     let mut settings = summaries(&inputs, file, Some(&lists.map(|list| list.identity.to_string()).collect()));
-    // Only a side with layers knows which labels of items may be shown.
+    // An item's label may come from a Secret, which only the file with known layers can tell.
     let items = theirs.iter().filter(|known| known.identity.contains('['));
     let paths: HashMap<_, _> = items.map(|known| (&known.identity, &known.path)).collect();
     for setting in &mut settings {

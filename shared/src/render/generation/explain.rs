@@ -41,7 +41,7 @@ impl File {
             Some(self.content.clone())
         };
         let printed = text.as_ref().and_then(|text| inputs.format.parse(text.expose(), 0, &arena).ok());
-        // A document that is printed empty is not read back, and would put the others out of step.
+        // The parser skips a document that is printed empty, and then the lines would belong to the wrong documents.
         let printed =
             printed.map(|parsed| parsed.documents).filter(|all| all.len() == merged.documents.len());
         let mut settings = Vec::new();

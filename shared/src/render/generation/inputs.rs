@@ -30,7 +30,7 @@ pub(super) struct Merged<'a> {
     pub documents: Vec<Merge<'a>>,
     /// The part that is copied as it is, since no other holds anything.
     pub lone: Option<&'a Part>,
-    /// Whether `documents` say all that the file does. A lone file need not be one that could be merged.
+    /// Whether `documents` hold every setting of the file. A file with one layer may have duplicate keys.
     pub is_faithful: bool,
 }
 
@@ -85,7 +85,7 @@ impl FileInputs {
             problems.extend(self.parts.last().map(|part| problem(Flaw::too_large(None), part)));
             return None;
         };
-        // Where one layer wins whole, its bytes are held once.
+        // If the result equals one layer's text, share that layer's bytes.
         let same = self.parts.iter().rev().find(|part| part.content.expose() == bytes);
         Some(same.map_or_else(|| bytes.into(), |part| part.content.clone()))
     }
@@ -109,7 +109,7 @@ impl FileInputs {
         };
         let is_sound = obstacles.is_empty();
         let documents = merge::merge(context, &layers, &mut obstacles);
-        // The merge finds a duplicate key again, as one setting with two values.
+        // The parser and the merge both report a duplicate key. Keep one report.
         let mut places = BTreeSet::new();
         obstacles
             .retain(|problem| problem.reason != Reason::Duplicate || places.insert(problem.places.clone()));

@@ -82,7 +82,7 @@ fn hides_layers(gap: &Gap, namespace: &str, wants: &LayerQuery) -> bool {
 }
 
 fn why_not(object: &Object, wants: &LayerQuery, pod: Option<&Labels>) -> Option<Why> {
-    // A selector that cannot be read excludes nothing: the layer is taken, and found invalid.
+    // A layer whose selector cannot be read is selected, so that it is reported as invalid and not skipped.
     let pods = object.annotation(annotation::PODS).and_then(|text| text.parse::<Selector>().ok());
     if object.label(label::STACK).is_some_and(|stack| !wants.stacks.iter().any(|own| own == stack)) {
         Some(Why::OtherStack)

@@ -26,7 +26,7 @@ impl<'a> Merge<'a> {
         let Write { node, role, name, is_whole, .. } = self.writes[id];
         match role {
             Role::Value => self.set(id),
-            // A map is made only once something needs it, so that one of deletes alone leaves no trace.
+            // A map gets its slot only when a member needs it, so a map that holds only deletes adds no key.
             Role::Map if !node.children().is_empty() && !is_whole => {
                 self.writes[id].slot = self.matching_map(id)
             }
@@ -45,7 +45,7 @@ impl<'a> Merge<'a> {
         };
         let Slot { creator, winner, parent, .. } = self.slots[first];
         if self.is_appended_item(id) {
-            // The list's first author may repeat an item. Later ones add only what is new.
+            // The layer that created the list may repeat an item. Stronger layers add only new items.
             if self.writes[id].parent == Some(self.slots[parent].creator) {
                 self.add_slot(id, parent, None);
             }
@@ -77,7 +77,7 @@ impl<'a> Merge<'a> {
         self.writes[id].slot
     }
 
-    /// The map at the very key that `id` is written under, or else another layer's spelling of it.
+    /// The map with exactly the key of `id`, or else that map as another layer spells it.
     fn matching_map(&self, id: WriteId<'a>) -> Option<SlotId<'a>> {
         let first = self.names[self.writes[id].name].maps?;
         let same_key = self.slot_at_own_key(id).filter(|slot| self.role_of(*slot) == Role::Map);
@@ -90,7 +90,7 @@ impl<'a> Merge<'a> {
         self.slot_at(parent, self.writes[id].name)
     }
 
-    /// A bare key holds a place for whatever comes, a map too.
+    /// Replaces a `key:` that has no value by the map `id`, in the same place.
     fn fill_bare_key(&mut self, id: WriteId<'a>) -> Option<SlotId<'a>> {
         let is_bare = |slot: &SlotId<'a>| self.role_of(*slot) == Role::Bare && !self.round.only_existing;
         let bare = self.names[self.writes[id].name].values.filter(is_bare)?;
@@ -134,7 +134,7 @@ impl<'a> Merge<'a> {
         if (role == Role::Map) == (self.role_of(occupant) == Role::Map) || role == Role::Bare {
             return Some(occupant);
         }
-        // A value and a map need the very same key.
+        // One layer has a value under this key, and another has a map.
         let Slot { creator, winner, .. } = self.slots[occupant];
         if creator < self.round.start {
             if !self.writes[winner].node.is_placeholder() || self.slots[occupant].last_child.is_some() {
@@ -194,7 +194,7 @@ impl<'a> Merge<'a> {
     }
 
     fn report_replacement(&mut self, stronger: WriteId<'a>, weaker: WriteId<'a>) {
-        // `level:warn` is valid YAML: a file of one string. Nobody means that to stand in for all the settings.
+        // `level:warn` is valid YAML: a file of one string. It is never meant to replace all the settings.
         let is_stray_text = |id: &WriteId<'a>| {
             let Write { node, parent, .. } = self.writes[*id];
             parent.is_none() && node.style == Style::Plain && matches!(node.value, Value::Text(_))

@@ -1,4 +1,4 @@
-//! Where layers of one weight disagree, and whether a stronger layer makes that moot.
+//! Where layers of one weight disagree, and whether a stronger layer overrides them both.
 
 use super::writes::Role;
 use super::{Merge, SlotId, WriteId};
@@ -85,7 +85,7 @@ impl<'a> Merge<'a> {
         }
     }
 
-    /// Marks the conflicts that the layers so far have made moot. The rest are left to those still to come.
+    /// Marks the conflicts that a stronger layer has overridden. Only later layers can still override the rest.
     pub(super) fn mark_overridden_conflicts(&mut self) {
         let mut conflicts = std::mem::take(&mut self.conflicts);
         for conflict in &mut conflicts {

@@ -9,6 +9,28 @@
 //! Layers go in one weight at a time: first all that they remove ([`remove`]), then all that they set
 //! ([`apply`]). Conflicts are found from the claims alone ([`conflict`]), so that no order among equal
 //! weights can hide one. [`result`] and [`provenance`] read the tables back.
+//!
+//! # An example
+//!
+//! ```text
+//! base                 team, weight 10      policy, weight -10      result
+//! log:                 log:                 log.level: warn         log:
+//!   level: debug         file: null                                   level: warn
+//!   file: a.log
+//! ```
+//!
+//! 1. The base's root and its three keys become writes, named `$`, `log`, `log.level` and `log.file`. Each gets a slot.
+//! 2. The team's `file: null` is a write to the name `log.file`. It removes that name's slot.
+//! 3. The policy's `log.level` has the name of the base's nested `level`. So it wins that slot, which keeps the
+//!    base's spelling and place, and no dotted key appears.
+//!
+//! # Invariants
+//!
+//! - Layers go in from the weakest to the strongest, so a slot's last write is its winner.
+//! - Nothing leaves a table. A removed slot is only marked, so every loser and every removal can be explained.
+//! - A slot's key and place come from the write that created it, and its value from the winner.
+//! - Only weights, layers' names and the order within a layer decide the result. The order of arrival never does.
+//! - A scalar's text is never changed.
 
 mod apply;
 mod conflict;
@@ -70,7 +92,7 @@ type WriteId<'a> = Id<Write<'a>>;
 type NameId<'a> = Id<Name<'a>>;
 type SlotId<'a> = Id<Slot<'a>>;
 
-/// The state of the weight that is going in.
+/// The state of one round, which applies all layers of one weight.
 #[derive(Default)]
 struct Round<'a> {
     /// Its first write.
@@ -137,7 +159,7 @@ impl<'a> Merge<'a> {
         merge
     }
 
-    /// The layer whose doing a write is.
+    /// The layer that made a write or, for a record of a removal, the layer that removed.
     fn layer(&self, id: WriteId<'a>) -> u16 {
         self.writes[self.author(id)].node.layer
     }

@@ -70,7 +70,7 @@ pub(crate) struct Summary {
     pub layer: u16,
 }
 
-/// The way down to a setting.
+/// The path from the root to a setting.
 #[derive(Clone, Default)]
 struct Trail {
     path: Path,
@@ -100,7 +100,7 @@ impl<'a> Merge<'a> {
             let others = self.chain(self.names[self.writes[winner].name].claims);
             let mut losers: Vec<_> =
                 others.filter(|claim| self.layer(*claim) != self.layer(winner)).collect();
-            // A stronger bare key does not lose: it asks for nothing more.
+            // A stronger `key:` with no value only asks that the key exist, so it is not a loser.
             losers.retain(|claim| self.part(*claim).weight >= self.part(winner).weight);
             losers.dedup_by_key(|claim| self.layer(*claim));
             settings.push(Setting {

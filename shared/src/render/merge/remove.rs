@@ -10,9 +10,9 @@ use crate::model::weight::Weight;
 #[derive(Clone, Copy)]
 pub(super) struct Removal<'a> {
     by: WriteId<'a>,
-    /// The weight that asked for it by an option. What a stronger policy has set is protected.
+    /// The weight of the layer whose `replace` option asks for this. A stronger policy's settings are not removed.
     asked_at: Option<Weight>,
-    /// Whether it is after the key, not the settings: those of this round then get another place.
+    /// Whether only the key is needed, for another shape. This round's settings under it are then applied again.
     evicts: bool,
 }
 
@@ -37,7 +37,7 @@ impl<'a> Merge<'a> {
         let setters = setters.filter(|write| write.is_setting());
         self.round.sets = setters.map(|write| (write.name, write.node.layer)).collect();
 
-        // Many layers may remove one map. Each looks only at what those before it left standing.
+        // Many layers may remove one map. Each visits only the members that the earlier ones did not remove.
         let mut standing = HashMap::new();
         for &(by, asked_at) in &removals {
             let name = self.writes[by].name;
@@ -51,7 +51,7 @@ impl<'a> Merge<'a> {
         }
     }
 
-    /// All that any layer wrote inside a map of this name, innermost first. Of this round, each setting once.
+    /// Every write inside a map of this name, innermost first. A setting of this round is listed only once.
     fn written_inside(&self, name: NameId<'a>) -> Vec<WriteId<'a>> {
         let maps = self.chain(self.names[name].map_writes).take_while(|map| *map >= self.names[name].cleared);
         let mut seen = HashSet::new();
@@ -62,11 +62,11 @@ impl<'a> Merge<'a> {
             .collect()
     }
 
-    /// `members` go wherever they stand now. Those that the remover's own layer sets are left for its peers to remove.
+    /// Removes `members`, under any spelling. Those that the removing layer sets itself stay in `members`.
     fn remove(&mut self, removal: Removal<'a>, members: &mut Vec<WriteId<'a>>) {
         let Write { name, role, parent, .. } = self.writes[removal.by];
         if role == Role::Delete && parent.is_none() {
-            // It is what a template prints for a value that was never set.
+            // Helm prints `null` for a value that was never set, so this is often an accident.
             let message = "the whole file is one null, which deletes every setting of the weaker layers";
             let warning = Problem::warning(Reason::ShapeChanged, message, "to add nothing, write `{}`");
             self.report(warning, removal.by, &[removal.by]);
@@ -149,7 +149,7 @@ impl<'a> Merge<'a> {
         removal.asked_at.is_some_and(|asked_at| weight.is_policy() && weight < asked_at)
     }
 
-    /// Has the writes of this round that rely on `slot` applied again.
+    /// Queues this round's writes to `slot`, to be applied again once it is gone.
     fn evict(&mut self, slot: SlotId<'a>) {
         let claims =
             self.chain(self.names[self.name_of(slot)].claims).take_while(|id| *id >= self.round.start);
@@ -162,7 +162,7 @@ impl<'a> Merge<'a> {
     fn claim_removal(&mut self, removed: WriteId<'a>, removal: Removal<'a>) {
         let write = self.writes[removed];
         let latest = self.names[write.name].claims.filter(|id| *id >= self.round.start);
-        // The remover's own word on the setting stands, and one removal in a round is as good as many.
+        // Record nothing if the removing layer sets it again, or if this round has a record of it already.
         let is_said = self.round.sets.contains(&(write.name, self.layer(removal.by)))
             || latest.is_some_and(|id| {
                 removal.evicts

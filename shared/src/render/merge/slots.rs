@@ -11,7 +11,7 @@ use super::{Merge, NameId, SlotId, WriteId};
 pub(super) struct Slot<'a> {
     /// The write that gave it its spelling and its comments.
     pub spelling: WriteId<'a>,
-    /// The write that made it what it is: a map, or a value.
+    /// The write that decided its shape: a map, or a value.
     pub creator: WriteId<'a>,
     /// The write whose value it has.
     pub winner: WriteId<'a>,
@@ -104,7 +104,7 @@ impl<'a> Merge<'a> {
         }
     }
 
-    /// Puts a setting that a weaker weight removed back where it first stood, if that key can be had.
+    /// Puts a setting that a weaker layer removed back under its first spelling, if that key is free.
     ///
     /// Otherwise a layer could respell a policy's setting by deleting it, and so hide it from the app.
     pub(super) fn restore(&mut self, write: WriteId<'a>) -> Option<SlotId<'a>> {
@@ -146,7 +146,7 @@ impl<'a> Merge<'a> {
         self.writes[self.slots[id].winner].role
     }
 
-    /// The slot at the very key that `name` has within `parent`.
+    /// The slot of `name` that is a direct child of `parent`.
     pub(super) fn slot_at(&self, parent: SlotId<'a>, name: NameId<'a>) -> Option<SlotId<'a>> {
         let fits = |id: &SlotId<'a>| self.slots[*id].is_live && self.slots[*id].parent == parent;
         let heads = [self.names[name].values, self.names[name].maps];

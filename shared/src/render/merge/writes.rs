@@ -16,9 +16,9 @@ pub(super) struct Write<'a> {
     pub parent: Option<WriteId<'a>>,
     /// Set for an item of a list that is not replaced whole.
     pub item: Option<&'a Item<'a>>,
-    /// The writes from this one up to `end` are it and all that is in it.
+    /// The id after the last write inside it.
     pub end: WriteId<'a>,
-    /// The claim, or else the map, that came before it on its name.
+    /// The previous write in its name's chain: `claims`, or for a map with members `map_writes`.
     pub earlier: Option<WriteId<'a>>,
     /// For a map or a list: the slot that its members go in, once that is known.
     pub slot: Option<SlotId<'a>>,
@@ -45,7 +45,7 @@ pub(super) enum Role<'a> {
     Keyed,
     /// A list whose items are added to those of the weaker layers.
     Appended,
-    /// Not its node's own doing: the record that another write removed that setting.
+    /// A record that the given write removed this setting. No layer wrote it.
     RemovedBy(WriteId<'a>),
 }
 
@@ -235,7 +235,7 @@ impl<'a> Merge<'a> {
         }
     }
 
-    /// Names everything so far anew, for a policy that matches either spelling of what was merged literally.
+    /// Recomputes all names with dots joined. A weaker layer's `dots: literal` does not apply to a policy.
     pub(super) fn join_dots(&mut self) {
         self.joins_dots = true;
         self.names = Table::starting_with(Name::default());

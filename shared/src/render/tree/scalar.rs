@@ -1,4 +1,4 @@
-//! Which unquoted words are more than text, and how to quote one so that it is not.
+//! Which unquoted words YAML reads as numbers, booleans or dates, and how to quote a string.
 
 /// Whether a reader of YAML 1.1 or 1.2 would take `text`, unquoted, for something other than a string.
 pub(crate) fn looks_typed(text: &str) -> bool {

@@ -1,7 +1,7 @@
 //! The difference between the files on disk and what the app is known to have loaded.
 //!
-//! It is kept by setting, so each action is acknowledged on its own and a change that is taken back
-//! costs no pod. It holds keyed digests and no values, since it is stored.
+//! It is kept by setting, so each action is acknowledged on its own and a change that is reverted
+//! evicts no pod. It holds keyed digests and no values, since it is stored.
 
 use std::collections::BTreeMap;
 
@@ -85,7 +85,7 @@ impl PendingChanges {
         serde_json::to_vec(self).unwrap_or_default()
     }
 
-    /// Enters a change that has been written, unless nobody is to be told of it.
+    /// Records a change that has been written, unless its level has no action.
     pub fn record(&mut self, change: &Change, level: Level, rules: &OnChange) {
         let Some(action) = rules.action(level) else { return };
         let key = hmac::Key::new(hmac::HMAC_SHA256, &self.key);
@@ -108,8 +108,8 @@ impl PendingChanges {
         settings.insert(change.setting.clone(), entry);
     }
 
-    /// Enters a file of which it is not known what the app has. That is no ground for replacing a pod,
-    /// so it takes the highest level whose action is not to.
+    /// Records a file whose loaded version is unknown. That is no reason to replace a pod,
+    /// so it takes the highest level whose action is not `evict`.
     pub fn doubt(&mut self, file: &str, rules: &OnChange) {
         if let Some(level) = rules.highest_without_eviction() {
             let entry = Entry { level, layer: None, told: Mark::Unknown, written: Mark::Absent, sent: false };
@@ -117,7 +117,7 @@ impl PendingChanges {
         }
     }
 
-    /// Drops what is owed no longer, and what nobody is to be told of.
+    /// Drops the changes that were reverted, and those whose level has no action.
     pub fn prune(&mut self, rules: &OnChange) {
         self.entries.retain(|_, settings| {
             settings.retain(|_, entry| entry.told != entry.written && rules.action(entry.level).is_some());
@@ -145,7 +145,7 @@ impl PendingChanges {
         Notice { generation: self.generation, changes }
     }
 
-    /// Takes in that the last run of `action` succeeded. What was written during it stays owed.
+    /// Records that the last run of `action` succeeded. What was written during it stays owed.
     pub fn acknowledge(&mut self, action: &Action, rules: &OnChange) {
         for settings in self.entries.values_mut() {
             settings.retain(|_, entry| !(entry.sent && rules.action(entry.level) == Some(action)));

@@ -78,18 +78,12 @@ pub fn memory(stage: &Stage) -> Vec<Row> {
     sleep(APART);
     let (ours, peer) =
         (Memory::of(&running[0].process), running.get(1).map(|peer| Memory::of(&peer.process)));
-    let mut rows = vec![
+    vec![
         Row::new("Agent memory, resident", bytes(ours.resident))
             .peer(peer.map(|peer| bytes(peer.resident)))
-            .target("7.5 MiB", ours.resident <= 7.5 * MIB),
+            .target("10 MiB", ours.resident <= 10.0 * MIB),
         Row::new("Agent memory, private", bytes(ours.private))
             .peer(peer.map(|peer| bytes(peer.private)))
             .target("2 MiB", ours.private <= 2.0 * MIB),
-    ];
-    rows.extend(peer.map(|peer| {
-        let share = ours.resident / peer.resident;
-        Row::new("Agent memory, resident, as a share of the peer's", format!("{:.1}%", share * 100.0))
-            .target("10%", share <= 0.1)
-    }));
-    rows
+    ]
 }

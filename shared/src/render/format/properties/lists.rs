@@ -57,7 +57,7 @@ fn entries<'a>(
     Ok(entries)
 }
 
-/// The value that properties make whose keys are alike so far.
+/// Builds one value from the properties whose keys share the part that has been read.
 fn value<'a>(
     group: Vec<Pending<'a>>,
     depth: usize,

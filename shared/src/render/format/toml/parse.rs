@@ -104,7 +104,7 @@ impl<'a> Builder<'a, '_> {
         Ok(Node { written, style: Style::Inline, ..self.reader.node(value, position) })
     }
 
-    /// An error's `Display` quotes the line. Its `message` is made of the parser's own fixed words.
+    /// An error's `Display` quotes the line. Its `message` is fixed text.
     fn flaw(&self, error: &TomlError) -> Flaw {
         let position = self.position(error.span());
         if error.message().contains("recurs") {

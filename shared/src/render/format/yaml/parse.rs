@@ -18,7 +18,7 @@ pub(in crate::render::format) fn parse<'a>(
     text: &'a str,
     reader: &mut Reader<'a>,
 ) -> Result<Vec<Node<'a>>, Flaw> {
-    // Were these let through, what we take for a comment could be a key to the app, and undo a policy.
+    // Some parsers end a line at these characters, so text in a comment could become a key and undo a policy.
     if let Some(offset) =
         ["\u{85}", "\u{2028}", "\u{2029}"].iter().filter(|_| !text.is_ascii()).find_map(|c| text.find(c))
     {
@@ -275,7 +275,7 @@ fn flaw(error: &ScanError) -> Flaw {
     let position = Position::new(error.marker().line(), error.marker().col() + 1);
     match error.kind() {
         ErrorKind::RecursionLimitExceeded => Flaw::too_deep(Some(position)),
-        // These are the kinds whose own words hold a character of the file.
+        // The parser's message for these errors quotes a character of the file.
         ErrorKind::UnexpectedCharacter { .. } => {
             Flaw::syntax(position, "invalid YAML: this character cannot stand here")
         }
