@@ -11,8 +11,7 @@ use std::io::Write as _;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use laminate_shared::model::contract::annotation;
-use laminate_shared::model::snapshot::{Kind, Object, ObjectId};
+use laminate_shared::model::{Kind, Object, ObjectId, annotation};
 use laminate_shared::render::generation::{diff, generate, regenerate};
 use laminate_shared::render::layer::Layer;
 use laminate_yaml::Events;

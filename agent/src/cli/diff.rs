@@ -5,8 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use laminate_shared::kubernetes::manifest::{Finding, Manifests};
-use laminate_shared::model::snapshot::ObjectId;
-use laminate_shared::model::text::Escaped;
+use laminate_shared::model::{Escaped, ObjectId};
 use laminate_shared::preview::apply::{self, History, LastApplied};
 use laminate_shared::preview::diff::{self, Change, DiffReport, Effect};
 use laminate_shared::preview::{Choice, ClusterState, Consumer, short};

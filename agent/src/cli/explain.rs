@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::{Error, Result};
-use laminate_shared::model::text::Escaped;
+use laminate_shared::model::Escaped;
 use laminate_shared::preview::explain::{self, Claim, ExplainReport, Query, Setting};
 use laminate_shared::preview::{LayerName, short};
 

@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use laminate_shared::kubernetes::selector::read_labels_file;
-use laminate_shared::kubernetes::workload::{WorkloadKind, WorkloadName};
-use laminate_shared::model::contract;
-use laminate_shared::model::text::{self, Escaped};
+use laminate_shared::kubernetes::{WorkloadKind, WorkloadName};
+use laminate_shared::model::{Escaped, contract, text};
 use laminate_shared::preview::Choice;
 use laminate_shared::publication::{Config, Rules};
 

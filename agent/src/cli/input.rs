@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use laminate_shared::kubernetes::manifest::{self, Document, Finding};
-use laminate_shared::model::text::Escaped;
+use laminate_shared::model::Escaped;
 
 use crate::io::Usage;
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Error, Result, anyhow, bail};
 use laminate_shared::kubernetes::manifest::Manifests;
-use laminate_shared::model::text::Escaped;
+use laminate_shared::model::Escaped;
 use laminate_shared::preview::installation;
 use laminate_shared::preview::{Choice, ClusterState, Consumer, Unpicked};
 use laminate_shared::publication::Config;
@@ -48,7 +48,7 @@ impl Source {
         let namespace = self.subject.namespace.as_deref().unwrap_or("default");
         let mut manifests = self.manifests(namespace)?;
         let rules = installation::rules_in(&manifests, namespace, self.publishing.instance.as_deref());
-        let rules = rules.and_then(|rules| rules.map_err(|finding| manifests.findings.push(finding)).ok());
+        let rules = rules.map_err(|finding| manifests.findings.push(finding));
         let config =
             self.publishing.over(Config { rules: rules.unwrap_or_default(), ..Config::default() })?;
         Ok((ClusterState::of_manifests(manifests, namespace, &config), config))

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use anyhow::{Context, Result};
 use laminate_shared::kubernetes::manifest::Finding;
-use laminate_shared::model::text::Escaped;
+use laminate_shared::model::Escaped;
 use laminate_shared::preview::Partial;
 use serde::Serialize;
 

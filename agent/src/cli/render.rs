@@ -7,9 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use futures_util::StreamExt;
 use futures_util::stream::{self, LocalBoxStream};
-use laminate_shared::model::contract::label;
-use laminate_shared::model::snapshot::Kind;
-use laminate_shared::model::text::Escaped;
+use laminate_shared::model::{Escaped, Kind, label};
 use laminate_shared::preview::render::{RenderReport, report};
 use laminate_shared::preview::{Consumer, Merged};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use laminate_shared::model::problem::Problem;
+use laminate_shared::model::Problem;
 use laminate_shared::sidecar::spec::{LogFormat, LogLevel, Logging};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;

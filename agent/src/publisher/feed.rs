@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use futures_util::stream::BoxStream;
-use laminate_shared::kubernetes::watch::Update;
-use laminate_shared::model::contract::label;
-use laminate_shared::model::snapshot::Kind;
+use laminate_shared::kubernetes::Update;
+use laminate_shared::model::{Kind, label};
 use laminate_shared::publication::machine::{Feed, Item, ObservedReplica};
 use laminate_shared::publication::{Occupant, Source};
 use serde::Deserialize;

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use laminate_shared::model::snapshot::Labels;
-use laminate_shared::model::{contract, text};
+use laminate_shared::model::{Labels, contract, text};
 use laminate_shared::publication::{Config, DEFAULT_INSTANCE, Rules};
 use laminate_shared::sidecar::spec::{Listen, Logging};
 

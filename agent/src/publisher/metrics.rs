@@ -1,7 +1,6 @@
 //! The publisher's metrics. None has a label for the target namespace, so their number follows the publications.
 
-use laminate_shared::model::phase::Phase;
-use laminate_shared::model::problem::Reason;
+use laminate_shared::model::{Phase, Reason};
 use laminate_shared::publication::PublisherStatus;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;

@@ -5,9 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use http::StatusCode;
-use laminate_shared::model::phase::Phase;
-use laminate_shared::model::problem::{Problem, Reason};
-use laminate_shared::model::snapshot::ObjectId;
+use laminate_shared::model::{ObjectId, Phase, Problem, Reason};
 use laminate_shared::publication::{Publication, PublicationStatus, Publications, PublisherStatus, Write};
 use tokio::sync::watch;
 

@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use laminate_shared::model::contract::limit;
-use laminate_shared::model::problem::{Problem, Reason};
+use laminate_shared::model::{Problem, Reason, limit};
 use laminate_shared::publication::Rules;
 
 use crate::io::files::{Follower, read_capped};

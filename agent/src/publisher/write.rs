@@ -5,9 +5,8 @@
 use laminate_shared::publication::machine::{ObservedReplica, Outcome};
 use std::time::Duration;
 
-use laminate_shared::kubernetes::wire::{Metadata, Wire};
-use laminate_shared::model::problem::{Place, Problem, Reason};
-use laminate_shared::model::snapshot::{ObjectId, Owner};
+use laminate_shared::kubernetes::{Metadata, Wire};
+use laminate_shared::model::{ObjectId, Owner, Place, Problem, Reason};
 use laminate_shared::publication::{Occupant, OwnerName, Payload, Replica, Write};
 use serde::Deserialize;
 use serde_json::json;

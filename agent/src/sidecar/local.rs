@@ -5,10 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use laminate_shared::kubernetes::selector::read_labels_file;
-use laminate_shared::model::contract::annotation;
-use laminate_shared::model::problem::{Problem, Reason};
-use laminate_shared::model::snapshot::{Gap, Kind, Labels, Object, ObjectId};
-use laminate_shared::model::weight::Weight;
+use laminate_shared::model::{Gap, Kind, Labels, Object, ObjectId, Problem, Reason, Weight, annotation};
 use laminate_shared::sidecar::spec::{AgentSpec, LayerDir};
 
 use crate::io::Usage;

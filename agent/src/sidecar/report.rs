@@ -1,8 +1,7 @@
 //! How the agent shows its state: the log, Events, and the four pages.
 
 use http::StatusCode;
-use laminate_shared::model::phase::Phase;
-use laminate_shared::model::problem::Severity;
+use laminate_shared::model::{Phase, Severity};
 use laminate_shared::render::generation::{Change, Value};
 use laminate_shared::sidecar::impact::{Action, Level};
 use laminate_shared::sidecar::machine::Entry;

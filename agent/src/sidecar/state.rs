@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use laminate_shared::model::contract::limit;
+use laminate_shared::model::limit;
 use laminate_shared::sidecar::impact::PendingChanges;
 use laminate_shared::sidecar::machine::Stored;
 use ring::rand::{SecureRandom, SystemRandom};

@@ -8,8 +8,7 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use laminate_shared::admission::{self, Candidate, MAX_BYTES, Verdict};
 use laminate_shared::inject::Options;
-use laminate_shared::model::problem::{Problem, Reason};
-use laminate_shared::model::snapshot::Kind;
+use laminate_shared::model::{Kind, Problem, Reason};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 

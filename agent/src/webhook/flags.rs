@@ -6,9 +6,8 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use laminate_shared::admission::certificates::Schedule;
 use laminate_shared::inject::{self, Options};
-use laminate_shared::kubernetes::resources::Resources;
-use laminate_shared::model::contract::{self, port};
-use laminate_shared::model::text;
+use laminate_shared::kubernetes::Resources;
+use laminate_shared::model::{contract, port, text};
 use laminate_shared::sidecar::spec::{Listen, Logging};
 
 use super::rotate::Own;

@@ -3,9 +3,7 @@
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-use laminate_shared::model::contract::annotation;
-use laminate_shared::model::problem::Problem;
-use laminate_shared::model::snapshot::{Kind, Object, ObjectId};
+use laminate_shared::model::{Kind, Object, ObjectId, Problem, annotation};
 use laminate_shared::render::generation::{File, Generation, diff, generate, regenerate};
 use laminate_shared::render::layer::Layer;
 

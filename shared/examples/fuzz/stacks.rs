@@ -1,8 +1,7 @@
 //! Cases for the merge: small YAML layers over so few keys that every rule meets every other.
 
 use fastrand::Rng;
-use laminate_shared::model::problem::{Problem, Reason};
-use laminate_shared::model::snapshot::Kind;
+use laminate_shared::model::{Kind, Problem, Reason};
 use laminate_shared::render::generation::{Generation, diff, generate};
 
 use crate::checks::{self, Case, Check, Input, MARK, ensure, meaning};

@@ -6,10 +6,8 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use super::{Request, Verdict};
-use crate::kubernetes::wire::Wire;
-use crate::model::contract::{annotation, label};
-use crate::model::problem::{Problem, Reason};
-use crate::model::snapshot::{Kind, Object};
+use crate::kubernetes::Wire;
+use crate::model::{Kind, Object, Problem, Reason, annotation, label};
 use crate::publication;
 use crate::render::layer::Layer;
 use crate::render::pipeline;

@@ -11,8 +11,8 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::inject::{self, Options};
-use crate::kubernetes::template::Template;
-use crate::model::problem::{Problem, Reason};
+use crate::kubernetes::Template;
+use crate::model::{Problem, Reason};
 
 /// An update holds the object twice, and the API server takes objects of up to 3 MiB.
 pub const MAX_BYTES: usize = 7 << 20;

@@ -7,11 +7,8 @@ use super::fit::Stage;
 use super::plan;
 use super::sidecar::Sidecar;
 use crate::kubernetes::json::containers;
-use crate::kubernetes::resources::Resources;
-use crate::kubernetes::template::Template;
-use crate::model::contract::label;
-use crate::model::problem::{Problem, Reason};
-use crate::model::text;
+use crate::kubernetes::{Resources, Template};
+use crate::model::{Problem, Reason, label, text};
 use crate::sidecar::spec::AgentSpec;
 
 impl Template<'_> {

@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::mounts;
 use super::sidecar::{AGENT, FILES, VOLUME_PREFIX};
+use crate::kubernetes::Template;
 use crate::kubernetes::container::{self, Invocation, expand};
 use crate::kubernetes::json::{containers, containers_mut, edit_list, items, name, string};
 use crate::kubernetes::resources::memory_limit;
-use crate::kubernetes::template::Template;
-use crate::model::problem::{Problem, Reason};
+use crate::model::{Problem, Reason};
 use crate::sidecar::spec::{AgentSpec, SETTINGS, Trait};
 
 /// One agent of a pod.

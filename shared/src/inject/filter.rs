@@ -6,12 +6,11 @@ use serde_json::Value;
 
 use super::sidecar::run_as;
 use super::{Options, inject};
+use crate::kubernetes::Template;
 use crate::kubernetes::json::{containers, name};
 use crate::kubernetes::manifest::{Document, Finding, Item, Manifests, Syntax};
-use crate::kubernetes::template::Template;
 use crate::kubernetes::yaml::to_yaml;
-use crate::model::contract::{annotation, label};
-use crate::model::problem::{Problem, Reason};
+use crate::model::{Problem, Reason, annotation, label};
 use crate::render::layer::Layer;
 
 /// Text to print, unless one of the findings is an error.

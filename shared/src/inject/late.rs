@@ -3,10 +3,10 @@
 use serde_json::Value;
 
 use super::{Injection, existing, fit, mounts, plan};
+use crate::kubernetes::Template;
 use crate::kubernetes::container::escape;
 use crate::kubernetes::json::{containers, containers_mut, edit_list, items, name, string};
-use crate::kubernetes::template::Template;
-use crate::model::problem::{Problem, Reason};
+use crate::model::{Problem, Reason};
 
 /// Gives the files to the containers that were added to a pod after its agents were.
 ///

@@ -4,9 +4,7 @@ use serde_json::{Value, json};
 
 use super::annotations::Annotations;
 use crate::kubernetes::json::{containers, edit_list, items, name};
-use crate::model::contract::template as key;
-use crate::model::problem::Problem;
-use crate::model::text;
+use crate::model::{Problem, template as key, text};
 
 /// The containers of Istio, Linkerd, Kuma and Consul. A mesh lets its proxy's uid bypass the mesh.
 const MESH_CONTAINERS: [&str; 11] = [

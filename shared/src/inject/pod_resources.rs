@@ -3,11 +3,10 @@
 use serde_json::{Value, json};
 
 use super::sidecar::Sidecar;
+use crate::kubernetes::Template;
 use crate::kubernetes::json::{containers, containers_mut, items, name, set};
 use crate::kubernetes::resources::{amount, exceeds};
-use crate::kubernetes::template::Template;
-use crate::model::contract::template as key;
-use crate::model::problem::{Problem, Reason};
+use crate::model::{Problem, Reason, template as key};
 
 /// The resources that decide a QoS class, and that a pod can set as a whole.
 const RESOURCES: [&str; 2] = ["cpu", "memory"];
@@ -18,17 +17,17 @@ pub(super) fn fit(template: &Template, before: &Value, spec: &mut Value, agents:
     problems.into_iter().flatten().chain(lost_class(template, before, spec, agents)).collect()
 }
 
-fn quantity(holder: &Value, side: &str, resource: &str) -> Option<f64> {
-    amount(&holder["resources"][side][resource]).ok()
+fn quantity(owner: &Value, side: &str, resource: &str) -> Option<f64> {
+    amount(&owner["resources"][side][resource]).ok()
 }
 
 /// Of a container or a pod. A request defaults to the limit.
-fn request(holder: &Value, resource: &str) -> Option<f64> {
-    quantity(holder, "requests", resource).or_else(|| quantity(holder, "limits", resource))
+fn request(owner: &Value, resource: &str) -> Option<f64> {
+    quantity(owner, "requests", resource).or_else(|| quantity(owner, "limits", resource))
 }
 
-fn set_quantity(holder: &mut Value, side: &str, resource: &str, value: Value) {
-    let Some(resources) = holder.get_mut("resources") else { return };
+fn set_quantity(owner: &mut Value, side: &str, resource: &str, value: Value) {
+    let Some(resources) = owner.get_mut("resources") else { return };
     let mut quantities = Some(resources[side].clone()).filter(Value::is_object).unwrap_or_else(|| json!({}));
     set(&mut quantities, resource, value);
     set(resources, side, quantities);
@@ -94,9 +93,9 @@ fn make_room(
 }
 
 /// Whether a container, or a pod as a whole, requests all that it is limited to.
-fn is_guaranteed(holder: &Value) -> bool {
+fn is_guaranteed(owner: &Value) -> bool {
     RESOURCES.into_iter().all(|resource| {
-        let both = quantity(holder, "limits", resource).zip(request(holder, resource));
+        let both = quantity(owner, "limits", resource).zip(request(owner, resource));
         both.is_some_and(|(limit, request)| limit > 0.0 && !exceeds(limit, request))
     })
 }

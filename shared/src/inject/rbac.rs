@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{Agent, Output, existing};
+use crate::kubernetes::Template;
 use crate::kubernetes::manifest::{Document, Item};
-use crate::kubernetes::template::Template;
 use crate::kubernetes::yaml::to_yaml;
-use crate::model::problem::{Problem, Reason};
+use crate::model::{Problem, Reason};
 use crate::render::layer::Secrets;
 use crate::sidecar::spec::AgentSpec;
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::kubernetes::selector::Selector;
-use crate::model::snapshot::Labels;
+use crate::model::Labels;
 
 /// By namespace and name. One with no selector covers no pod.
 #[derive(Debug, Clone, Default)]

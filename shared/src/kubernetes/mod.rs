@@ -12,3 +12,11 @@ pub mod watch;
 pub mod wire;
 pub mod workload;
 pub(crate) mod yaml;
+
+pub use self::disruption::Budgets;
+pub use self::resources::Resources;
+pub use self::selector::Selector;
+pub use self::template::Template;
+pub use self::watch::Update;
+pub use self::wire::{Metadata, Wire};
+pub use self::workload::{WorkloadKind, WorkloadName};

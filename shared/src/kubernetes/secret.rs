@@ -1,7 +1,8 @@
 //! What a Secret's type promises.
 
-use crate::model::problem::{Place, Problem, Reason};
-use crate::model::snapshot::Object;
+use serde_json::{Map, Value};
+
+use crate::model::{Object, Place, Problem, Reason};
 
 const BASIC_AUTH: &str = "kubernetes.io/basic-auth";
 
@@ -21,11 +22,19 @@ pub(crate) fn keys_of(secret_type: &str) -> Option<&'static [&'static str]> {
 pub(crate) fn lacks_keys(object: &Object) -> Option<Problem> {
     let secret_type = object.secret_type.as_deref()?;
     let keys = keys_of(secret_type)?;
-    let lacking: Vec<&str> = keys.iter().copied().filter(|key| !object.data.contains_key(*key)).collect();
+    let is_usable = |key: &str, value: &[u8]| match key {
+        "ssh-privatekey" => !value.is_empty(),
+        ".dockerconfigjson" | ".dockercfg" => {
+            serde_json::from_slice::<Option<Map<String, Value>>>(value).is_ok()
+        }
+        _ => true,
+    };
+    let lacks = |key: &&str| object.data.get(*key).is_none_or(|value| !is_usable(key, value.expose()));
+    let lacking: Vec<&str> = keys.iter().copied().filter(lacks).collect();
     let is_login = secret_type == BASIC_AUTH;
     (lacking.len() > usize::from(is_login)).then(|| {
         let message = format!(
-            "a Secret of type {secret_type} needs {}",
+            "a Secret of type {secret_type} needs a valid {}",
             lacking.join(if is_login { " or " } else { " and " })
         );
         Problem::error(Reason::BadManifest, message, "add that, or change the type").at(Place::of(&object.id))

@@ -4,9 +4,8 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
-use crate::model::contract::{annotation, is_label_key, is_label_value};
-use crate::model::problem::{Place, Problem, Reason};
-use crate::model::snapshot::{Labels, Object};
+use crate::model::contract::{is_label_key, is_label_value};
+use crate::model::{Labels, Object, Place, Problem, Reason, annotation};
 
 /// Matches the labels that meet all of its terms; with none, it matches everything.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]

@@ -6,10 +6,7 @@ use serde_json::Value;
 
 use super::json::string;
 use super::workload::WorkloadKind;
-use crate::model::contract::{self};
-use crate::model::problem::{Problem, Reason};
-use crate::model::snapshot::Labels;
-use crate::model::text::Escaped;
+use crate::model::{Escaped, Labels, Problem, Reason, contract};
 
 /// A workload's pod template. A Pod is its own. It displays as `Deployment shop/web`.
 #[derive(Debug, Clone, Copy)]

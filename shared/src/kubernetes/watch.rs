@@ -1,6 +1,6 @@
 //! What a list and the watch after it tell.
 
-use crate::model::problem::Problem;
+use crate::model::Problem;
 
 #[derive(Debug, Clone)]
 pub enum Update<T> {

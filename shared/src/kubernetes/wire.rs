@@ -9,9 +9,10 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Deserializer};
 
-use crate::model::contract::{annotation, is_ours};
-use crate::model::problem::{Place, Problem, Reason};
-use crate::model::snapshot::{Content, Kind, Labels, Namespace, Object, ObjectId, Owner};
+use crate::model::contract::is_ours;
+use crate::model::{
+    Content, Kind, Labels, Namespace, Object, ObjectId, Owner, Place, Problem, Reason, annotation,
+};
 
 /// The parts of any object's `metadata` that matter here.
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -10,3 +10,11 @@ pub mod problem;
 pub mod snapshot;
 pub mod text;
 pub mod weight;
+
+pub use self::backoff::Backoff;
+pub use self::contract::{annotation, label, limit, port, template};
+pub use self::phase::{Phase, Progress};
+pub use self::problem::{Place, Position, Problem, Reason, Severity};
+pub use self::snapshot::{Content, Gap, Kind, Labels, Lookup, Namespace, Object, ObjectId, Owner, Snapshot};
+pub use self::text::Escaped;
+pub use self::weight::Weight;

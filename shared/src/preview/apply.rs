@@ -9,9 +9,8 @@ use super::ClusterState;
 use super::publishing::{Publishing, ignored, source_of};
 use super::state::{self, refusal};
 use crate::kubernetes::manifest::Manifests;
-use crate::model::contract::{annotation, is_ours, label};
-use crate::model::problem::{Place, Problem, Reason};
-use crate::model::snapshot::{Namespace, Object, ObjectId, Snapshot};
+use crate::model::contract::is_ours;
+use crate::model::{Namespace, Object, ObjectId, Place, Problem, Reason, Snapshot, annotation, label};
 use crate::publication::{Config, published};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -25,6 +24,8 @@ pub struct LastApplied {
     labels: BTreeSet<String>,
     annotations: BTreeSet<String>,
     keys: BTreeSet<String>,
+    /// Those at the top, such as `immutable`.
+    fields: BTreeSet<String>,
     /// Helm 3 leaves no record of its own, and the server's lists a key of `stringData` under `data`.
     conflates_string_data: bool,
 }
@@ -67,6 +68,7 @@ impl LastApplied {
             labels: names(&["metadata", "labels"]),
             annotations: names(&["metadata", "annotations"]),
             keys: &names(&["data"]) | &names(&["binaryData"]),
+            fields: names(&[]),
             conflates_string_data: false,
         }
     }
@@ -122,16 +124,19 @@ pub fn applied(
         let mut object = Arc::clone(manifest);
         if let Some((live, last)) = live.snapshot.objects.get(id).zip(history.objects.get(id)) {
             let mut last = last.clone();
+            let has_entries =
+                |field| manifests.field(id, field).as_object().is_some_and(|map| !map.is_empty());
             // The chart is taken to write its keys where it did before.
-            if last.conflates_string_data && manifests.has_entries(id, "stringData") {
+            if last.conflates_string_data && has_entries("stringData") {
                 let drops_keys =
                     std::mem::take(&mut last.keys).iter().any(|key| !manifest.data.contains_key(key));
                 let clause =
                     format!("{id} keeps the keys that it had in stringData, and loses those in data");
-                partial.extend((drops_keys && manifests.has_entries(id, "data")).then_some(clause));
+                partial.extend((drops_keys && has_entries("data")).then_some(clause));
             }
             object = last.object(live, manifest).into();
-            refusals.extend(immutable_change(live, manifest, &object));
+            let decides = |field: &str| last.fields.contains(field) || !manifests.field(id, field).is_null();
+            refusals.extend(immutable_change(live, manifest, &object, decides));
         }
         refusals.extend(refusal(&object));
         snapshot.insert(object);
@@ -183,16 +188,22 @@ pub fn applied(
     after
 }
 
-fn immutable_change(live: &Object, manifest: &Object, applied: &Object) -> Option<Problem> {
-    // A manifest that names no type leaves the type alone.
-    let message =
-        if manifest.secret_type != live.secret_type && manifest.secret_type.as_deref() != Some("Opaque") {
-            "a Secret's type cannot be changed"
-        } else if live.immutable && live.data != applied.data {
-            "it is immutable, so its data cannot be changed"
-        } else {
-            return None;
-        };
+/// `decides` says whether the apply sets a field, or removes it. If not, the field stays as it is.
+fn immutable_change(
+    live: &Object,
+    manifest: &Object,
+    applied: &Object,
+    decides: impl Fn(&str) -> bool,
+) -> Option<Problem> {
+    let message = if manifest.secret_type != live.secret_type && decides("type") {
+        "a Secret's type cannot be changed"
+    } else if live.immutable && live.data != applied.data {
+        "it is immutable, so its data cannot be changed"
+    } else if live.immutable && !manifest.immutable && decides("immutable") {
+        "it is immutable, and cannot be made mutable again"
+    } else {
+        return None;
+    };
     let remedy = "delete it first, or give the new one another name";
     Some(Problem::error(Reason::BadManifest, message, remedy).at(Place::of(&live.id)))
 }

@@ -9,10 +9,7 @@ use super::publishing::source_of;
 use super::{AgentId, ClusterState, Consumer, Outcome, Partial, Shown};
 pub use crate::compat::diff::*;
 use crate::kubernetes::manifest::Finding;
-use crate::model::contract;
-use crate::model::phase::{Phase, Progress};
-use crate::model::problem::{Problem, Reason};
-use crate::model::snapshot::{Lookup, Object, ObjectId};
+use crate::model::{Lookup, Object, ObjectId, Phase, Problem, Progress, Reason, contract};
 use crate::render::generation::{self, Generation};
 use crate::sidecar::impact::{Action, Level};
 

@@ -9,10 +9,7 @@ use super::publishing::source_of;
 use super::{AgentId, ClusterState, Consumer, LayerName, Merged, Partial, Shown, did_you_mean};
 pub use crate::compat::explain::*;
 use crate::kubernetes::manifest::{Finding, Location};
-use crate::model::contract::{annotation, label};
-use crate::model::problem::Place;
-use crate::model::snapshot::{Object, ObjectId};
-use crate::model::text::Escaped;
+use crate::model::{Escaped, Object, ObjectId, Place, annotation, label};
 use crate::render::generation;
 use crate::render::layer::{PassedOver, Why};
 

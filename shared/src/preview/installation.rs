@@ -9,14 +9,9 @@ use serde_json::Value;
 use crate::kubernetes::container::{Invocation, words};
 use crate::kubernetes::json::{containers, items, string};
 use crate::kubernetes::manifest::{Finding, Item, Manifests};
-use crate::kubernetes::resources::Resources;
-use crate::kubernetes::selector::Selector;
-use crate::kubernetes::template::Template;
-use crate::model::contract::label;
+use crate::kubernetes::{Resources, Selector, Template};
 use crate::model::document::Unreadable;
-use crate::model::problem::{Place, Problem, Reason};
-use crate::model::snapshot::{Kind, Labels, ObjectId, Snapshot};
-use crate::model::text;
+use crate::model::{Kind, Labels, ObjectId, Place, Problem, Reason, Snapshot, label, text};
 use crate::publication::{Config, DEFAULT_INSTANCE, Rules};
 
 /// Selects the Deployments of publishers.
@@ -44,7 +39,7 @@ pub enum RulesFile {
 }
 
 impl Deployed {
-    /// `None` unless it runs a publisher whose source namespaces can be told.
+    /// `None` unless it runs a publisher. Source namespaces that cannot be told are taken to be all.
     pub fn read(deployment: &Value) -> Option<Self> {
         let (container, invocation) = running(deployment, "publisher")?;
         let rules = match invocation.values("rules").map(|mut paths| paths.pop()) {
@@ -61,7 +56,7 @@ impl Deployed {
         let instance = invocation.values("instance").and_then(|mut names| names.pop());
         let config = Config {
             instance: instance.unwrap_or(DEFAULT_INSTANCE).to_owned(),
-            source_namespaces: Some(names("source-namespace")?),
+            source_namespaces: names("source-namespace"),
             roles_only: !targets.is_empty(),
             ..Config::default()
         };
@@ -87,28 +82,30 @@ pub(super) fn in_manifests<'a>(
     })
 }
 
-/// The rules of the publisher among `manifests`, if they have one with its rules file. `namespace` is the default one.
+/// The rules of the publishers among `manifests` that come with their rules file, taken together.
+/// `namespace` is the default one.
 #[doc(hidden)]
-pub fn rules_in(
-    manifests: &Manifests,
-    namespace: &str,
-    instance: Option<&str>,
-) -> Option<Result<Rules, Finding>> {
-    let deployed = in_manifests(manifests, SELECTOR).filter_map(|deployment| Deployed::read(&deployment));
-    let mut named = deployed.filter(|own| instance.is_none_or(|instance| own.config.instance == instance));
-    let RulesFile::Mounted(mut id, key) = named.next()?.rules else { return None };
-    if id.namespace.is_empty() {
-        namespace.clone_into(&mut id.namespace);
-    }
-    let text = String::from_utf8_lossy(manifests.snapshot.objects.get(&id)?.data.get(&key)?.expose());
-    Some(text.parse().map_err(|error: Unreadable| {
-        let place = Place::of(&id).key(&key).position(error.position);
-        let locations = Vec::from_iter(manifests.locate(&place));
-        Finding {
-            locations,
-            ..Problem::error(Reason::BadRules, error.message, "correct them").at(place).into()
+pub fn rules_in(manifests: &Manifests, namespace: &str, instance: Option<&str>) -> Result<Rules, Finding> {
+    let (deployed, mut all) =
+        (in_manifests(manifests, SELECTOR).filter_map(|own| Deployed::read(&own)), Rules::default());
+    for own in deployed.filter(|own| instance.is_none_or(|instance| own.config.instance == instance)) {
+        let RulesFile::Mounted(mut id, key) = own.rules else { continue };
+        if id.namespace.is_empty() {
+            namespace.clone_into(&mut id.namespace);
         }
-    }))
+        let Some(text) = manifests.snapshot.objects.get(&id).and_then(|map| map.data.get(&key)) else {
+            continue;
+        };
+        all.extend(String::from_utf8_lossy(text.expose()).parse().map_err(|error: Unreadable| {
+            let place = Place::of(&id).key(&key).position(error.position);
+            let locations = Vec::from_iter(manifests.locate(&place));
+            Finding {
+                locations,
+                ..Problem::error(Reason::BadRules, error.message, "correct them").at(place).into()
+            }
+        })?);
+    }
+    Ok(all)
 }
 
 /// The publisher that made the replicas in `snapshot`, if they are all from one.

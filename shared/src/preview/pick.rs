@@ -4,11 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use super::{ClusterState, Consumer, Workload};
+use crate::kubernetes::WorkloadName;
 use crate::kubernetes::manifest::Finding;
-use crate::kubernetes::workload::WorkloadName;
-use crate::model::contract::label;
-use crate::model::snapshot::Labels;
-use crate::model::text::{self, Escaped};
+use crate::model::{Escaped, Labels, label, text};
 
 /// How many candidates an error spells out.
 const LISTED: usize = 5;

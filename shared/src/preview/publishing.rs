@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::contract::{annotation, label};
-use crate::model::problem::{Place, Problem, Reason};
-use crate::model::snapshot::{Object, ObjectId, Snapshot};
+use crate::model::{Object, ObjectId, Place, Problem, Reason, Snapshot, annotation, label};
 use crate::publication::{
     Config, Inventory, Publication, PublicationStatus, Publications, statuses, unmet_requests,
 };

@@ -5,9 +5,7 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 
 use super::publishing::source_of;
-use crate::model::snapshot::ObjectId;
-use crate::model::text::Escaped;
-use crate::model::weight::Weight;
+use crate::model::{Escaped, ObjectId, Weight};
 use crate::render::generation::Value;
 use crate::render::layer::Layer;
 

@@ -6,14 +6,10 @@ use super::installation::{self, WEBHOOK, agent_resources};
 use super::publishing::{Publishing, ignored, source_of};
 use super::{Consumer, Workload};
 
-use crate::kubernetes::disruption::Budgets;
 use crate::kubernetes::manifest::{Finding, Item, Location, Manifests};
-use crate::kubernetes::resources::Resources;
-use crate::kubernetes::secret;
+use crate::kubernetes::{Budgets, Resources, secret};
 use crate::model::contract::is_ours;
-use crate::model::problem::{Place, Problem, Reason};
-use crate::model::snapshot::{Namespace, Object, ObjectId, Snapshot};
-use crate::model::text::Escaped;
+use crate::model::{Escaped, Namespace, Object, ObjectId, Place, Problem, Reason, Snapshot};
 use crate::publication::{self, Config};
 use crate::render::footprint;
 use crate::render::generation::Generation;

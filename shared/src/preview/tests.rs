@@ -5,10 +5,7 @@ use serde_json::{Value, json};
 use super::installation::{Deployed, RulesFile};
 use super::status::{self, Answers, Focus, Publisher, State};
 use super::*;
-use crate::model::contract::{annotation, label};
-use crate::model::phase::Phase;
-use crate::model::snapshot::{Gap, Kind, Object, ObjectId};
-use crate::model::weight::Weight;
+use crate::model::{Gap, Kind, Object, ObjectId, Phase, Weight, annotation, label};
 use crate::sidecar::impact::Level;
 use crate::sidecar::status::{AgentStatus, LayerStatus, OwedStatus};
 

@@ -8,12 +8,8 @@ use serde_json::Value;
 
 use crate::inject::Agent;
 use crate::kubernetes::manifest::{Finding, Location};
-use crate::kubernetes::resources::Resources;
-use crate::kubernetes::template::Template;
-use crate::kubernetes::workload::WorkloadName;
-use crate::model::problem::{Problem, Reason};
-use crate::model::snapshot::Labels;
-use crate::model::text::Escaped;
+use crate::kubernetes::{Resources, Template, WorkloadName};
+use crate::model::{Escaped, Labels, Problem, Reason};
 use crate::render::layer::LayerQuery;
 use crate::render::pipeline::Request;
 use crate::sidecar::impact::OnChange;

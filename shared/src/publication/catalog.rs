@@ -8,8 +8,7 @@ use super::entry::{Publication, State};
 use super::inventory::{Inventory, Occupant};
 use super::payload::{Known, Payload};
 use super::source::Source;
-use crate::model::problem::{Problem, Reason};
-use crate::model::snapshot::{Gap, Lookup, ObjectId, Snapshot};
+use crate::model::{Gap, Lookup, ObjectId, Problem, Reason, Snapshot};
 
 /// What is known of each source that a rule names, in whichever cluster.
 pub type Remotes = BTreeMap<Source, Snapshot>;

@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use crate::kubernetes::selector::Selector;
-use crate::model::contract::{self, PREFIX, annotation};
-use crate::model::snapshot::{Namespace, Object};
-use crate::model::{glob, text};
+use crate::kubernetes::Selector;
+use crate::model::contract::{self, PREFIX};
+use crate::model::{Namespace, Object, annotation, glob, text};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Declaration {

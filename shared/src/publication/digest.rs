@@ -4,8 +4,7 @@ use std::fmt::{self, Debug};
 
 use ring::digest::{Context, SHA256};
 
-use crate::model::contract::{annotation, label};
-use crate::model::snapshot::{Labels, Object};
+use crate::model::{Labels, Object, annotation, label};
 
 /// An unkeyed hash of what may be a Secret, so it never leaves memory: it cannot be printed or serialized.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -8,11 +8,9 @@ use super::inventory::Replica;
 use super::payload::{self, Known, Payload};
 use super::rules::{Bounds, Rule};
 use super::source::Source;
-use crate::model::contract::{annotation, label};
-use crate::model::problem::{Place, Problem, Reason};
-use crate::model::snapshot::{Gap, Lookup, Namespace, Object, ObjectId};
-use crate::model::text;
-use crate::model::weight::Weight;
+use crate::model::{
+    Gap, Lookup, Namespace, Object, ObjectId, Place, Problem, Reason, Weight, annotation, label, text,
+};
 use crate::render::layer::Layer;
 
 #[derive(Debug, Clone)]

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use super::digest::Digest;
 use super::payload::Payload;
-use crate::model::contract::{annotation, label};
-use crate::model::snapshot::{Gap, Namespace, Object, ObjectId, Snapshot};
-use crate::model::text;
+use crate::model::{Gap, Namespace, Object, ObjectId, Snapshot, annotation, label, text};
 
 #[derive(Debug, Clone, Default)]
 pub struct Inventory {

@@ -36,8 +36,7 @@ pub use status::{
 };
 
 pub use crate::compat::publication::*;
-use crate::model::problem::Problem;
-use crate::model::snapshot::{Labels, Object, Snapshot};
+use crate::model::{Labels, Object, Problem, Snapshot};
 
 /// The `--instance` of a publisher that is given none.
 pub const DEFAULT_INSTANCE: &str = "laminate";

@@ -11,10 +11,7 @@ use super::Config;
 use super::declaration::{Declaration, OwnerName};
 use super::digest::Digest;
 use crate::kubernetes::secret;
-use crate::model::contract::{annotation, label};
-use crate::model::problem::{Place, Problem, Reason};
-use crate::model::snapshot::{Kind, Object, ObjectId, Owner};
-use crate::model::text;
+use crate::model::{Kind, Object, ObjectId, Owner, Place, Problem, Reason, annotation, label, text};
 use crate::render::layer::Layer;
 use crate::render::pipeline;
 

@@ -7,9 +7,7 @@ use super::catalog::Publications;
 use super::entry::{Publication, State, unreadable};
 use super::inventory::{Inventory, Occupant, Replica};
 use super::payload::Payload;
-use crate::model::contract::label;
-use crate::model::problem::{Place, Problem, Reason};
-use crate::model::snapshot::{Namespace, ObjectId, Snapshot};
+use crate::model::{Namespace, ObjectId, Place, Problem, Reason, Snapshot, label};
 
 /// A write, with the replica that it expects to find: it must fail if that has changed since.
 #[derive(Debug, Clone)]

@@ -10,11 +10,9 @@ use serde::{Deserialize, Deserializer, de};
 use super::declaration::{Declaration, OwnerName, Patterns};
 use super::source::Source;
 use crate::kubernetes::selector;
-use crate::model::contract::{self, PREFIX, annotation, label};
+use crate::model::contract::{self, PREFIX};
 use crate::model::document::{self, Unreadable};
-use crate::model::problem::Problem;
-use crate::model::snapshot::{Kind, Object, ObjectId};
-use crate::model::weight::Weight;
+use crate::model::{Kind, Object, ObjectId, Problem, Weight, annotation, label};
 use crate::render::layer::Layer;
 use crate::render::pipeline;
 
@@ -46,6 +44,11 @@ pub(super) struct Rule {
 }
 
 impl Rules {
+    pub(crate) fn extend(&mut self, other: Self) {
+        self.bounds.extend(other.bounds);
+        self.publications.extend(other.publications);
+    }
+
     /// The objects that the rules publish. One may come more than once.
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         self.publications.iter().map(|rule| &rule.source)

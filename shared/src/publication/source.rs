@@ -4,8 +4,7 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::snapshot::ObjectId;
-use crate::model::text::Escaped;
+use crate::model::{Escaped, ObjectId};
 
 /// Which object a publication copies.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

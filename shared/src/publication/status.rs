@@ -7,12 +7,7 @@ use super::entry::Publication;
 use super::inventory::{Inventory, Occupant};
 use super::plan::decide;
 use super::source::Source;
-use crate::model::contract::annotation;
-use crate::model::phase::Phase;
-use crate::model::problem::{Problem, Reason};
-use crate::model::snapshot::ObjectId;
-use crate::model::text;
-use crate::model::weight::Weight;
+use crate::model::{ObjectId, Phase, Problem, Reason, Weight, annotation, text};
 use crate::sidecar::status::StreamStatus;
 
 /// How many failing targets, unmet requests or unpruned copies are spelt out. One cause tends to hit them all.

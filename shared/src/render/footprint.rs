@@ -1,7 +1,6 @@
 //! Whether layers and files fit in an agent's memory limit. Refusing them beats being killed for them.
 
-use crate::model::contract::limit;
-use crate::model::problem::{Problem, Reason};
+use crate::model::{Problem, Reason, limit};
 use crate::render::generation::{Generation, parsed};
 use crate::render::layer::Layer;
 
@@ -70,7 +69,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::model::snapshot::{Kind, Object, ObjectId};
+    use crate::model::{Kind, Object, ObjectId};
 
     #[test]
     fn a_file_is_refused_unparsed_if_its_layers_together_are_too_large_to_parse() {

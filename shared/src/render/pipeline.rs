@@ -6,9 +6,7 @@
 use super::footprint;
 use super::generation::{Generation, regenerate};
 use super::layer::{Layer, LayerQuery, Selection, select};
-use crate::model::contract::label;
-use crate::model::problem::{Problem, Reason};
-use crate::model::snapshot::{Kind, Labels, Object, Snapshot};
+use crate::model::{Kind, Labels, Object, Problem, Reason, Snapshot, label};
 
 /// What one agent asks for.
 #[derive(Debug, Clone, Copy)]

@@ -5,11 +5,7 @@ use std::sync::Arc;
 
 use super::options::FileOptions;
 use super::tree::ListRule;
-use crate::model::contract::annotation;
-use crate::model::glob;
-use crate::model::problem::{Place, Position, Problem, Reason};
-use crate::model::snapshot::{Content, ObjectId};
-use crate::model::weight::Weight;
+use crate::model::{Content, ObjectId, Place, Position, Problem, Reason, Weight, annotation, glob};
 use crate::render::format::Format;
 use crate::render::layer::Layer;
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::model::problem::{Problem, Reason};
+use crate::model::{Problem, Reason};
 use crate::render::generation::Generation;
 
 /// The image's own user. An agent has it only where it could not take the app's.

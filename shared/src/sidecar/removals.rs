@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use crate::model::problem::Problem;
-use crate::model::snapshot::ObjectId;
+use crate::model::{ObjectId, Problem};
 use crate::render::layer::Layer;
 
 /// Remembers each layer that has gone, until its pause is over.
@@ -83,8 +82,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::model::problem::Reason;
-    use crate::model::snapshot::{Kind, Object};
+    use crate::model::{Kind, Object, Reason};
 
     fn layers(names: &str) -> Vec<Layer> {
         let object = |name| Arc::new(Object::new(ObjectId::new(Kind::Secret, "shop", name)));

@@ -2,10 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::phase::Phase;
-use crate::model::problem::Problem;
-use crate::model::snapshot::ObjectId;
-use crate::model::weight::Weight;
+use crate::model::{ObjectId, Phase, Problem, Weight};
 use crate::render::layer::Layer;
 use crate::sidecar::impact::Level;
 

@@ -1,6 +1,6 @@
 //! The worked cases in `cases.json`, which are model-labelled.
 
-use laminate_shared::model::snapshot::Kind;
+use laminate_shared::model::Kind;
 use laminate_shared::render::generation::generate;
 use serde::Deserialize;
 use serde_json::{Map, Value};

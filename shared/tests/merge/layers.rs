@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use laminate_shared::model::contract::{annotation, label};
-use laminate_shared::model::snapshot::{Gap, Kind, Labels, Object, ObjectId, Snapshot};
-use laminate_shared::model::weight::Weight;
+use laminate_shared::model::{Gap, Kind, Labels, Object, ObjectId, Snapshot, Weight, annotation, label};
 use laminate_shared::render::generation::generate;
 use laminate_shared::render::layer::{Layer, LayerQuery, Secrets, Why, select};
 use laminate_shared::render::pipeline::check;

@@ -1,6 +1,6 @@
 //! Input past a limit is refused, with the limit named.
 
-use laminate_shared::model::snapshot::{Content, Kind};
+use laminate_shared::model::{Content, Kind};
 use laminate_shared::render::generation::generate;
 
 use crate::support::{Stack, lines, object, read, yaml};

@@ -1,7 +1,6 @@
 //! The `merge` annotation.
 
-use laminate_shared::model::contract::annotation;
-use laminate_shared::model::snapshot::Kind;
+use laminate_shared::model::{Kind, annotation};
 use laminate_shared::render::generation::generate;
 
 use crate::support::{Stack, object, read, text, yaml};

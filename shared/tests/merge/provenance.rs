@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use laminate_shared::model::snapshot::Kind;
+use laminate_shared::model::Kind;
 use laminate_shared::render::generation::{Claim, Generation, Setting, Value, diff, generate, regenerate};
 
 use crate::support::{Stack, object, read, text, yaml};
@@ -168,7 +168,7 @@ fn an_item_that_only_moves_up_is_no_change_and_its_secret_name_is_never_shown() 
 
 #[test]
 fn only_a_file_whose_inputs_changed_is_made_again() {
-    use laminate_shared::model::contract::annotation::{MERGE, MODE, WEIGHT};
+    use laminate_shared::model::contract::{annotation::MERGE, annotation::MODE, annotation::WEIGHT};
     let base = || {
         object(Kind::ConfigMap, "base", 100).with_file("a.yaml", "l: [1]").with_file("b.yaml", "x: 1\nx: 1")
     };

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use laminate_shared::model::contract::annotation;
-use laminate_shared::model::problem::Problem;
-use laminate_shared::model::snapshot::{Content, Kind, Object, ObjectId};
+use laminate_shared::model::{Content, Kind, Object, ObjectId, Problem, annotation};
 use laminate_shared::render::generation::{Generation, generate};
 use laminate_shared::render::layer::Layer;
 

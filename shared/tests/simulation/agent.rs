@@ -5,11 +5,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use laminate_shared::kubernetes::watch::Update;
-use laminate_shared::model::contract::{annotation, label};
-use laminate_shared::model::phase::Phase;
-use laminate_shared::model::problem::{Problem, Reason};
-use laminate_shared::model::snapshot::{Kind, Object, ObjectId};
+use laminate_shared::kubernetes::Update;
+use laminate_shared::model::{Kind, Object, ObjectId, Phase, Problem, Reason, annotation, label};
 use laminate_shared::sidecar::access::Writer;
 use laminate_shared::sidecar::impact::PendingChanges;
 use laminate_shared::sidecar::machine::{AgentMachine, Effect, Event, Local, OpenFolder, Start, Stored};

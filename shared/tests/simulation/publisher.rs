@@ -4,11 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use laminate_shared::Snapshot;
-use laminate_shared::kubernetes::watch::Update;
-use laminate_shared::kubernetes::wire::Wire;
-use laminate_shared::model::contract::{annotation, label};
-use laminate_shared::model::problem::{Problem, Reason};
-use laminate_shared::model::snapshot::{Kind, Namespace, Object, ObjectId};
+use laminate_shared::kubernetes::{Update, Wire};
+use laminate_shared::model::{Kind, Namespace, Object, ObjectId, Problem, Reason, annotation, label};
 use laminate_shared::publication::machine::{
     Effect, Event, Feed, Item, Job, LeaseState, ObservedReplica, Outcome, PublisherMachine, Role, Settings,
 };

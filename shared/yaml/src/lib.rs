@@ -1,7 +1,7 @@
 //! granit-parser's events, behind a type that is not generic.
 //!
 //! Generic code is optimised as the crate that uses it is, and the rest of Laminate is optimised for size.
-//! That makes this parser four times slower, and it is most of a merge. A crate of its own can be told otherwise.
+//! That slows this parser down, and it is most of a merge. A crate of its own can be told otherwise.
 
 use std::fmt;
 

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use laminate_shared::model::phase::Phase;
-use laminate_shared::model::problem::Reason;
+use laminate_shared::model::{Phase, Reason};
 use laminate_tests::*;
 
 use crate::pages::standalone;

@@ -214,3 +214,16 @@ fn a_signal_waits_for_the_process_and_for_its_handler() {
     app.wait_for_log("reloaded");
     agent.wait_for_phase("Ready");
 }
+
+#[test]
+fn the_app_is_told_if_the_files_are_lost_while_the_agent_is_down_and_it_has_no_state() {
+    let (rig, app) = (Rig::new(cluster!()), App::start());
+    rig.ns.create(base("a: 1"));
+    let args = ["--reload-url", &app.url("/reload")];
+    rig.start(&args).terminate();
+    std::fs::remove_dir_all(rig.path("..gen-1")).unwrap();
+    std::fs::remove_dir_all(rig.dir.path().join("state")).unwrap();
+    rig.ns.put(base("a: 2"));
+    let _agent = rig.start(&args);
+    assert_eq!(app.requests().len(), 1);
+}

@@ -92,6 +92,15 @@ fn a_publishers_source_namespace_may_be_a_variable() {
 }
 
 #[test]
+fn a_publisher_whose_source_namespaces_cannot_be_seen_is_still_known_by_its_name() {
+    let mut deployed = publisher_deployment(&["publisher", "--instance=blue"]);
+    deployed["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
+        json!([{"configMapRef": {"name": "settings"}}]);
+    let config = laminate_shared::preview::installation::Deployed::read(&deployed).unwrap().config;
+    assert_eq!((&*config.instance, config.source_namespaces), ("blue", None));
+}
+
+#[test]
 fn a_layer_that_is_labelled_not_to_be_published_is_a_layer() {
     let (out, base) =
         (temp_dir(), layer("base", "web").label("laminate.dev/publish", "false").file("motd", "hello"));
@@ -152,32 +161,43 @@ fn a_typed_secret_needs_the_keys_that_the_api_server_demands() {
         ("kubernetes.io/tls", &["tls.crt", "tls.key"]),
         ("kubernetes.io/basic-auth", &["other"]),
         ("kubernetes.io/basic-auth", &["password"]),
-        ("kubernetes.io/ssh-auth", &[]),
+        ("kubernetes.io/ssh-auth", &["ssh-privatekey"]),
         ("kubernetes.io/dockerconfigjson", &["other"]),
         ("kubernetes.io/dockerconfigjson", &[".dockerconfigjson"]),
     ] {
-        let secret = keys
-            .iter()
-            .fold(secret_layer("typed", "web").field("type", kind), |secret, key| secret.file(key, "{}"));
-        let stored =
-            ns.kubectl().args(["create", "--dry-run=server", "-f", "-"]).run_with_input(secret.to_string());
-        assert_eq!(check(&[&secret]).code, stored.code, "{kind} {keys:?}");
+        for value in ["{}", ""] {
+            let secret = keys.iter().fold(secret_layer("typed", "web").field("type", kind), |secret, key| {
+                secret.file(key, value)
+            });
+            let stored = ns
+                .kubectl()
+                .args(["create", "--dry-run=server", "-f", "-"])
+                .run_with_input(secret.to_string());
+            assert_eq!(check(&[&secret]).code, stored.code, "{kind} {keys:?} {value:?}");
+        }
     }
 }
 
 #[test]
-fn diff_refuses_an_edit_to_an_immutable_object() {
+fn diff_refuses_the_edits_that_the_api_server_does() {
     let ns = cluster!().namespace();
-    let base = |text: &str| layer("base", "web").field("immutable", true).file("motd", text);
-    ns.create(base("one"));
-    live(&ns, "diff -f - --stack web").run_with_input(base("one").weight(1).to_string()).success();
-    assert!(
-        live(&ns, "diff -f - --stack web")
-            .run_with_input(base("two").to_string())
-            .exits(1)
-            .stdout
-            .contains("immutable")
-    );
+    let plain = || secret_layer("base", "web").file("password", "one");
+    let typed = || plain().field("type", "kubernetes.io/basic-auth");
+    let stored = || typed().field("immutable", true);
+    ns.kubectl().args(["apply", "-f", "-"]).run_with_input(stored().to_string()).success();
+    for (edit, code) in [
+        (stored().weight(1), 0),
+        (stored().file("password", "two"), 1),
+        (stored().field("immutable", false), 1),
+        (typed(), 1),
+        (stored().field("type", "Opaque"), 1),
+    ] {
+        ns.kubectl()
+            .args(["apply", "--dry-run=server", "-f", "-"])
+            .run_with_input(edit.to_string())
+            .exits(code);
+        live(&ns, "diff -f - --stack web").run_with_input(edit.to_string()).exits(code);
+    }
 }
 
 #[test]
@@ -210,7 +230,11 @@ fn check_reads_the_rules_inside_a_rendered_chart() {
     let chart = helm.run_with_input(values.to_string()).success().stdout;
     let (source, web) =
         (config_map("ca").namespace("platform").file("ca.crt", "x"), deployment("web", &[("stack", "web")]));
-    check(&[&chart, &source, &web]).success();
+    let other = tool("helm")
+        .args(["template", "blue", "deploy/chart", "--set", "image.repository=x"])
+        .current_dir(repository())
+        .run();
+    check(&[&other.success().stdout, &chart, &source, &web]).success();
     let missing = check(&[&source, &web]).exits(1).stdout;
     assert!(missing.contains("laminate.dev/allow-empty") && !missing.contains("--allow-empty"), "{missing}");
 }

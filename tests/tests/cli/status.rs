@@ -1,8 +1,7 @@
 //! `laminate status`, as far as it goes without running pods.
 
 use insta::assert_snapshot;
-use laminate_shared::kubernetes::manifest;
-use laminate_shared::kubernetes::selector::Selector;
+use laminate_shared::kubernetes::{Selector, manifest};
 use laminate_shared::preview::installation::{Deployed, RulesFile, SELECTOR};
 use laminate_tests::*;
 

@@ -3,8 +3,7 @@
 //! An example is a code block whose parts each begin with `# == `: a layer as `NAME, weight N: FILE`,
 //! the last layer's `merge annotation`, and then `result`, `warning` or `error`.
 
-use laminate_shared::model::contract::annotation;
-use laminate_shared::model::snapshot::Object;
+use laminate_shared::model::{Object, annotation};
 
 use crate::support::{config_map, generation};
 

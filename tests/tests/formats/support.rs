@@ -3,8 +3,7 @@
 use std::process::Command;
 use std::sync::Arc;
 
-use laminate_shared::model::contract::annotation;
-use laminate_shared::model::snapshot::{Kind, Object, ObjectId};
+use laminate_shared::model::{Kind, Object, ObjectId, annotation};
 use laminate_shared::render::generation::{Generation, generate};
 use laminate_shared::render::layer::Layer;
 use laminate_tests::{Run, Value, json, repository, skip, tool};

@@ -4,8 +4,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
-use laminate_shared::model::phase::Phase;
-use laminate_shared::model::problem::{Problem, Reason};
+use laminate_shared::model::{Phase, Problem, Reason};
 use laminate_shared::publication::{PublicationStatus, PublisherStatus};
 use laminate_tests::*;
 

@@ -9,9 +9,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use laminate_shared::kubernetes::wire::Metadata;
-use laminate_shared::model::contract::label;
-use laminate_shared::model::snapshot::{Gap, Kind, Object, ObjectId};
+use laminate_shared::kubernetes::Metadata;
+use laminate_shared::model::{Gap, Kind, Object, ObjectId, label};
 use laminate_shared::preview::{ClusterState, Consumer, did_you_mean};
 use laminate_shared::render::layer::Secrets;
 use serde::de::DeserializeOwned;

@@ -3,10 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use laminate_shared::kubernetes::resources::Resources;
-use laminate_shared::kubernetes::wire::Metadata;
-use laminate_shared::model::contract::{annotation, label};
-use laminate_shared::model::snapshot::{Kind, Namespace, Snapshot};
+use laminate_shared::kubernetes::{Metadata, Resources};
+use laminate_shared::model::{Kind, Namespace, Snapshot, annotation, label};
 use laminate_shared::preview::installation::{
     Deployed, RulesFile, SELECTOR, WEBHOOK, agent_resources, sole_instance,
 };
@@ -44,7 +42,7 @@ impl ClusterReader {
             }
             RulesFile::Elsewhere => (None, None),
         };
-        let certain = rules.is_some() || flags.rules.is_some();
+        let certain = config.source_namespaces.is_some() && (rules.is_some() || flags.rules.is_some());
         Ok(Publisher {
             config: flags.over(Config { rules: rules.unwrap_or_default(), ..config })?,
             certain,

@@ -2,9 +2,7 @@
 
 use anyhow::{Result, bail};
 use futures_util::future::try_join_all;
-use laminate_shared::kubernetes::disruption::Budgets;
-use laminate_shared::kubernetes::resources::Resources;
-use laminate_shared::kubernetes::workload::{WorkloadKind, WorkloadName};
+use laminate_shared::kubernetes::{Budgets, Resources, WorkloadKind, WorkloadName};
 use laminate_shared::preview::{Workload, did_you_mean};
 use serde_json::Value;
 

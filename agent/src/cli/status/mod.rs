@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures_util::{StreamExt, stream};
-use laminate_shared::kubernetes::selector::{Selector, refusal};
-use laminate_shared::kubernetes::workload::WorkloadKind;
-use laminate_shared::model::text::{self, Escaped};
+use laminate_shared::kubernetes::selector::refusal;
+use laminate_shared::kubernetes::{Selector, WorkloadKind};
+use laminate_shared::model::{Escaped, text};
 use laminate_shared::preview::status::{self, Answers, Focus, Publisher, StatusReport};
 use laminate_shared::preview::{Choice, Consumer, Workload};
 use tokio::time::{Instant, sleep, timeout_at};

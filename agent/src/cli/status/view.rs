@@ -1,8 +1,7 @@
 //! A status report as tables, and as a line of progress.
 
 use jiff::Timestamp;
-use laminate_shared::model::phase::Phase;
-use laminate_shared::model::text::Escaped;
+use laminate_shared::model::{Escaped, Phase};
 use laminate_shared::preview::short;
 use laminate_shared::preview::status::{State, StatusReport};
 

@@ -15,8 +15,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use laminate_shared::model::contract::limit;
-use laminate_shared::model::snapshot::Content;
+use laminate_shared::model::{Content, limit};
 use laminate_shared::render::generation::{File, Generation};
 
 use super::files::{DATA_LINK, at, read_capped, walk};

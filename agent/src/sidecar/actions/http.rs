@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::header::{CONNECTION, CONTENT_TYPE, HOST};
 use http::{Request, StatusCode};
 use kube::client::Body;
-use laminate_shared::model::problem::{Problem, Reason};
+use laminate_shared::model::{Problem, Reason};
 use laminate_shared::sidecar::impact::Endpoint;
 use tokio::net::TcpStream;
 use tokio::time::timeout;

@@ -6,8 +6,7 @@ mod signal;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use laminate_shared::model::problem::Problem;
-use laminate_shared::model::snapshot::Labels;
+use laminate_shared::model::{Labels, Problem};
 use laminate_shared::sidecar::impact::{Action, Notice};
 
 use super::Pod;

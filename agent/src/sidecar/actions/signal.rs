@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use laminate_shared::model::problem::{Problem, Reason};
+use laminate_shared::model::{Problem, Reason};
 use laminate_shared::sidecar::impact::Signal;
 use rustix::process::{self, Pid};
 

@@ -6,9 +6,7 @@ use serde_json::{Map, Value};
 
 use super::{Finding, Item};
 use crate::model::contract::{is_data_key, is_label_key, is_label_value, is_namespace_name, is_object_name};
-use crate::model::problem::{Place, Problem, Reason};
-use crate::model::snapshot::{Kind, Object, ObjectId};
-use crate::model::text;
+use crate::model::{Kind, Object, ObjectId, Place, Problem, Reason, text};
 
 const DATA_BYTES: usize = 1 << 20;
 const ANNOTATION_BYTES: usize = 256 << 10;

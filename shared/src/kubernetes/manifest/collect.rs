@@ -10,11 +10,11 @@ use super::check::{Checker, data_fields};
 use super::{Document, Finding, Item, Location};
 use crate::kubernetes::template::Template;
 use crate::kubernetes::wire::{Metadata, Wire};
-use crate::model::contract::{self, PREFIX, annotation, label};
+use crate::model::contract::{self, PREFIX};
 use crate::model::keys::unknown_keys;
-use crate::model::problem::{Place, Problem, Reason};
-use crate::model::snapshot::{Kind, Namespace, Object, ObjectId, Snapshot};
-use crate::model::text;
+use crate::model::{
+    Kind, Namespace, Object, ObjectId, Place, Problem, Reason, Snapshot, annotation, label, text,
+};
 
 #[derive(Debug, Clone, Default)]
 pub struct Manifests {
@@ -58,12 +58,9 @@ impl Manifests {
         self.origins.get(&place.object).map(|item| locate(item, place))
     }
 
-    /// Whether the manifest of `id` has entries under `field`.
-    pub(crate) fn has_entries(&self, id: &ObjectId, field: &str) -> bool {
-        self.origins
-            .get(id)
-            .and_then(|item| item.value()[field].as_object())
-            .is_some_and(|map| !map.is_empty())
+    /// A field at the top of the manifest of `id`. It is null if there is none.
+    pub(crate) fn field(&self, id: &ObjectId, name: &str) -> &Value {
+        self.origins.get(id).map_or(&Value::Null, |item| &item.value()[name])
     }
 
     fn add_object(&mut self, item: &Item, kind: Kind, namespace: &str) -> Vec<Finding> {

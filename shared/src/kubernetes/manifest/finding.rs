@@ -4,8 +4,7 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 
-use crate::model::problem::{Position, Problem};
-use crate::model::text::Escaped;
+use crate::model::{Escaped, Position, Problem};
 
 /// A spot in a manifest, shown as editors and CI systems recognise it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::outline::Outline;
 use super::{Document, Location};
-use crate::model::problem::Position;
+use crate::model::Position;
 
 #[derive(Debug, Clone)]
 pub struct Item {

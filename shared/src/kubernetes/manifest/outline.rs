@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::problem::Position;
+use crate::model::Position;
 
 /// Mirrors a value. A list's children are named by their index.
 #[derive(Debug, Clone)]

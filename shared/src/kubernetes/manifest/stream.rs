@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::outline::Outline;
 use super::{Finding, Location, encoding, yaml};
-use crate::model::problem::{Position, Problem, Reason};
+use crate::model::{Position, Problem, Reason};
 
 /// The most that one file, or standard input, may hold.
 pub const MAX_BYTES: usize = 256 << 20;

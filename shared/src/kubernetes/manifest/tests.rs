@@ -5,8 +5,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::problem::{Place, Position};
-use crate::model::snapshot::{Kind, ObjectId};
+use crate::model::{Kind, ObjectId, Place, Position};
 
 const LAYER: &str = "\
 apiVersion: v1

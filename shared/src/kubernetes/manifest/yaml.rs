@@ -10,8 +10,7 @@ use serde_json::{Map, Value};
 
 use super::outline::Outline;
 use super::scalar;
-use crate::model::contract::limit;
-use crate::model::problem::{Position, Problem, Reason};
+use crate::model::{Position, Problem, Reason, limit};
 
 /// About what a node takes in memory besides its text.
 const NODE_BYTES: usize = 64;

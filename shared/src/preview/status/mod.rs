@@ -13,11 +13,7 @@ use serde::Serialize;
 
 use super::{AgentId, ClusterState, Consumer, LayerName, Partial, Workload};
 pub use crate::compat::status::*;
-use crate::model::contract::label;
-use crate::model::phase::{Phase, Progress};
-use crate::model::problem::Problem;
-use crate::model::snapshot::{Gap, Object, ObjectId};
-use crate::model::weight::Weight;
+use crate::model::{Gap, Object, ObjectId, Phase, Problem, Progress, Weight, label};
 use crate::publication::{Config, Source};
 use crate::render::layer::Layer;
 use crate::render::pipeline;

@@ -3,10 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Answers, Focus, PodRow, State, errors};
-use crate::model::phase::Phase;
-use crate::model::problem::Reason;
-use crate::model::snapshot::{Kind, Lookup, ObjectId};
-use crate::model::text::Escaped;
+use crate::model::{Escaped, Kind, Lookup, ObjectId, Phase, Reason};
 use crate::preview::pick::listed;
 use crate::preview::{AgentId, ClusterState, Consumer, PodState, short};
 use crate::sidecar::status::AgentStatus;

@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Focus, PublicationRow, Publisher, State, errors};
-use crate::model::contract::label;
-use crate::model::phase::Phase;
-use crate::model::snapshot::ObjectId;
+use crate::model::{ObjectId, Phase, label};
 use crate::preview::pick::listed;
 use crate::preview::publishing::{Publishing, source_of};
 use crate::preview::{ClusterState, Partial};

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::feed::{Feed, Item, ObservedReplica};
 use super::{Effect, Settings};
-use crate::kubernetes::watch::Update;
-use crate::model::problem::Problem;
-use crate::model::snapshot::{Kind, Namespace, ObjectId, Snapshot};
+use crate::kubernetes::Update;
+use crate::model::{Kind, Namespace, ObjectId, Problem, Snapshot};
 use crate::publication::{Config, Inventory, Occupant, Publications, Remotes};
 use crate::sidecar::status::StreamStatus;
 

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use crate::model::snapshot::{Gap, Kind, Namespace, Object, ObjectId};
+use crate::model::{Gap, Kind, Namespace, Object, ObjectId};
 use crate::publication::inventory::Occupant;
 use crate::publication::source::Source;
 

@@ -16,7 +16,7 @@ pub use self::feed::{Feed, Item, ObservedReplica};
 pub use self::protocol::{Effect, Event, Job, LeaseState, Outcome, Role, Settings, Task};
 use self::writes::Writes;
 use super::{Publications, PublisherStatus, statuses, unmet_requests, unpruned_copies};
-use crate::model::problem::{Problem, Reason};
+use crate::model::{Problem, Reason};
 
 #[derive(Debug)]
 pub struct PublisherMachine {

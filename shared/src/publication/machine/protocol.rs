@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::feed::{Feed, Item, ObservedReplica};
-use crate::kubernetes::watch::Update;
-use crate::model::problem::Problem;
-use crate::model::snapshot::ObjectId;
+use crate::kubernetes::Update;
+use crate::model::{ObjectId, Problem};
 use crate::publication::{Config, Rules, Write};
 
 #[derive(Debug, Clone)]

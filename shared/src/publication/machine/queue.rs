@@ -7,9 +7,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use crate::model::backoff::Backoff;
-use crate::model::problem::Problem;
-use crate::model::snapshot::ObjectId;
+use crate::model::{Backoff, ObjectId, Problem};
 use crate::publication::Payload;
 
 /// A replica that someone keeps changing is repaired at once the first few times, and then ever more slowly.
@@ -139,8 +137,7 @@ impl Queue {
 
 #[cfg(test)]
 mod tests {
-    use crate::model::problem::Reason;
-    use crate::model::snapshot::Kind;
+    use crate::model::{Kind, Reason};
 
     use super::*;
 

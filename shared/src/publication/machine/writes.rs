@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 use super::cache::{Cache, Touched};
 use super::queue::Queue;
 use super::{Effect, Job, Outcome, Settings, Task};
-use crate::model::problem::Reason;
-use crate::model::snapshot::ObjectId;
+use crate::model::{ObjectId, Reason};
 use crate::publication::{Occupant, Write, decide};
 
 /// All that only a leader has.

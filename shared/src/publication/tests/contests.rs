@@ -1,7 +1,7 @@
 //! Several sources for one replica, and what a broken or unreadable one holds back.
 
 use super::*;
-use crate::model::phase::Phase;
+use crate::model::Phase;
 
 fn stable() -> Object {
     source("stable", &[("to", "a,b"), ("as", "x"), ("weight", "10")])

@@ -6,8 +6,7 @@ mod rules;
 mod sources;
 
 use super::*;
-use crate::model::contract::label;
-use crate::model::snapshot::{Gap, Kind, Namespace, ObjectId};
+use crate::model::{Gap, Kind, Namespace, ObjectId, label};
 
 /// A ConfigMap in `platform` that is marked for publishing, with these `laminate.dev/` annotations.
 fn source(name: &str, settings: &[(&str, &str)]) -> Object {

@@ -1,7 +1,7 @@
 //! The rules file: how it is read, and what its bounds and publications do.
 
 use super::*;
-use crate::model::problem::Reason;
+use crate::model::Reason;
 
 const SOURCE: &str = "version: 1\npublications:\n- source: {kind: ConfigMap, namespace: platform, name: x}\n";
 

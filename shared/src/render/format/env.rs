@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::Out;
 use super::reader::{Flaw, Lines, Reader, rest_of_line, slice};
-use crate::model::problem::Position;
+use crate::model::Position;
 use crate::render::tree::{Key, Node, Value};
 
 const BLANK: [char; 2] = [' ', '\t'];

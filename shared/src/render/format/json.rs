@@ -2,7 +2,7 @@
 
 use super::Out;
 use super::reader::{Flaw, Positions, Reader, slice};
-use crate::model::contract::limit;
+use crate::model::limit;
 use crate::render::tree::{Key, Node, Style, Value};
 
 pub(super) fn parse<'a>(text: &'a str, reader: &mut Reader<'a>) -> Result<Vec<Node<'a>>, Flaw> {

@@ -1,6 +1,6 @@
 //! The buffer that a format emits into.
 
-use crate::model::contract::limit;
+use crate::model::limit;
 
 /// Stops growing at the size limit, so that an emitter need not check.
 #[derive(Default)]

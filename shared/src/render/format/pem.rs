@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::Out;
 use super::reader::{Flaw, Reader, without_mark};
-use crate::model::problem::Position;
+use crate::model::Position;
 use crate::render::tree::{Node, Value};
 
 pub(super) fn parse<'a>(bytes: &'a [u8], reader: &mut Reader<'a>) -> Result<Vec<Node<'a>>, Flaw> {

@@ -4,8 +4,7 @@ use std::borrow::Cow;
 
 use bumpalo::Bump;
 
-use crate::model::contract::limit;
-use crate::model::problem::{Position, Reason};
+use crate::model::{Position, Reason, limit};
 use crate::render::tree::{Node, Notes, Value};
 
 /// What is wrong with a file. The message never quotes the file.

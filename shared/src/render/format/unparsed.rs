@@ -2,7 +2,7 @@
 
 use super::Out;
 use super::reader::{Flaw, Reader, without_mark};
-use crate::model::problem::Position;
+use crate::model::Position;
 use crate::render::tree::{Node, Value};
 
 /// Even an empty file is a value: it may be there to blank out a weaker one.

@@ -6,7 +6,7 @@ use bumpalo::Bump;
 
 use super::inputs::{FileInputs, Merged};
 use super::{Claim, File, Setting, Value};
-use crate::model::snapshot::Content;
+use crate::model::Content;
 use crate::render::format::Format;
 use crate::render::rules::Part;
 use crate::render::tree::{Node, Path};

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::problem::{Place, Problem, Reason};
-use crate::model::snapshot::Content;
+use crate::model::{Content, Place, Problem, Reason};
 use crate::render::layer::Layer;
 use crate::render::rules::Part;
 

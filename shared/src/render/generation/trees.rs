@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bumpalo::Bump;
 use self_cell::{MutBorrow, self_cell};
 
-use crate::model::snapshot::Content;
+use crate::model::Content;
 use crate::render::format::{Flaw, Format, Parsed};
 use crate::render::rules::Part;
 
@@ -96,7 +96,7 @@ impl fmt::Debug for Trees {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::snapshot::{Kind, Object, ObjectId};
+    use crate::model::{Kind, Object, ObjectId};
     use crate::render::generation::{Generation, regenerate};
     use crate::render::layer::Layer;
     use crate::render::tree::Node;

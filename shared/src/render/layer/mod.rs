@@ -9,12 +9,9 @@ use std::sync::Arc;
 pub use query::{LayerQuery, Requirement, Secrets};
 pub use select::{PassedOver, Selection, Why, select};
 
-use crate::kubernetes::selector::{self, Selector};
-use crate::model::contract::{self, annotation, limit};
+use crate::kubernetes::{Selector, selector};
 use crate::model::keys::unknown_keys;
-use crate::model::problem::{Place, Problem, Reason};
-use crate::model::snapshot::{Object, ObjectId};
-use crate::model::weight::Weight;
+use crate::model::{Object, ObjectId, Place, Problem, Reason, Weight, annotation, contract, limit};
 use crate::render::options::Options;
 
 #[derive(Debug, Clone, PartialEq)]

@@ -3,8 +3,7 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use crate::model::snapshot::Kind;
-use crate::model::{contract, text};
+use crate::model::{Kind, contract, text};
 
 /// Which layers a pod takes, and which it cannot do without.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Layer, LayerQuery, Requirement, Secrets};
-use crate::kubernetes::selector::Selector;
-use crate::model::contract::{annotation, label, limit, template};
-use crate::model::problem::{Place, Problem, Reason};
-use crate::model::snapshot::{Gap, Kind, Labels, Object, ObjectId, Snapshot};
+use crate::kubernetes::Selector;
+use crate::model::{
+    Gap, Kind, Labels, Object, ObjectId, Place, Problem, Reason, Snapshot, annotation, label, limit, template,
+};
 
 #[derive(Debug, Clone, Default)]
 pub struct Selection {
@@ -41,9 +41,9 @@ impl Selection {
 }
 
 /// Selects among the folders of `snapshot` and its objects in `namespace`. `pod` is `None` where the labels are unknown.
-pub fn select(snapshot: &Snapshot, namespace: &str, wants: &LayerQuery, pod: Option<&Labels>) -> Selection {
+pub fn select(snapshot: &Snapshot, namespace: &str, query: &LayerQuery, pod: Option<&Labels>) -> Selection {
     let mut selection = Selection::default();
-    let gaps = snapshot.gaps.iter().filter(|gap| hides_layers(gap, namespace, wants));
+    let gaps = snapshot.gaps.iter().filter(|gap| hides_layers(gap, namespace, query));
     selection.problems.extend(gaps.map(unreadable));
     let complete = selection.problems.is_empty();
 
@@ -51,7 +51,7 @@ pub fn select(snapshot: &Snapshot, namespace: &str, wants: &LayerQuery, pod: Opt
     let stacked = stacked.into_iter().flatten().filter(|object| object.label(label::STACK).is_some());
     let mut taken: Vec<&Arc<Object>> = Vec::new();
     for object in stacked.chain(snapshot.list(Kind::Folder, "")) {
-        match why_not(object, wants, pod) {
+        match why_not(object, query, pod) {
             Some(why) => selection.passed_over.push(PassedOver { id: object.id.clone(), why }),
             None => taken.push(object),
         }
@@ -69,24 +69,24 @@ pub fn select(snapshot: &Snapshot, namespace: &str, wants: &LayerQuery, pod: Opt
         selection.problems.extend(selective.map(unknown_pod_labels));
     }
     if complete {
-        let missing = missing(&selection, &taken, namespace, wants, pod);
+        let missing = missing(&selection, &taken, namespace, query, pod);
         selection.problems.extend(missing);
     }
     selection
 }
 
-fn hides_layers(gap: &Gap, namespace: &str, wants: &LayerQuery) -> bool {
+fn hides_layers(gap: &Gap, namespace: &str, query: &LayerQuery) -> bool {
     let read = gap.kind != Kind::Secret
-        || gap.name.as_ref().map_or(wants.secrets != Secrets::None, |name| wants.secrets.includes(name));
-    gap.kind == Kind::Folder || read && !wants.stacks.is_empty() && gap.touches(gap.kind, namespace)
+        || gap.name.as_ref().map_or(query.secrets != Secrets::None, |name| query.secrets.includes(name));
+    gap.kind == Kind::Folder || read && !query.stacks.is_empty() && gap.touches(gap.kind, namespace)
 }
 
-fn why_not(object: &Object, wants: &LayerQuery, pod: Option<&Labels>) -> Option<Why> {
+fn why_not(object: &Object, query: &LayerQuery, pod: Option<&Labels>) -> Option<Why> {
     // A layer whose selector cannot be read is selected, so that it is reported as invalid and not skipped.
     let pods = object.annotation(annotation::PODS).and_then(|text| text.parse::<Selector>().ok());
-    if object.label(label::STACK).is_some_and(|stack| !wants.stacks.iter().any(|own| own == stack)) {
+    if object.label(label::STACK).is_some_and(|stack| !query.stacks.iter().any(|own| own == stack)) {
         Some(Why::OtherStack)
-    } else if object.id.kind == Kind::Secret && !wants.secrets.includes(&object.id.name) {
+    } else if object.id.kind == Kind::Secret && !query.secrets.includes(&object.id.name) {
         Some(Why::SecretNotRead)
     } else {
         pods.zip(pod).and_then(|(selector, labels)| (!selector.matches(labels)).then_some(Why::OtherPods))
@@ -97,7 +97,7 @@ fn missing(
     selection: &Selection,
     taken: &[&Arc<Object>],
     namespace: &str,
-    wants: &LayerQuery,
+    query: &LayerQuery,
     pod: Option<&Labels>,
 ) -> Vec<Problem> {
     let is_injected = pod.is_some_and(|labels| labels.contains_key(label::INJECT));
@@ -112,7 +112,7 @@ fn missing(
         let kinds = required.kind.map_or([Kind::ConfigMap, Kind::Secret], |kind| [kind; 2]);
         !kinds.iter().any(|kind| present.contains(&(&*required.name, *kind)))
     };
-    let stacks = format!("{}: {}", label::STACK, wants.stacks.join(" or "));
+    let stacks = format!("{}: {}", label::STACK, query.stacks.join(" or "));
     let remedy = format!("create or publish it in namespace {namespace} with the label {stacks}");
     let absent = |required: &Requirement| {
         let passed_over = selection.passed_over.iter().find(|other| {
@@ -127,14 +127,14 @@ fn missing(
         Problem::error(Reason::MissingLayer, format!("the required layer {required} {state}"), remedy)
     };
 
-    let mut problems: Vec<Problem> = wants.require.iter().filter(unmet).map(absent).collect();
-    for name in wants.secrets.names() {
+    let mut problems: Vec<Problem> = query.require.iter().filter(unmet).map(absent).collect();
+    for name in query.secrets.names() {
         // A named Secret must be there, but may be meant for other pods.
         let for_others = PassedOver { id: ObjectId::new(Kind::Secret, namespace, name), why: Why::OtherPods };
         let required = Requirement { kind: Some(Kind::Secret), name: name.clone() };
         if unmet(&&required)
             && !selection.passed_over.contains(&for_others)
-            && !wants.require.contains(&required)
+            && !query.require.contains(&required)
         {
             problems.push(absent(&required));
         }
@@ -143,7 +143,7 @@ fn missing(
         let place = || layer.place().annotation(annotation::REQUIRE);
         problems.extend(layer.require.iter().filter(unmet).map(|required| absent(required).at(place())));
     }
-    if taken.is_empty() && problems.is_empty() && !wants.allow_empty {
+    if taken.is_empty() && problems.is_empty() && !query.allow_empty {
         let message = format!("namespace {namespace} has no layer for this pod");
         let remedy = format!("label a ConfigMap or Secret {stacks}, or {allow_empty}");
         problems.push(Problem::error(Reason::MissingLayer, message, remedy));

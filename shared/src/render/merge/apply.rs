@@ -5,8 +5,7 @@ use super::remove::Removal;
 use super::slots::Slot;
 use super::writes::{Role, Segment, Write};
 use super::{Merge, SlotId, WriteId};
-use crate::model::contract::limit;
-use crate::model::problem::{Problem, Reason};
+use crate::model::{Problem, Reason, limit};
 use crate::render::tree::{Style, Value};
 
 impl<'a> Merge<'a> {

@@ -2,7 +2,7 @@
 
 use super::writes::Role;
 use super::{Merge, SlotId, WriteId};
-use crate::model::problem::{Problem, Reason};
+use crate::model::{Problem, Reason};
 
 pub(super) struct Conflict<'a> {
     /// The first claim, then those that disagree with it.

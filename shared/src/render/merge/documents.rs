@@ -1,8 +1,7 @@
 //! Files of several documents, such as Spring's profiles.
 
 use super::{Context, Merge};
-use crate::model::contract::limit;
-use crate::model::problem::{Problem, Reason};
+use crate::model::{Problem, Reason, limit};
 use crate::render::tree::{Node, Path};
 
 /// The documents of one layer, which has at least one.

@@ -54,8 +54,7 @@ pub use self::provenance::{Claim, Setting, Value};
 use self::slots::Slot;
 use self::table::{Id, Table};
 use self::writes::{Name, Segment, Write};
-use crate::model::problem::Problem;
-use crate::model::weight::Weight;
+use crate::model::{Problem, Weight};
 use crate::render::rules::{Part, Rules};
 use crate::render::tree::{Dialect, Node};
 

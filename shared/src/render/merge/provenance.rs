@@ -6,9 +6,7 @@ use std::rc::Rc;
 
 use super::writes::Role;
 use super::{Merge, SlotId, WriteId};
-use crate::model::problem::Position;
-use crate::model::snapshot::{Content, ObjectId};
-use crate::model::weight::Weight;
+use crate::model::{Content, ObjectId, Position, Weight};
 use crate::render::tree::{Node, Path};
 
 /// A setting's value as text. Equal values have equal text.

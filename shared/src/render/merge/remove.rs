@@ -4,8 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::writes::{Role, Write};
 use super::{Merge, NameId, SlotId, WriteId};
-use crate::model::problem::{Problem, Reason};
-use crate::model::weight::Weight;
+use crate::model::{Problem, Reason, Weight};
 
 #[derive(Clone, Copy)]
 pub(super) struct Removal<'a> {

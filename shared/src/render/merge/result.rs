@@ -3,7 +3,7 @@
 use super::slots::Slot;
 use super::writes::Role;
 use super::{Merge, SlotId};
-use crate::model::problem::Position;
+use crate::model::Position;
 use crate::render::tree::{Key, Node, Notes, Style, Value};
 
 /// A string in every format.

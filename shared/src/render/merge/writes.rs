@@ -4,7 +4,7 @@ use std::iter::successors;
 
 use super::table::{Id, Table};
 use super::{Merge, NameId, SlotId, WriteId};
-use crate::model::problem::{Problem, Reason};
+use crate::model::{Problem, Reason};
 use crate::render::tree::{Key, ListRule, Node, Notes, Path, Style, Value};
 
 #[derive(Clone, Copy)]

@@ -13,7 +13,7 @@ pub(crate) use self::dialect::{Dialect, ListRule};
 pub(crate) use path::{Path, duplicates};
 pub(crate) use scalar::{looks_typed, quote};
 
-use crate::model::problem::Position;
+use crate::model::Position;
 
 /// A value, with the key that it stands under if it is in a map.
 #[derive(Clone, Copy)]

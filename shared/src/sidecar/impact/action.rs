@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use crate::model::text::Escaped;
+use crate::model::Escaped;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Action {

@@ -11,7 +11,7 @@ use ring::hmac;
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Level, OnChange, Owed};
-use crate::model::snapshot::ObjectId;
+use crate::model::ObjectId;
 use crate::render::generation::{Change, Value};
 
 /// Of the stored form. A release reads every version up to its own.

@@ -5,9 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::output::Output;
 use super::{Effect, Entry, Stored};
-use crate::model::backoff::Backoff;
-use crate::model::problem::{Problem, Reason};
-use crate::model::snapshot::Labels;
+use crate::model::{Backoff, Labels, Problem, Reason};
 use crate::render::generation::{self, Change, Generation};
 use crate::sidecar::debounce::Debounce;
 use crate::sidecar::impact::{Action, PendingChanges};
@@ -63,17 +61,18 @@ impl<'a> ActionRunner<'a> {
 
     /// Picks up where an earlier run left off, even if that was between a write and the saving of its state.
     pub fn resume(&mut self, stored: Stored, output: &Output<'_>, effects: &mut Vec<Effect<'a>>) {
+        self.pending.generation = output.number();
+        let mut saved_for = None;
         match stored {
             Stored::Absent => {}
             Stored::Damaged => self.in_doubt = output.current().is_some(),
-            Stored::Found(pending, saved_for) => {
-                let is_behind = pending.generation != output.number() || output.current().is_none();
-                self.pending = pending;
-                match saved_for.zip(output.current()) {
-                    _ if self.pending.generation == 0 || !is_behind => {}
-                    Some((old, found)) => self.record(&old, found, effects),
-                    None => self.in_doubt = true,
-                }
+            Stored::Found(pending, files) => (self.pending, saved_for) = (pending, files),
+        }
+        let recorded = self.pending.generation;
+        if recorded != 0 && (recorded != output.number() || output.current().is_none()) {
+            match saved_for.zip(output.current()) {
+                Some((old, found)) => self.record(&old, found, effects),
+                None => self.in_doubt = true,
             }
         }
         self.catch_up(output, effects);

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::model::problem::Problem;
-use crate::model::snapshot::{Gap, Labels, Object, Snapshot};
+use crate::model::{Gap, Labels, Object, Problem, Snapshot};
 
 const RETRY: Duration = Duration::from_secs(5);
 

@@ -20,9 +20,7 @@ use super::debounce::Debounce;
 use super::removals::{Removals, Verdict};
 use super::spec::AgentSpec;
 use super::status::{AgentStatus, LayerStatus};
-use crate::model::phase::{Phase, Progress};
-use crate::model::problem::{Problem, Reason};
-use crate::model::snapshot::Snapshot;
+use crate::model::{Phase, Problem, Progress, Reason, Snapshot};
 use crate::render::generation::Generation;
 use crate::render::layer::Layer;
 use crate::render::pipeline::{self, Limits, Request};
@@ -102,8 +100,11 @@ impl<'a> AgentMachine<'a> {
                 return Vec::new();
             }
             Event::FilesChanged(local) => {
-                self.must_select |= local != self.local;
-                (self.local, self.local_read_at) = (local, now);
+                // An equal copy is dropped, since the generation shares the bytes of the one that is held.
+                if local != self.local {
+                    (self.local, self.must_select) = (local, true);
+                }
+                self.local_read_at = now;
                 self.output.verify_soon();
             }
             Event::Opened(folder) => {

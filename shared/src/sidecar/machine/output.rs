@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Effect, OpenFolder};
-use crate::model::backoff::Backoff;
-use crate::model::problem::{Problem, Reason};
+use crate::model::{Backoff, Problem, Reason};
 use crate::render::generation::Generation;
 use crate::sidecar::access::Writer;
 use crate::sidecar::spec::AgentSpec;

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use super::local::Local;
 use super::watches::Held;
-use crate::kubernetes::watch::Update;
-use crate::model::problem::Problem;
-use crate::model::snapshot::Labels;
+use crate::kubernetes::Update;
+use crate::model::{Labels, Problem};
 use crate::render::generation::{Change, Generation};
 use crate::sidecar::access::{Folder, Writer};
 use crate::sidecar::impact::{Action, Level, Notice, PendingChanges};

@@ -5,10 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::kubernetes::watch::Update;
-use crate::model::contract::label;
-use crate::model::problem::Problem;
-use crate::model::snapshot::{Kind, Object, Snapshot};
+use crate::kubernetes::Update;
+use crate::model::{Kind, Object, Problem, Snapshot, label};
 use crate::render::footprint;
 use crate::render::layer::Secrets;
 use crate::sidecar::spec::AgentSpec;

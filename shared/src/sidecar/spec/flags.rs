@@ -8,8 +8,7 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use super::settings::{SETTINGS, Setting, Takes, Trait};
 use super::{AgentSpec, LayerDir, Logging};
 use crate::kubernetes::container::variable;
-use crate::model::contract;
-use crate::model::snapshot::Kind;
+use crate::model::{Kind, contract};
 use crate::render::layer::{Requirement, Secrets};
 
 /// The agent's flags as typed.

@@ -17,7 +17,7 @@ pub use listen::Listen;
 pub use logging::{LogFormat, LogLevel, Logging};
 pub(crate) use settings::{SETTINGS, Setting, Takes, Trait};
 
-use crate::model::weight::Weight;
+use crate::model::Weight;
 use crate::render::layer::LayerQuery;
 use crate::sidecar::impact::OnChange;
 

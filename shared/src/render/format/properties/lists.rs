@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use crate::model::contract::limit;
+use crate::model::limit;
 use crate::render::format::reader::{Flaw, Reader, slice};
 use crate::render::tree::{Key, Node, Value};
 

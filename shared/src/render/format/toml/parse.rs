@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use toml_edit::{Decor, Document, Item, RawString, Table, TableLike, TomlError};
 
-use crate::model::contract::limit;
-use crate::model::problem::{Position, Reason};
+use crate::model::{Position, Reason, limit};
 use crate::render::format::reader::{Flaw, Positions, Reader, slice};
 use crate::render::tree::{Key, Node, Style, Value, quote};
 

@@ -9,8 +9,7 @@ use laminate_yaml::Events;
 use super::comments::Comments;
 use super::emit::key_text;
 use super::scalar::{self, position};
-use crate::model::contract::limit;
-use crate::model::problem::Position;
+use crate::model::{Position, limit};
 use crate::render::format::reader::{Flaw, Positions, Reader, slice};
 use crate::render::tree::{Key, Node, Notes, Style, Value};
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use granit_parser::{ScalarStyle, Span, Tag};
 
-use crate::model::problem::Position;
+use crate::model::Position;
 use crate::render::format::reader::Reader;
 use crate::render::tree::{Node, Style, Value, looks_typed, quote};
 
