@@ -53,6 +53,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
 /// Exits with 0 if all is well, 1 if the input or the cluster is at fault, and 2 on wrong usage.
 fn main() -> ExitCode {
     let Laminate { command } = Laminate::parse();
+    io::memory::map_large_blocks();
     // One thread is enough for work that mostly waits, and each further one costs every pod memory.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {

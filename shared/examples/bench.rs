@@ -12,8 +12,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use laminate_shared::model::{Kind, Object, ObjectId, annotation};
-use laminate_shared::render::generation::{diff, generate, regenerate};
+use laminate_shared::render::generation::diff;
 use laminate_shared::render::layer::Layer;
+use laminate_shared::render::pipeline::{generate, regenerate};
 use laminate_yaml::Events;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;

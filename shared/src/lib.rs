@@ -66,6 +66,6 @@ pub use model::{problem::Problem, snapshot::Snapshot};
 #[doc(inline)]
 pub use render::generation::{Explanation, Generation};
 #[doc(inline)]
-pub use render::layer::LayerQuery;
+pub use render::layer::{LayerQuery, Request};
 #[doc(inline)]
-pub use render::pipeline::{Built, Request, build};
+pub use render::pipeline::{Built, build};

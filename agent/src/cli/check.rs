@@ -48,6 +48,7 @@ pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
 
 async fn read_cluster(flags: &Flags, choice: &mut Choice) -> Result<ClusterState> {
     let mut reader = ClusterReader::new(flags.source.connection.api());
+    reader.cluster.assumed_memory = flags.source.subject.memory_limit;
     let scope = if flags.all_namespaces {
         reader.webhook().await?;
         reader.workloads(&None).await?;

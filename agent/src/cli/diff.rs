@@ -75,6 +75,7 @@ pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
             .insert(format!("{id} holds the publisher's rules, and a change to those is not previewed"));
     }
 
+    reader.cluster.assumed_memory = flags.source.subject.memory_limit;
     let before = reader.cluster;
     let after = apply::applied(&before, manifests, &history, &namespace, config);
     let named = choice.is_specific().then(|| choice.agents(&after)).transpose().map_err(unpicked)?;

@@ -1,5 +1,6 @@
 //! The flags that the commands share, spelt as kubectl spells them.
 
+use laminate_shared::kubernetes::resources;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -69,6 +70,10 @@ pub(super) struct Subject {
     /// With --stack: that pod's labels, one KEY=VALUE a line
     #[arg(long, value_name = "FILE", requires = "stack", conflicts_with_all = ["pod", "workload"])]
     pub(super) pod_labels: Option<PathBuf>,
+
+    /// The memory limit to assume for layers whose workload is not known, if not the default agent's
+    #[arg(long, value_name = "QUANTITY", value_parser = resources::bytes)]
+    pub(super) memory_limit: Option<u64>,
 
     /// Where a pod has several agents: the one that serves this container
     #[arg(long, short, value_name = "NAME", conflicts_with = "stack")]

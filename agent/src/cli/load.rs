@@ -51,7 +51,9 @@ impl Source {
         let rules = rules.map_err(|finding| manifests.findings.push(finding));
         let config =
             self.publishing.over(Config { rules: rules.unwrap_or_default(), ..Config::default() })?;
-        Ok((ClusterState::of_manifests(manifests, namespace, &config), config))
+        let mut cluster = ClusterState::of_manifests(manifests, namespace, &config);
+        cluster.assumed_memory = self.subject.memory_limit;
+        Ok((cluster, config))
     }
 
     /// The one agent that is meant, and all that it sees.
@@ -73,6 +75,7 @@ impl Source {
         let consumer = choice.pick(&reader.cluster).map_err(unpicked)?;
         // Other workloads that cannot be read do not make this answer partial.
         reader.cluster.partial.clear();
+        reader.cluster.assumed_memory = self.subject.memory_limit;
         Ok((reader.cluster, consumer))
     }
 }

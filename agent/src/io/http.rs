@@ -35,7 +35,8 @@ const KEEP_ALIVE: Duration = Duration::from_secs(120);
 
 #[derive(Debug)]
 pub struct Server {
-    listener: TcpListener,
+    /// Not yet of any runtime, so that another thread can serve it.
+    listener: std::net::TcpListener,
 }
 
 impl Server {
@@ -56,13 +57,17 @@ impl Server {
     ///
     /// Plain connections, which are probes and scrapes, serve one request. TLS ones are kept alive.
     pub async fn serve(self, tls: Option<TlsAcceptor>, handler: Handler, stop: impl Future<Output = ()>) {
+        let listener = match TcpListener::from_std(self.listener) {
+            Ok(listener) => listener,
+            Err(error) => return tracing::error!("cannot serve: {error}"),
+        };
         let cap = if tls.is_some() { 256 } else { 32 };
         let (drain, draining) = watch::channel(());
         let mut connections: VecDeque<JoinHandle<Option<()>>> = VecDeque::new();
         let mut stop = pin!(stop);
         loop {
             let accepted = tokio::select! {
-                accepted = self.listener.accept() => accepted,
+                accepted = listener.accept() => accepted,
                 () = &mut stop => break,
             };
             let Ok((stream, _)) = accepted else {
@@ -79,20 +84,20 @@ impl Server {
             connections.push_back(tokio::spawn(connection));
             tokio::task::yield_now().await;
         }
-        drop((self.listener, draining));
+        drop((listener, draining));
         drain.send_replace(());
         let _ = timeout(DEADLINE, drain.closed()).await;
     }
 }
 
-fn open(address: SocketAddr) -> io::Result<TcpListener> {
+fn open(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
     if address.is_ipv6() {
         rustix::net::sockopt::set_ipv6_v6only(&socket, false)?;
     }
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
-    socket.listen(128)
+    socket.listen(128)?.into_std()
 }
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}

@@ -3,10 +3,11 @@
 pub mod api;
 pub mod events;
 pub mod files;
-pub mod heap;
 pub mod http;
+pub mod memory;
 pub mod shutdown;
 pub mod telemetry;
+pub mod thread;
 pub mod volume;
 pub mod watch;
 

@@ -1,6 +1,9 @@
 //! The publisher's one loop. It feeds events to the state machine, and carries out the effects that come back.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use futures_util::future::LocalBoxFuture;
@@ -18,33 +21,64 @@ use super::rules::RulesFile;
 use super::write::Writer;
 use crate::io::api::Api;
 use crate::io::shutdown::Shutdown;
-use crate::io::{heap, sleep_until};
+use crate::io::{memory, sleep_until};
 
 /// How long the writes in flight get to finish at shutdown.
 const DRAIN: Duration = Duration::from_secs(5);
 /// How many updates are taken in before the writes get their turn.
 const BATCH: usize = 256;
 
-pub(super) struct Driver<'a> {
+/// Between the driver and the thread that holds the Lease.
+#[derive(Default)]
+pub(super) struct Signals {
+    /// This copy should compete for the Lease.
+    pub campaign: Notify,
+    pub stopped: Notify,
+    /// Counts the beginnings and ends of steps, so it is odd during one.
+    steps: AtomicUsize,
+}
+
+impl Signals {
+    /// Waits until one step has taken minutes. The Lease and `/healthz` must not outlive a loop that hangs.
+    pub async fn stuck(&self) {
+        let mut before = 0;
+        loop {
+            tokio::time::sleep(Duration::from_mins(5)).await;
+            let now = self.steps.load(Relaxed);
+            if std::mem::replace(&mut before, now) == now && now % 2 == 1 {
+                return;
+            }
+        }
+    }
+}
+
+pub(super) struct Driver {
     machine: PublisherMachine,
     writer: Writer,
     watch_timeout: Duration,
     reporter: Reporter,
-    /// Told once this copy should compete for the Lease.
-    campaign: &'a Notify,
+    lease: watch::Receiver<LeaseState>,
+    signals: Arc<Signals>,
     watches: SelectAll<BoxStream<'static, Event>>,
     stops: BTreeMap<Feed, AbortHandle>,
     jobs: FuturesUnordered<LocalBoxFuture<'static, (Job, Outcome)>>,
 }
 
-impl<'a> Driver<'a> {
-    pub fn new(api: &Api, settings: Settings, reporter: Reporter, campaign: &'a Notify) -> Self {
+impl Driver {
+    pub fn new(
+        api: &Api,
+        settings: Settings,
+        reporter: Reporter,
+        lease: watch::Receiver<LeaseState>,
+        signals: Arc<Signals>,
+    ) -> Self {
         Self {
             writer: Writer { api: api.clone(), instance: settings.machine.config.instance.clone() },
             machine: PublisherMachine::new(settings.machine, fastrand::u64(..), Instant::now()),
             watch_timeout: settings.watch_timeout,
             reporter,
-            campaign,
+            lease,
+            signals,
             watches: SelectAll::new(),
             stops: BTreeMap::new(),
             jobs: FuturesUnordered::new(),
@@ -52,32 +86,30 @@ impl<'a> Driver<'a> {
     }
 
     /// Runs until `shutdown`, and then until its writes are done.
-    pub async fn run(
-        mut self,
-        mut rules: RulesFile,
-        mut lease: watch::Receiver<LeaseState>,
-        mut shutdown: Shutdown,
-    ) {
+    pub async fn run(mut self, mut rules: RulesFile, mut shutdown: Shutdown) {
         loop {
             let now = self.feed(Event::Tick);
             let deadline = Some(self.machine.deadline(now));
             if self.jobs.is_empty() {
-                heap::release_at_rest(deadline);
+                memory::release_at_rest(deadline);
             }
             let event = tokio::select! {
-                // In this order, so that no write goes on once the term is over.
-                biased;
-                () = shutdown.requested() => break,
-                Ok(()) = lease.changed() => Some(Event::Lease(lease.borrow_and_update().clone())),
-                () = sleep_until(self.machine.term()) => None,
-                read = rules.changed() => Some(Event::Rules(read.map_err(Box::new))),
-                Some(first) = self.jobs.next() => {
-                    self.finish_all(first);
-                    None
-                }
-                Some(event) = self.watches.next() => Some(event),
-                () = sleep_until(deadline) => None,
-            };
+                            // In this order, so that no write goes on once the term is over.
+                            biased;
+                            () = shutdown.requested() => break,
+                            Ok(()) = self.lease.changed() => {
+            self.lease.mark_changed();
+            None
+            }
+                            () = sleep_until(self.machine.term()) => None,
+                            read = rules.changed() => Some(Event::Rules(read.map_err(Box::new))),
+                            Some(first) = self.jobs.next() => {
+                                self.finish_all(first);
+                                None
+                            }
+                            Some(event) = self.watches.next() => Some(event),
+                            () = sleep_until(deadline) => None,
+                        };
             if let Some(event) = event {
                 self.feed(event);
             }
@@ -111,7 +143,14 @@ impl<'a> Driver<'a> {
     fn feed(&mut self, mut event: Event) -> Instant {
         loop {
             let now = Instant::now();
+            // A long step may have outlasted the term that the machine knows of, while the Lease was renewed.
+            if self.lease.has_changed().unwrap_or_default() {
+                let lease = Event::Lease(self.lease.borrow_and_update().clone());
+                self.machine.step(lease, now).into_iter().for_each(|effect| self.perform(effect, now));
+            }
+            self.signals.steps.fetch_add(1, Relaxed);
             let effects = self.machine.step(event, now);
+            self.signals.steps.fetch_add(1, Relaxed);
             let has_pass = effects.iter().any(|effect| matches!(effect, Effect::Planned | Effect::Report));
             effects.into_iter().for_each(|effect| self.perform(effect, now));
             if !has_pass {
@@ -130,7 +169,7 @@ impl<'a> Driver<'a> {
                 self.watches.push(updates.map(move |update| Event::Watched(feed.clone(), update)).boxed());
             }
             Effect::Unwatch(feed) => self.stops.remove(&feed).iter().for_each(AbortHandle::abort),
-            Effect::Campaign => self.campaign.notify_one(),
+            Effect::Campaign => self.signals.campaign.notify_one(),
             Effect::Start(job) => {
                 let writer = self.writer.clone();
                 self.jobs.push(Box::pin(async move {

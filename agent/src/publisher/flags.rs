@@ -9,7 +9,7 @@ use laminate_shared::model::{Labels, contract, text};
 use laminate_shared::publication::{Config, DEFAULT_INSTANCE, Rules};
 use laminate_shared::sidecar::spec::{Listen, Logging};
 
-use crate::io::Usage;
+use crate::io::{Usage, memory};
 
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  laminate publisher --source-namespace platform")]
@@ -118,6 +118,8 @@ impl Flags {
                 concurrency: self.concurrency.into(),
                 resync: self.resync,
                 sync_timeout: self.sync_timeout,
+                // The other half is for the sources, and for the writes in flight.
+                check_memory: memory::limit_of_server() / 2,
             },
             rules,
             lease_duration: self.lease_duration,

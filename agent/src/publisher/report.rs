@@ -47,7 +47,6 @@ impl Reporter {
         pages(move |path| {
             let (status, awaited) = &*page.borrow();
             match path {
-                // All runs on one thread, so an answer shows that the loop is not stuck.
                 "/healthz" => Some(text(StatusCode::OK, "ok\n")),
                 "/readyz" if status.ready => Some(text(StatusCode::OK, "ok\n")),
                 "/readyz" => Some(text(
@@ -111,8 +110,11 @@ impl Reporter {
 
     pub fn show(&mut self, status: PublisherStatus, awaited: Vec<String>) {
         self.own_log.update(&status.problems);
-        self.metrics.show(&status);
-        self.page.send_replace((status, awaited));
+        // A page is served under this lock, so no scrape sees the metrics half set.
+        self.page.send_modify(|page| {
+            self.metrics.show(&status);
+            *page = (status, awaited);
+        });
     }
 }
 

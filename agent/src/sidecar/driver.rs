@@ -18,7 +18,7 @@ use crate::io::api::{Api, Target, read_object};
 use crate::io::files::Follower;
 use crate::io::volume::Volume;
 use crate::io::watch::watch;
-use crate::io::{heap, sleep_until};
+use crate::io::{memory, sleep_until};
 
 pub struct Driver<'a> {
     spec: &'a AgentSpec,
@@ -64,12 +64,12 @@ impl<'a> Driver<'a> {
         let mut event = Event::Tick;
         loop {
             let now = self.feed(event);
-            self.reporter.publish(self.machine.status(now));
+            self.reporter.publish(self.machine.status(now), self.machine.files());
             if let Some(exit) = self.exit.take() {
                 return exit.map_err(anyhow::Error::msg);
             }
             let deadline = self.machine.deadline(now);
-            heap::release_at_rest(deadline);
+            memory::release_at_rest(deadline);
             event = tokio::select! {
                 Some(first) = self.watches.next() => {
                     self.feed(first);
@@ -119,7 +119,12 @@ impl<'a> Driver<'a> {
                 return Some(Event::Written(written.map(|()| volume.number())));
             }
             Effect::Verify(files) => {
-                return Some(Event::Verified { intact: self.volume.as_ref()?.holds(&files) });
+                let volume = self.volume.as_mut()?;
+                let intact = volume.holds(&files);
+                if intact && !self.spec.once {
+                    volume.prepare(&files);
+                }
+                return Some(Event::Verified { intact });
             }
             Effect::Restore(files) => {
                 let volume = self.volume.as_mut()?;

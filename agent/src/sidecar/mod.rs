@@ -17,7 +17,7 @@ use self::report::StatusReporter;
 use crate::io::api::{Api, Cluster};
 use crate::io::http::Server;
 use crate::io::shutdown::Shutdown;
-use crate::io::{Usage, telemetry};
+use crate::io::{Usage, memory, telemetry, thread};
 
 pub const EXAMPLE: &str = "\
 Example:
@@ -38,7 +38,7 @@ pub async fn run(flags: &AgentFlags) -> anyhow::Result<ExitCode> {
     local::check_apart(&spec)?;
     telemetry::start_logging(spec.logging);
     process::hide_from_neighbours();
-    spec.memory_limit = spec.memory_limit.or_else(process::memory_limit);
+    spec.memory_limit = spec.memory_limit.or_else(memory::limit);
 
     let api = Api::new(Cluster::own());
     if !spec.wants.stacks.is_empty() || spec.on_change.evicts() {
@@ -52,7 +52,8 @@ pub async fn run(flags: &AgentFlags) -> anyhow::Result<ExitCode> {
     tracing::info!(version = %telemetry::VERSION, namespace = spec.namespace, stacks, "waiting for the layers");
     let mut driver = Driver::new(&spec, &api, pod.as_ref(), reporter);
     if !spec.once {
-        tokio::spawn(Server::bind(spec.listen)?.serve(None, pages, std::future::pending()));
+        let server = Server::bind(spec.listen)?;
+        thread::aside("pages", || server.serve(None, pages, std::future::pending()))?;
     }
     // A write never awaits, so stopping cannot interrupt one. An action that is cut short stays owed.
     tokio::select! {

@@ -1,4 +1,4 @@
-//! The agent's own process: who it is, what others may see of it, and how much memory it may use.
+//! The agent's own process: who it is, and what others may see of it.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -29,10 +29,4 @@ pub fn folder(path: &Path) -> Option<Folder> {
         || fs::read("/proc/sys/fs/protected_symlinks").is_ok_and(|setting| setting.starts_with(b"0"));
     let protects_links = cfg!(target_os = "linux") && !is_off();
     Some(Folder { owner: metadata.uid(), mode: metadata.mode(), protects_links })
-}
-
-/// The container's limit in bytes, under either version of cgroups.
-pub fn memory_limit() -> Option<u64> {
-    let files = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
-    files.into_iter().find_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok())
 }

@@ -3,7 +3,7 @@
 use http::StatusCode;
 use laminate_shared::model::{Phase, Severity};
 use laminate_shared::render::generation::{Change, Value};
-use laminate_shared::sidecar::impact::{Action, Level};
+use laminate_shared::sidecar::impact::{Action, Changes, Level};
 use laminate_shared::sidecar::machine::Entry;
 use laminate_shared::sidecar::spec::AgentSpec;
 use laminate_shared::sidecar::status::AgentStatus;
@@ -23,7 +23,8 @@ type Labelled<M> = Family<Vec<(&'static str, String)>, M>;
 
 #[derive(Debug)]
 pub struct StatusReporter {
-    status: watch::Sender<AgentStatus>,
+    /// With the number of files.
+    status: watch::Sender<(AgentStatus, usize)>,
     log: ProblemLog,
     events: Option<(Events, Subject)>,
     counters: Counters,
@@ -59,11 +60,11 @@ impl StatusReporter {
         Self { status: watch::Sender::default(), log: ProblemLog::default(), events, counters }
     }
 
-    pub fn publish(&mut self, status: AgentStatus) {
+    pub fn publish(&mut self, status: AgentStatus, files: usize) {
         for problem in self.log.update(&status.problems) {
             self.events.iter().for_each(|(events, pod)| events.problem(pod, problem));
         }
-        self.status.send_replace(status);
+        self.status.send_replace((status, files));
     }
 
     pub fn log(&self, entry: Entry<'_>) {
@@ -76,9 +77,15 @@ impl StatusReporter {
                 self.counters.generations.inc();
             }
             Entry::Changed(changes) => {
-                for (change, level) in changes {
-                    log_change(&change, level);
-                    self.counters.changes.get_or_create(&vec![("level", level.to_string())]).inc();
+                changes.listed.iter().for_each(|(change, level)| log_change(change, *level));
+                if changes.unlisted() > 0 {
+                    tracing::info!("and {} more changes", changes.unlisted());
+                }
+                for (level, count) in changes.counts {
+                    self.counters
+                        .changes
+                        .get_or_create(&vec![("level", level.to_string())])
+                        .inc_by(count as u64);
                 }
             }
             Entry::Ran { action, ok } => {
@@ -97,15 +104,15 @@ impl StatusReporter {
     pub fn pages(&self) -> Handler {
         let (status, counters) = (self.status.subscribe(), self.counters.clone());
         server::pages(move |path| {
-            let status = status.borrow();
+            let (status, files) = &*status.borrow();
             Some(match path {
                 "/healthz" => server::text(StatusCode::OK, "ok\n"),
                 "/readyz" if status.ready => server::text(StatusCode::OK, "ok\n"),
                 "/readyz" => {
                     server::text(StatusCode::SERVICE_UNAVAILABLE, status.waiting_for().join("\n") + "\n")
                 }
-                "/status" => server::json(&*status),
-                "/metrics" => server::metrics(&metrics(&status, &counters)),
+                "/status" => server::json(status),
+                "/metrics" => server::metrics(&metrics(status, *files, &counters)),
                 _ => return None,
             })
         })
@@ -113,7 +120,7 @@ impl StatusReporter {
 }
 
 fn log_change(change: &Change, level: Level) {
-    const LONGEST_VALUE: usize = 200;
+    const LONGEST_VALUE: usize = Changes::LONGEST_VALUE;
     let public = [&change.old, &change.new].into_iter().flatten().all(|value| !value.secret);
     let show = |value: &Option<Value>| {
         let bytes = value.as_ref().filter(|_| public)?.text.expose();
@@ -126,7 +133,7 @@ fn log_change(change: &Change, level: Level) {
 }
 
 /// Gauges are read off the status for each scrape, so the two cannot disagree.
-fn metrics(status: &AgentStatus, counters: &Counters) -> Registry {
+fn metrics(status: &AgentStatus, files: usize, counters: &Counters) -> Registry {
     let gauge = |value: usize| {
         let gauge: Gauge = Gauge::default();
         gauge.set(i64::try_from(value).unwrap_or(i64::MAX));
@@ -154,7 +161,7 @@ fn metrics(status: &AgentStatus, counters: &Counters) -> Registry {
     agent.register("stream_live", "1 while that watch is current", streams);
     agent.register("problems", "Current problems", problems);
     agent.register("layers", "Layers in the generation on disk", gauge(status.layers.len()));
-    agent.register("files", "Files in the generation on disk", gauge(status.files.len()));
+    agent.register("files", "Files in the generation on disk", gauge(files));
     agent.register("bytes", "The size of those files, rounded up to 4 KiB", gauge(status.bytes));
     agent.register("owed_changes", "Changes that the app has not been told of", gauge(owed));
     agent.register("generations", "Generations written", counters.generations.clone());

@@ -4,8 +4,9 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use laminate_shared::model::{Kind, Object, ObjectId, Problem, annotation};
-use laminate_shared::render::generation::{File, Generation, diff, generate, regenerate};
+use laminate_shared::render::generation::{File, Generation, diff};
 use laminate_shared::render::layer::Layer;
+use laminate_shared::render::pipeline::{generate, regenerate};
 
 /// Stands in the values of Secrets.
 pub const MARK: &str = "MARKED";

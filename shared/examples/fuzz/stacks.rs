@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 use laminate_shared::model::{Kind, Problem, Reason};
-use laminate_shared::render::generation::{Generation, diff, generate};
+use laminate_shared::render::generation::{Generation, diff};
+use laminate_shared::render::pipeline::generate;
 
 use crate::checks::{self, Case, Check, Input, MARK, ensure, meaning};
 

@@ -1,5 +1,6 @@
 //! Feedback on a layer or a publication as it is applied.
 
+use crate::render::memory::DEFAULT_LIMIT;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -21,6 +22,12 @@ pub struct Candidate(Layer);
 
 /// Denies what an agent or a publisher would find invalid. A layer that passes is returned too.
 pub fn validate(request: &Request) -> (Verdict, Option<Candidate>) {
+    validate_within(request, DEFAULT_LIMIT)
+}
+
+/// The same, where a layer that takes more than `memory` to check passes with a warning.
+#[doc(hidden)]
+pub fn validate_within(request: &Request, memory: u64) -> (Verdict, Option<Candidate>) {
     let Some(kind) =
         [Kind::ConfigMap, Kind::Secret].into_iter().find(|kind| request.is_about(&kind.to_string()))
     else {
@@ -34,7 +41,7 @@ pub fn validate(request: &Request) -> (Verdict, Option<Candidate>) {
         return Default::default();
     }
 
-    let mut problems = publication::check(&object);
+    let mut problems = publication::check_within(&object, memory);
     let mut layer = None;
     if object.label(label::STACK).is_some() && !problems.iter().any(Problem::is_error) {
         layer = Layer::read(&object, &mut problems);
@@ -42,12 +49,13 @@ pub fn validate(request: &Request) -> (Verdict, Option<Candidate>) {
     // A source's files are checked under the names that its replicas have, and it is merged elsewhere.
     let layer = layer.filter(|_| !object.is_source());
     if let Some(layer) = &layer {
-        problems.extend(pipeline::check(layer));
+        problems.extend(pipeline::problems(std::slice::from_ref(layer), memory));
     }
     problems.sort();
     problems.dedup();
     let verdict = Verdict::from(problems);
-    let candidate = layer.filter(|_| verdict.allows()).map(Candidate);
+    let candidate =
+        layer.filter(|_| verdict.allows() && !pipeline::is_unchecked(&verdict.problems)).map(Candidate);
     (verdict, candidate)
 }
 
@@ -68,6 +76,17 @@ impl Candidate {
 
     /// Warnings for where it disagrees with those of `stack` that are sure to meet it in a pod.
     pub fn conflicts(&self, stack: Vec<Object>) -> Vec<Problem> {
+        self.conflicts_within(stack, DEFAULT_LIMIT, &|| true)
+    }
+
+    /// The same, with merges of at most `memory` each, for as long as `has_time`.
+    #[doc(hidden)]
+    pub fn conflicts_within(
+        &self,
+        stack: Vec<Object>,
+        memory: u64,
+        has_time: &dyn Fn() -> bool,
+    ) -> Vec<Problem> {
         let own = &self.0;
         let others = stack.into_iter().filter(|object| object.id != *own.id());
         let others = others.filter_map(|object| Layer::read(&Arc::new(object), &mut Vec::new()));
@@ -81,9 +100,14 @@ impl Candidate {
             }
         }
         let audiences = [Vec::new()].into_iter().chain(selective.into_values().take(MAX_AUDIENCES));
-        let problems = audiences.flat_map(|layers| pipeline::problems(&[&always[..], &layers].concat()));
+        let problems = audiences
+            .take_while(|_| has_time())
+            .flat_map(|layers| pipeline::problems(&[&always[..], &layers].concat(), memory));
         let involves_it = |problem: &Problem| problem.places.iter().any(|place| place.object == *own.id());
-        let conflicts = problems.filter(|problem| problem.reason == Reason::Conflict && involves_it(problem));
+        let conflicts = problems.filter(|problem| {
+            problem.reason == Reason::Conflict && involves_it(problem)
+                || pipeline::is_unchecked(std::slice::from_ref(problem))
+        });
         let mut warnings: Vec<Problem> = conflicts.map(Problem::into_warning).collect();
         warnings.sort();
         warnings.dedup();

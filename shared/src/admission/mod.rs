@@ -5,14 +5,14 @@ mod layers;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-pub use layers::{Candidate, validate};
+pub use layers::{Candidate, validate, validate_within};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::inject::{self, Options};
 use crate::kubernetes::Template;
-use crate::model::{Problem, Reason};
+use crate::model::{Problem, Problems, Reason};
 
 /// An update holds the object twice, and the API server takes objects of up to 3 MiB.
 pub const MAX_BYTES: usize = 7 << 20;
@@ -79,7 +79,13 @@ impl<'a> Request<'a> {
     pub fn answer(&self, verdict: Verdict) -> Value {
         let lines = |errors: bool| -> Vec<String> {
             let problems = verdict.problems.iter().filter(|problem| problem.is_error() == errors);
-            problems.take(MAX_PROBLEMS).map(ToString::to_string).collect()
+            let more = problems.clone().count().saturating_sub(MAX_PROBLEMS);
+            let shown = Problems::from_iter(problems.take(MAX_PROBLEMS).cloned()).into_vec();
+            shown
+                .iter()
+                .map(ToString::to_string)
+                .chain((more > 0).then(|| format!("and {more} more")))
+                .collect()
         };
         let mut response = json!({"uid": self.uid, "allowed": verdict.allows(), "warnings": lines(false)});
         if !verdict.allows() {

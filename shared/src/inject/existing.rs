@@ -129,10 +129,10 @@ pub(super) fn without_agents(spec: &Value) -> Value {
     }
     let (mut ours, mut with_sub_folder) = (BTreeSet::new(), Vec::new());
     for agent in items(&spec["initContainers"]).iter().filter(|container| is_named_agent(container)) {
-        let places = items(&agent["volumeMounts"]).iter().map(place);
+        let (places, mut apps) = (items(&agent["volumeMounts"]).iter().map(place), apps_path(agent));
         for (volume, mut path) in places.filter(|(volume, _)| volume.starts_with(VOLUME_PREFIX)) {
             if path == Path::new(mounts::VOLUME_DIR)
-                && let Some(apps) = apps_path(agent)
+                && let Some(apps) = apps.take()
             {
                 with_sub_folder.push(volume.clone());
                 path = apps.into();

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Injection, existing, fit, mounts, plan};
+use super::{Injection, annotations, existing, fit, mounts, plan};
 use crate::kubernetes::Template;
 use crate::kubernetes::container::escape;
 use crate::kubernetes::json::{containers, containers_mut, edit_list, items, name, string};
@@ -13,7 +13,7 @@ use crate::model::{Problem, Reason};
 /// The agents stay as they are, since other webhooks may have changed them. The pod is never refused.
 pub(crate) fn serve_late_containers(pod: &Value) -> Injection {
     let template = Template::of_pod(pod);
-    if template.is_labelled() != Ok(true) {
+    if template.is_labelled() != Ok(true) || annotations::past_limit(&template).is_some() {
         return Injection::default();
     }
     let authors = existing::without_agents(template.spec());

@@ -68,7 +68,7 @@ impl FromStr for Resources {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut resources: Self = document::parse(text).map_err(|error| error.to_string())?;
+        let mut resources: Self = document::parse_annotation(text).map_err(|error| error.to_string())?;
         for value in resources.requests.values_mut().chain(resources.limits.values_mut()) {
             *value = value.as_str().map_or_else(|| value.to_string(), str::to_owned).into();
             amount(value)?;
@@ -88,6 +88,12 @@ impl FromStr for Resources {
         }
         Ok(resources)
     }
+}
+
+/// Reads an amount of memory, such as `512Mi`.
+pub fn bytes(text: &str) -> Result<u64, String> {
+    let bytes = memory_limit(&serde_json::json!({"limits": {"memory": text.trim()}}));
+    bytes.ok_or_else(|| format!("{text:?} is not an amount of memory, such as 512Mi"))
 }
 
 /// The bytes that a container's or a pod's `resources` limit it to.

@@ -27,6 +27,13 @@ impl Selector {
         self.0.is_empty()
     }
 
+    /// Each key that a match must have, with the values that it may have.
+    pub(crate) fn demands(&self) -> impl Iterator<Item = (&str, &[String])> {
+        self.0.iter().filter_map(
+            |(key, test)| if let Test::In(values) = test { Some((&**key, &**values)) } else { None },
+        )
+    }
+
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|(key, test)| {
             let value = labels.get(key);

@@ -71,6 +71,9 @@ pub mod limit {
     pub const GENERATION_BYTES: usize = 64 << 20;
     pub const FILE_BYTES: usize = 16 << 20;
     pub const DEPTH: usize = 100;
+    /// Of one pod.
+    pub const AGENTS: usize = 16;
+    pub const CONTAINERS: usize = 250;
 }
 
 /// Whether `key` is one of ours, however its letters are cased.

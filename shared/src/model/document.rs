@@ -16,7 +16,20 @@ pub struct Unreadable {
 
 /// Parses one YAML or JSON document.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
-    serde_saphyr::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+    parse_with(text, serde_saphyr::Options::default())
+}
+
+/// Like [`parse`], for text that a tenant writes: aliases may make it only so much larger.
+pub(crate) fn parse_annotation<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
+    let (nodes, bytes) = (100 + 2 * text.len().min(100_000), 64 * text.len());
+    let budget = serde_saphyr::budget! {
+        max_nodes: nodes, max_recorded_anchor_events: 2 * nodes, max_total_scalar_bytes: bytes + 100, max_recorded_anchor_bytes: bytes
+    };
+    parse_with(text, serde_saphyr::options! { budget: budget })
+}
+
+fn parse_with<T: DeserializeOwned>(text: &str, options: serde_saphyr::Options) -> Result<T, Unreadable> {
+    serde_saphyr::from_str_with_options(text.trim_start_matches('\u{feff}'), options).map_err(|error| {
         let error = error.without_snippet();
         let position = error.location().map(|at| Position::new(at.line() as usize, at.column() as usize));
         let mut message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);

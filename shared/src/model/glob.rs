@@ -11,13 +11,19 @@ pub fn is_glob(pattern: &str) -> bool {
 
 /// Whether `pattern` matches all of `text`. Takes at most the product of their lengths.
 pub fn matches(pattern: &str, text: &str) -> bool {
+    matches_up_to(pattern, text, &[], &mut 0)
+}
+
+/// Whether `pattern` matches all of `text`, or all of it before one of `ends`. Adds its work to `steps`.
+pub(crate) fn matches_up_to(pattern: &str, text: &str, ends: &[char], steps: &mut usize) -> bool {
     let (mut pattern, mut text) = (pattern.chars(), text.chars());
     // On a mismatch, only the latest `*` has to match one more character.
     let mut star = None;
     loop {
         let before = text.clone();
+        *steps += 1;
         match (pattern.next(), text.next()) {
-            (None, None) => return true,
+            (None, found) if found.is_none_or(|found| ends.contains(&found)) => return true,
             (Some('*'), _) => {
                 text = before;
                 star = Some((pattern.clone(), text.clone()));

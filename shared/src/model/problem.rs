@@ -278,6 +278,13 @@ impl Problem {
         Self { setting: Some(setting.to_owned()), ..self }
     }
 
+    /// About how much memory it takes.
+    pub(crate) fn bytes(&self) -> usize {
+        let texts = [&self.file, &self.setting].into_iter().flatten().chain([&self.message, &self.remedy]);
+        let place = |place: &Place| 300 + place.object.name.len() + place.key.as_ref().map_or(0, String::len);
+        500 + texts.map(String::len).sum::<usize>() + self.places.iter().map(place).sum::<usize>()
+    }
+
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }

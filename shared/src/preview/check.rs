@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::index::LayerIndex;
 use super::publishing::source_of;
-use super::{AgentId, ClusterState, Consumer, Partial};
+use super::{AgentId, ClusterState, Consumer, Partial, Workload};
 pub use crate::compat::check::*;
 use crate::inject;
 use crate::kubernetes::manifest::Finding;
@@ -55,14 +56,17 @@ struct Checker {
 
 /// Checks every workload, and then every layer that no workload has shown to be sound.
 pub fn everything(cluster: &ClusterState) -> CheckReport {
-    let mut checker = Checker::default();
+    let (mut checker, index) = (Checker::default(), LayerIndex::of(&cluster.snapshot));
     for workload in cluster.distinct_workloads() {
         let id = AgentId { workload: workload.id.clone(), agent: None };
         if !workload.findings.is_empty() {
             workload.findings.iter().for_each(|finding| checker.add(finding.clone(), Some(&id)));
             checker.report.workloads.push(Verdict { id, phase: Phase::Invalid });
         }
-        workload.consumers.iter().for_each(|consumer| checker.consumer(cluster, consumer));
+        workload
+            .consumers
+            .iter()
+            .for_each(|consumer| checker.consumer(cluster, &index, consumer, Some(workload)));
     }
     for item in &cluster.manifests.others {
         let warnings = inject::warnings(item.value());
@@ -75,8 +79,11 @@ pub fn everything(cluster: &ClusterState) -> CheckReport {
 
 /// Checks these agents alone, and the publications on the way to them.
 pub fn only(cluster: &ClusterState, consumers: &[Consumer]) -> CheckReport {
-    let mut checker = Checker::default();
-    consumers.iter().for_each(|consumer| checker.consumer(cluster, consumer));
+    let (mut checker, index) = (Checker::default(), LayerIndex::of(&cluster.snapshot));
+    for consumer in consumers {
+        let workload = cluster.workloads.iter().find(|workload| workload.id == consumer.id.workload);
+        checker.consumer(cluster, &index, consumer, workload);
+    }
     checker.report.layers = checker.taken.len();
     checker.finish(cluster)
 }
@@ -90,8 +97,14 @@ impl Checker {
         self.found.entry(finding).or_default().extend(met_by.cloned());
     }
 
-    fn consumer(&mut self, cluster: &ClusterState, consumer: &Consumer) {
-        let outcome = cluster.outcome(consumer, &self.last);
+    fn consumer(
+        &mut self,
+        cluster: &ClusterState,
+        index: &LayerIndex<'_>,
+        consumer: &Consumer,
+        workload: Option<&Workload>,
+    ) {
+        let outcome = cluster.outcome_by(index, consumer, &self.last);
         let ids = || outcome.selection.layers.iter().map(|layer| layer.id().clone());
         self.taken.extend(ids());
         if outcome.generation.is_some() || outcome.selection.is_usable() {
@@ -104,7 +117,6 @@ impl Checker {
             let mut finding = cluster.locate(problem);
             // A missing layer has no line of its own.
             if finding.problem.places.is_empty() {
-                let workload = cluster.workloads.iter().find(|workload| workload.id == consumer.id.workload);
                 finding.locations.extend(workload.and_then(|workload| workload.location.clone()));
             }
             self.add(finding, Some(&consumer.id));
@@ -116,7 +128,7 @@ impl Checker {
     /// Any other layer is checked alone: whether its selector ever meets another's is not known.
     fn other_layers(&mut self, cluster: &ClusterState) {
         let mut stacks: BTreeMap<(&str, &str), Vec<Layer>> = BTreeMap::new();
-        let mut problems: Vec<Problem> = Vec::new();
+        let (mut problems, memory) = (Vec::<Problem>::new(), cluster.unknown_agents_memory());
         let is_asked_about = |id: &ObjectId| {
             cluster.scope.as_ref().is_none_or(|scope| scope.contains(&id.namespace))
                 || cluster.snapshot.objects.get(id).is_some_and(|object| source_of(object).is_some())
@@ -134,12 +146,12 @@ impl Checker {
                 Some(layer) if layer.pods.is_empty() && !self.taken.contains(&object.id) => {
                     stacks.entry((&object.id.namespace, stack)).or_default().push(layer);
                 }
-                Some(layer) if !copied => problems.extend(pipeline::check(&layer)),
+                Some(layer) if !copied => problems.extend(pipeline::problems(&[layer], memory)),
                 _ => {}
             }
         }
         for layers in stacks.values() {
-            problems.extend(pipeline::problems(layers).into_iter().chain(cluster.past_default_limit(layers)));
+            problems.extend(pipeline::problems(layers, memory));
         }
         problems.retain(|problem| problem.places.iter().all(|place| is_asked_about(&place.object)));
         problems.into_iter().for_each(|problem| self.add(cluster.locate(problem), None));

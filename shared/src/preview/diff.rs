@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::apply::same;
+use super::index::LayerIndex;
 use super::publishing::source_of;
 use super::{AgentId, ClusterState, Consumer, Outcome, Partial, Shown};
 pub use crate::compat::diff::*;
@@ -110,6 +111,7 @@ pub fn report(
         before.consumers().map(|consumer| (&consumer.id, consumer)).collect();
     let touched: BTreeSet<String> = report.objects.iter().map(|object| object.id.namespace.clone()).collect();
 
+    let indexes = [before, after].map(|cluster| LayerIndex::of(&cluster.snapshot));
     let mut last = [Generation::default(), Generation::default()];
     for consumer in &consumers {
         let stack = consumer.id.workload.kind == "Stack";
@@ -124,8 +126,8 @@ pub fn report(
             report.unchanged += 1;
             continue;
         }
-        let old = was.map(|was| before.outcome(was, &last[0]));
-        let new = after.outcome(consumer, &last[1]);
+        let old = was.map(|was| before.outcome_by(&indexes[0], was, &last[0]));
+        let new = after.outcome_by(&indexes[1], consumer, &last[1]);
         report.partial.extend(new.partial.iter().cloned());
         match reach(after, consumer, old.as_ref(), &new, rolled, reveal) {
             Some(reach) => report.workloads.push(reach),
@@ -151,7 +153,7 @@ fn reach(
     let changes: Vec<Change> = changes.into_iter().map(|change| shown(change, consumer, reveal)).collect();
 
     // New pods start with the new files, so nobody is told.
-    let levels = changes.iter().filter(|_| !rolled).map(|change| change.impact);
+    let levels = changes.iter().filter(|_| !rolled).map(|change| (change.impact, 1));
     let mut actions: Vec<&Action> = consumer.on_change.owed(levels).iter().map(|owed| owed.action).collect();
     let held = eviction_held(cluster, consumer).filter(|_| actions.contains(&&Action::Evict));
     actions.retain(|action| held.is_none() || **action != Action::Evict);

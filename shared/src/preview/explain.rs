@@ -9,7 +9,7 @@ use super::publishing::source_of;
 use super::{AgentId, ClusterState, Consumer, LayerName, Merged, Partial, Shown, did_you_mean};
 pub use crate::compat::explain::*;
 use crate::kubernetes::manifest::{Finding, Location};
-use crate::model::{Escaped, Object, ObjectId, Place, annotation, label};
+use crate::model::{Escaped, Object, ObjectId, Place, Reason, annotation, label};
 use crate::render::generation;
 use crate::render::layer::{PassedOver, Why};
 
@@ -110,7 +110,13 @@ pub fn report(
         }
         absent(format!("{} has no file {}", consumer.id, Escaped(&query.file)), hint)
     })?;
-    let explanation = file.explain(reveal);
+    let explanation = file.try_explain(reveal).ok_or_else(|| {
+        format!(
+            "{}: {} has too many settings, or too long names, to explain; `render` writes it",
+            Reason::Limit,
+            Escaped(&query.file)
+        )
+    })?;
     let asked =
         |setting: &&generation::Setting| query.setting.as_ref().is_none_or(|name| setting.is_within(name));
     if let Some(name) = query.setting.as_ref().filter(|_| !explanation.settings.iter().any(|own| asked(&own)))

@@ -8,6 +8,7 @@ pub mod apply;
 pub mod check;
 pub mod diff;
 pub mod explain;
+mod index;
 #[doc(hidden)]
 pub mod installation;
 mod pick;

@@ -1,7 +1,9 @@
 //! All that a command knows, and what one agent would make of it.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::index::LayerIndex;
 use super::installation::{self, WEBHOOK, agent_resources};
 use super::publishing::{Publishing, ignored, source_of};
 use super::{Consumer, Workload};
@@ -11,9 +13,9 @@ use crate::kubernetes::{Budgets, Resources, secret};
 use crate::model::contract::is_ours;
 use crate::model::{Escaped, Namespace, Object, ObjectId, Place, Problem, Reason, Snapshot};
 use crate::publication::{self, Config};
-use crate::render::footprint;
 use crate::render::generation::Generation;
-use crate::render::layer::{Layer, Selection};
+use crate::render::layer::Selection;
+use crate::render::memory;
 use crate::render::pipeline::{self, Built};
 
 /// What could not be seen, each as a clause. While there is any, an answer is partial.
@@ -34,6 +36,9 @@ pub struct ClusterState {
     /// What the webhook gives an agent whose template names no resources.
     #[doc(hidden)]
     pub agent_resources: Resources,
+    /// The memory limit to assume for an agent that is not known, in place of the default one.
+    #[doc(hidden)]
+    pub assumed_memory: Option<u64>,
     /// The namespaces that were asked about. Layers elsewhere are here only for the replicas among them.
     #[doc(hidden)]
     pub scope: Option<BTreeSet<String>>,
@@ -125,9 +130,10 @@ impl ClusterState {
     /// A pod that takes other layers than its controller's template, as a relabelled canary does, counts itself.
     pub(super) fn distinct_workloads(&self) -> impl Iterator<Item = &Workload> {
         let by_id: BTreeMap<_, _> = self.workloads.iter().map(|own| (&own.id, own)).collect();
-        let takes = |workload: &Workload| -> Vec<Vec<ObjectId>> {
+        let index = LazyCell::new(|| LayerIndex::of(&self.snapshot));
+        let takes = move |workload: &Workload| -> Vec<Vec<ObjectId>> {
             let ids =
-                |consumer| self.select(consumer).layers.iter().map(|layer| layer.id().clone()).collect();
+                |consumer| index.select(consumer).layers.iter().map(|layer| layer.id().clone()).collect();
             workload.consumers.iter().map(ids).collect()
         };
         self.workloads.iter().filter(move |workload| {
@@ -139,19 +145,49 @@ impl ClusterState {
         })
     }
 
-    pub(super) fn select(&self, consumer: &Consumer) -> Selection {
-        consumer.ask(|request| request.select(&self.snapshot))
+    /// The memory limit of an agent that is not known.
+    pub(super) fn unknown_agents_memory(&self) -> u64 {
+        self.assumed_memory.or(self.agent_resources.memory_limit()).unwrap_or(memory::NO_LIMIT)
+    }
+
+    fn memory_of(&self, consumer: &Consumer) -> Option<u64> {
+        if consumer.containers.is_empty() {
+            Some(self.unknown_agents_memory())
+        } else {
+            consumer.memory_limit
+        }
     }
 
     /// Merges the layers that can be seen. `like` saves merging again the files that it has in common.
     pub fn outcome(&self, consumer: &Consumer, like: &Generation) -> Outcome {
-        let built =
-            consumer.ask(|request| pipeline::build(&self.snapshot, request, consumer.memory_limit, like));
+        Self::judge(
+            consumer,
+            consumer.ask(|request| pipeline::build(&self.snapshot, request, self.memory_of(consumer), like)),
+        )
+    }
+
+    /// The same for one of many, without the layers that were passed over.
+    pub(super) fn outcome_by(
+        &self,
+        index: &LayerIndex<'_>,
+        consumer: &Consumer,
+        like: &Generation,
+    ) -> Outcome {
+        Self::judge(consumer, index.build(consumer, self.memory_of(consumer), like))
+    }
+
+    fn judge(consumer: &Consumer, built: Built) -> Outcome {
         let Built { selection, generation, problems } = built;
         let (unseen, mut problems): (Vec<Problem>, Vec<Problem>) =
             problems.into_iter().partition(|problem| problem.reason == Reason::Unreadable);
         if consumer.containers.is_empty() {
-            problems.extend(self.past_default_limit(&selection.layers));
+            let of_memory = |problem: &&mut Problem| {
+                problem.reason == Reason::Limit && problem.remedy.contains("memory limit")
+            };
+            problems
+                .iter_mut()
+                .filter(of_memory)
+                .for_each(|problem| problem.remedy += " and pass that as --memory-limit");
         }
         let folders = consumer.folders.iter().map(|folder| {
             format!(
@@ -162,13 +198,6 @@ impl ClusterState {
         });
         let partial = unseen.into_iter().map(|problem| problem.message).chain(folders).collect();
         Outcome { selection, generation, problems, partial }
-    }
-
-    /// For layers whose agent is not known: a warning if an injected one would refuse them.
-    pub(super) fn past_default_limit(&self, layers: &[Layer]) -> Option<Problem> {
-        let held = layers.iter().map(|layer| layer.object.bytes()).sum();
-        footprint::check_parsing(layers, held, self.agent_resources.memory_limit()?)
-            .map(Problem::into_warning)
     }
 
     /// The files that `consumer` gets, or else every error in the way.

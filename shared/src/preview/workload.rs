@@ -11,7 +11,7 @@ use crate::kubernetes::manifest::{Finding, Location};
 use crate::kubernetes::{Resources, Template, WorkloadName};
 use crate::model::{Escaped, Labels, Problem, Reason};
 use crate::render::layer::LayerQuery;
-use crate::render::pipeline::Request;
+use crate::render::layer::Request;
 use crate::sidecar::impact::OnChange;
 
 /// Its kind is `Stack` where stacks stand in for any pod that takes them.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Config;
 use super::entry::{Publication, State};
 use super::inventory::{Inventory, Occupant};
-use super::payload::{Known, Payload};
+use super::payload::{Checker, Payload};
 use super::source::Source;
 use crate::model::{Gap, Lookup, ObjectId, Problem, Reason, Snapshot};
 
@@ -24,9 +24,15 @@ pub struct Publications {
     pub(super) gaps: Vec<Gap>,
     /// About the configuration as a whole.
     pub warnings: Vec<Problem>,
+    checker: Checker,
 }
 
 impl Publications {
+    /// None yet. A source that takes more than `memory` to check is copied unchecked, with a warning.
+    pub(super) fn checked_within(memory: u64) -> Self {
+        Self { checker: Checker::new(memory), ..Self::default() }
+    }
+
     /// Reads the publications in one snapshot. A rule's source in another cluster is unreadable, unless the
     /// snapshot has a manifest of that name to stand in for it.
     pub fn read(snapshot: &Snapshot, config: &Config) -> Self {
@@ -35,14 +41,13 @@ impl Publications {
 
     /// Reads them again. Content that has not changed is not checked twice, and keeps its `source-version`.
     pub fn reread(&self, snapshot: &Snapshot, remotes: &Remotes, config: &Config) -> Self {
-        let payloads = self.all.iter().filter_map(Publication::payload);
-        let known: Known = payloads.map(|payload| (payload.content, Arc::clone(payload))).collect();
+        let mut checker = self.checker.next(self.all.iter().filter_map(Publication::payload));
         let read = |gap: &&Gap| gap.namespace.as_deref().is_none_or(|namespace| config.reads(namespace));
         let mut next = Self { gaps: snapshot.gaps.iter().filter(read).cloned().collect(), ..Self::default() };
 
         for object in snapshot.objects.values().filter(|object| config.reads(&object.id.namespace)) {
             let gap = next.gaps.iter().find(|gap| gap.covers(&object.id));
-            if let Some(publication) = Publication::of_object(object, gap, config, &known) {
+            if let Some(publication) = Publication::of_object(object, gap, config, &mut checker) {
                 next.by_source.insert(object.id.clone(), next.all.len());
                 next.all.push(publication);
             }
@@ -57,7 +62,7 @@ impl Publications {
                 (None, Lookup::Present(manifest)) if manifest.uid.is_empty() => Lookup::Present(manifest),
                 (None, _) => Lookup::Unreadable(&elsewhere),
             };
-            next.all.push(Publication::of_rule(rule, found, config, &known));
+            next.all.push(Publication::of_rule(rule, found, config, &mut checker));
         }
 
         let mut ranked: Vec<(usize, &Publication)> = next.all.iter().enumerate().collect();
@@ -70,7 +75,8 @@ impl Publications {
             let remedy = "check its spelling: a source namespace without an entry has no bounds";
             next.warnings.push(Problem::warning(Reason::BadRules, message, remedy));
         }
-        next
+        checker.finish();
+        Self { checker, ..next }
     }
 
     /// Takes each `source-version` over from a replica with the same content. A source does not say when its

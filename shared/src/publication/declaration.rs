@@ -117,6 +117,9 @@ fn keys(text: &str) -> Result<BTreeMap<String, String>, String> {
     if keys.is_empty() { Err("it is empty; leave it out to publish every key".to_owned()) } else { Ok(keys) }
 }
 
+/// Every glob is tried on every namespace, in each pass of the publisher.
+const GLOB_BYTES: usize = 16 << 10;
+
 /// Names and whole-name globs. With none, nothing matches.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(super) struct Patterns {
@@ -144,6 +147,12 @@ impl Patterns {
             } else {
                 patterns.names.insert(item.to_owned());
             }
+        }
+        if patterns.globs.iter().map(|pattern| 10 + pattern.len()).sum::<usize>() > GLOB_BYTES {
+            return Err(format!(
+                "its globs are past the limit of {} KiB; use fewer, or a selector",
+                GLOB_BYTES >> 10
+            ));
         }
         Ok(patterns)
     }

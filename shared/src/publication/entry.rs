@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Config;
 use super::declaration::{Declaration, Patterns, missed_narrowings};
 use super::inventory::Replica;
-use super::payload::{self, Known, Payload};
+use super::payload::{self, Checker, Payload};
 use super::rules::{Bounds, Rule};
 use super::source::Source;
 use crate::model::{
@@ -49,7 +49,7 @@ impl Publication {
         object: &Arc<Object>,
         gap: Option<&Gap>,
         config: &Config,
-        known: &Known,
+        checker: &mut Checker,
     ) -> Option<Self> {
         let place = || Place::of(&object.id);
         let mut problems = Vec::new();
@@ -84,13 +84,13 @@ impl Publication {
         if let Some(bounds) = config.rules.bounds.get(&object.id.namespace) {
             publication.bound(bounds);
         }
-        publication.fill(object, layer.as_ref(), config, known);
+        publication.fill(object, layer.as_ref(), config, checker);
         Some(publication)
     }
 
     /// The source belongs to someone else, so its own labels and annotations count for nothing: they would
     /// let its owner choose a stack and a weight in our namespaces.
-    pub(super) fn of_rule(rule: &Rule, found: Lookup<'_>, config: &Config, known: &Known) -> Self {
+    pub(super) fn of_rule(rule: &Rule, found: Lookup<'_>, config: &Config, checker: &mut Checker) -> Self {
         let id = &rule.source.object;
         let mut publication = Self {
             source: rule.source.clone(),
@@ -107,7 +107,7 @@ impl Publication {
         match found {
             Lookup::Present(object) => {
                 publication.object = Some(Arc::clone(object));
-                publication.fill(object, Some(&rule.layer), config, known);
+                publication.fill(object, Some(&rule.layer), config, checker);
             }
             Lookup::Unreadable(gap) => publication.problems.push(unreadable(id, &gap.cause)),
             Lookup::Absent => {
@@ -150,7 +150,7 @@ impl Publication {
         }
     }
 
-    fn fill(&mut self, object: &Object, layer: Option<&Layer>, config: &Config, known: &Known) {
+    fn fill(&mut self, object: &Object, layer: Option<&Layer>, config: &Config, checker: &mut Checker) {
         self.problems.extend(payload::refusal(object));
         if config.roles_only
             && self.declaration.take_if(|own| own.selector.is_some() || own.on_request).is_some()
@@ -161,7 +161,7 @@ impl Publication {
             self.problems.push(problem.at(Place::of(&object.id)));
         }
         let (Some(declaration), Some(layer)) = (&self.declaration, layer) else { return };
-        let payload = Payload::make(object, declaration, layer, config, known, &mut self.problems);
+        let payload = Payload::make(object, declaration, layer, config, checker, &mut self.problems);
         if let Some(payload) = payload.filter(|_| !self.problems.iter().any(Problem::is_error)) {
             self.state = State::Valid(payload);
         }

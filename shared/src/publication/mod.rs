@@ -38,6 +38,8 @@ pub use status::{
 pub use crate::compat::publication::*;
 use crate::model::{Labels, Object, Problem, Snapshot};
 
+use crate::render::memory::DEFAULT_LIMIT;
+
 /// The `--instance` of a publisher that is given none.
 pub const DEFAULT_INSTANCE: &str = "laminate";
 
@@ -75,7 +77,12 @@ impl Config {
 /// What is wrong with `object` as a source, its layer annotations and syntax included.
 /// Empty if it is not marked for publishing.
 pub fn check(object: &Arc<Object>) -> Vec<Problem> {
-    let publication = Publication::of_object(object, None, &Config::default(), &payload::Known::new());
+    check_within(object, DEFAULT_LIMIT)
+}
+
+pub(crate) fn check_within(object: &Arc<Object>, memory: u64) -> Vec<Problem> {
+    let publication =
+        Publication::of_object(object, None, &Config::default(), &mut payload::Checker::new(memory));
     publication.map(|publication| publication.problems).unwrap_or_default()
 }
 

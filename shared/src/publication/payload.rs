@@ -1,5 +1,6 @@
 //! What a publication's replicas carry: the source's data, shaped and checked, and nothing else of it.
 
+use crate::render::memory::DEFAULT_LIMIT;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -11,7 +12,9 @@ use super::Config;
 use super::declaration::{Declaration, OwnerName};
 use super::digest::Digest;
 use crate::kubernetes::secret;
-use crate::model::{Kind, Object, ObjectId, Owner, Place, Problem, Reason, annotation, label, text};
+use crate::model::{
+    Kind, Object, ObjectId, Owner, Place, Problem, Problems, Reason, Severity, annotation, label, text,
+};
 use crate::render::layer::Layer;
 use crate::render::pipeline;
 
@@ -27,11 +30,43 @@ pub struct Payload {
     pub(super) labels: Digest,
     /// The source's version when this content was first seen.
     pub(super) version: String,
-    warnings: Vec<Problem>,
+    /// With an error among these, it is never published.
+    problems: Vec<Problem>,
 }
 
-/// Payloads that have passed their checks, by content.
-pub(super) type Known = HashMap<Digest, Arc<Payload>>;
+/// Checks sources' files, and remembers the outcome for as long as their content stays the same.
+#[derive(Debug, Clone)]
+pub(super) struct Checker {
+    /// The memory that one check may take.
+    pub memory: u64,
+    /// From the last reading of the sources, and from this one.
+    before: HashMap<Digest, Arc<Payload>>,
+    now: HashMap<Digest, Arc<Payload>>,
+}
+
+impl Checker {
+    pub fn new(memory: u64) -> Self {
+        Self { memory, before: HashMap::new(), now: HashMap::new() }
+    }
+
+    /// For the next reading. `current` replace those that it made, since their `source-version` may have been recalled.
+    pub fn next<'a>(&self, current: impl Iterator<Item = &'a Arc<Payload>>) -> Self {
+        let mut before = self.now.clone();
+        before.extend(current.map(|payload| (payload.content, Arc::clone(payload))));
+        Self { before, ..Self::new(self.memory) }
+    }
+
+    /// Ends a reading, and frees the content that it has not met.
+    pub fn finish(&mut self) {
+        self.before = HashMap::new();
+    }
+}
+
+impl Default for Checker {
+    fn default() -> Self {
+        Self::new(DEFAULT_LIMIT)
+    }
+}
 
 impl Payload {
     /// Shapes the data of `source`, and gives it the settings of `layer`.
@@ -40,21 +75,25 @@ impl Payload {
         declaration: &Declaration,
         layer: &Layer,
         config: &Config,
-        known: &Known,
+        checker: &mut Checker,
         problems: &mut Vec<Problem>,
     ) -> Option<Arc<Self>> {
         let mut object = shape(source, declaration).map_err(|found| problems.extend(found)).ok()?;
         mark(&mut object, &layer.object, declaration, config);
         let (content, labels) = (Digest::of_content(&object), Digest::of_labels(&object.labels));
-        if let Some(payload) = known.get(&content).filter(|payload| payload.labels == labels) {
-            problems.extend(payload.warnings.iter().cloned());
-            return Some(Arc::clone(payload));
-        }
-        let object = Arc::new(object);
-        let warnings = check_syntax(&Layer { object: Arc::clone(&object), ..layer.clone() }, declaration);
-        problems.extend(warnings.iter().cloned());
-        let valid = !warnings.iter().any(Problem::is_error);
-        valid.then(|| Arc::new(Self { object, content, labels, version: source.version.clone(), warnings }))
+        let known = checker.before.get(&content).filter(|payload| payload.labels == labels).cloned();
+        let payload = known.unwrap_or_else(|| {
+            let object = Arc::new(object);
+            let problems = check_syntax(
+                &Layer { object: Arc::clone(&object), ..layer.clone() },
+                declaration,
+                checker.memory,
+            );
+            Arc::new(Self { object, content, labels, version: source.version.clone(), problems })
+        });
+        checker.now.insert(content, Arc::clone(&payload));
+        problems.extend(payload.problems.iter().cloned());
+        Some(payload).filter(|payload| !payload.problems.iter().any(Problem::is_error))
     }
 
     pub fn source(&self) -> &ObjectId {
@@ -131,14 +170,16 @@ fn shape(source: &Object, declaration: &Declaration) -> Result<Object, Vec<Probl
     let mut object = Object::new(source.id.clone());
     let all = || source.data.keys().map(|key| (key.clone(), key.clone())).collect();
     let keys = declaration.keys.clone().unwrap_or_else(all);
-    let mut missing = Vec::new();
+    let mut missing = Problems::default();
     for (to, from) in &keys {
         let Some(content) = source.data.get(from) else {
-            let near = text::nearest(from, source.data.keys().map(String::as_str));
-            let remedy =
-                near.map_or("add it, or take it out of `keys`".into(), |key| format!("did you mean {key}?"));
-            let problem = Problem::error(Reason::MissingKey, "`keys` names a key that is not there", remedy);
-            missing.push(problem.at(Place::of(&source.id).key(from)));
+            missing.push_with(Severity::Error, Reason::MissingKey, || {
+                let near = text::nearest(from, source.data.keys().map(String::as_str).take(1_000));
+                let remedy = near
+                    .map_or("add it, or take it out of `keys`".into(), |key| format!("did you mean {key}?"));
+                Problem::error(Reason::MissingKey, "`keys` names a key that is not there", remedy)
+                    .at(Place::of(&source.id).key(from))
+            });
             continue;
         };
         object.data.insert(to.clone(), content.clone());
@@ -150,7 +191,7 @@ fn shape(source: &Object, declaration: &Declaration) -> Result<Object, Vec<Probl
     if source.data.keys().filter(promised).all(|key| keys.get(key) == Some(key)) {
         object.secret_type.clone_from(&source.secret_type);
     }
-    if missing.is_empty() { Ok(object) } else { Err(missing) }
+    if missing.has_error() { Err(missing.into_vec()) } else { Ok(object) }
 }
 
 /// Metadata is built from a list of what belongs, so that nothing unforeseen on a source can be copied.
@@ -173,11 +214,11 @@ fn mark(object: &mut Object, settings: &Object, declaration: &Declaration, confi
 }
 
 /// Checks a layer as an agent would if it stood alone, under the names that its files will have there.
-fn check_syntax(layer: &Layer, declaration: &Declaration) -> Vec<Problem> {
+fn check_syntax(layer: &Layer, declaration: &Declaration, memory: u64) -> Vec<Problem> {
     if layer.object.label(label::STACK).is_none() {
         return Vec::new();
     }
-    let mut problems = pipeline::check(layer);
+    let mut problems = pipeline::problems(std::slice::from_ref(layer), memory);
     for key in problems.iter_mut().flat_map(|problem| &mut problem.places).flat_map(|place| &mut place.key) {
         if let Some(original) = declaration.keys.as_ref().and_then(|keys| keys.get(key)) {
             key.clone_from(original);

@@ -1,16 +1,17 @@
 //! From layers to files. [`pipeline`] is the way in; each module here uses only those before it in this list.
 //!
-//! 1. `tree`: the one tree that every file is parsed to.
-//! 2. `format`: parses to that tree, and emits from it.
-//! 3. [`options`], [`layer`], `rules`: a layer's annotations, and which merge options hold for a file.
-//! 4. `merge`: one file's trees become one.
-//! 5. [`generation`]: every file, with its explanation and its diff.
-//! 6. [`footprint`]: whether all that fits in memory.
+//! 1. [`budget`], [`memory`]: what merging may take, and what it has taken.
+//! 2. `tree`: the one tree that every file is parsed to.
+//! 3. `format`: parses to that tree, and emits from it.
+//! 4. [`options`], [`layer`], `rules`: a layer's annotations, and which merge options hold for a file.
+//! 5. `merge`: one file's trees become one.
+//! 6. [`generation`]: every file, with its explanation and its diff.
 
-pub mod footprint;
+pub mod budget;
 mod format;
 pub mod generation;
 pub mod layer;
+pub mod memory;
 mod merge;
 pub mod options;
 pub mod pipeline;

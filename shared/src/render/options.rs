@@ -87,7 +87,7 @@ impl FromStr for Options {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let files: Option<BTreeMap<String, FileOptions>> =
-            document::parse(text).map_err(|error| error.to_string())?;
+            document::parse_annotation(text).map_err(|error| error.to_string())?;
         let mut options = Self::default();
         for (written, file) in files.unwrap_or_default() {
             let pattern = written.trim().trim_start_matches("./");

@@ -3,30 +3,10 @@
 //! [`build`] is [`Request::select`] and then [`merge`]. A running agent calls the two halves itself, because it
 //! waits between them for a burst to end or a removed layer to come back.
 
-use super::footprint;
-use super::generation::{Generation, regenerate};
-use super::layer::{Layer, LayerQuery, Selection, select};
-use crate::model::{Kind, Labels, Object, Problem, Reason, Snapshot, label};
-
-/// What one agent asks for.
-#[derive(Debug, Clone, Copy)]
-pub struct Request<'a> {
-    pub namespace: &'a str,
-    pub query: &'a LayerQuery,
-    /// `None` where the pod's labels are not known.
-    pub labels: Option<&'a Labels>,
-}
-
-/// The memory that a merge has to fit in.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Limits<'a> {
-    /// The agent's limit in bytes, if it has one.
-    pub memory: Option<u64>,
-    /// The bytes of all layers that it holds, selected or not.
-    pub held: u64,
-    /// The generation on the volume, which stays there until the new one is written.
-    pub replaces: Option<&'a Generation>,
-}
+use super::generation::{Generation, Limits, Refusal, assemble};
+use super::layer::{Candidate, Layer, Request, Selection};
+use super::memory;
+use crate::model::{Gap, Kind, ObjectId, Place, Problem, Reason, Snapshot, label};
 
 #[derive(Debug, Clone, Default)]
 pub struct Built {
@@ -39,53 +19,108 @@ pub struct Built {
 
 /// The files that an agent with this memory limit makes of `snapshot`. `previous` only saves work.
 pub fn build(snapshot: &Snapshot, request: Request, memory: Option<u64>, previous: &Generation) -> Built {
-    let selection = request.select(snapshot);
-    let (held, budget) = (request.watched_bytes(snapshot), footprint::layer_budget(memory));
+    let candidates = Candidate::all(snapshot, request.namespace);
+    let watched =
+        candidates.iter().filter(|own| is_watched(own, request)).map(|own| (own.bytes, &own.object.id));
+    build_from(&candidates, &snapshot.gaps, Held::of(watched), request, memory, previous)
+}
+
+/// Whether the agent's watches bring it, even if it is for other pods.
+pub(crate) fn is_watched(Candidate { object, .. }: &Candidate, request: Request) -> bool {
+    let in_stack =
+        object.label(label::STACK).is_some_and(|stack| request.query.stacks.iter().any(|own| own == stack));
+    in_stack && (object.id.kind == Kind::ConfigMap || request.query.secrets.includes(&object.id.name))
+}
+
+/// The memory that an agent's layers take, and the largest of them with its own.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Held<'a> {
+    pub bytes: u64,
+    pub largest: Option<(u64, &'a ObjectId)>,
+}
+
+impl<'a> Held<'a> {
+    pub fn of(layers: impl IntoIterator<Item = (u64, &'a ObjectId)>) -> Self {
+        layers
+            .into_iter()
+            .fold(Self::default(), |all, layer| all.and(Self { bytes: layer.0, largest: Some(layer) }))
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self { bytes: self.bytes + other.bytes, largest: self.largest.max(other.largest) }
+    }
+
+    /// The problem of holding them, if they do not fit in `budget` bytes.
+    pub fn beyond(self, budget: u64) -> Option<Problem> {
+        let (_, largest) = self.largest.filter(|_| self.bytes > budget)?;
+        let problem = memory::over_budget(self.bytes, budget).at(Place::of(largest));
+        Some(Problem { message: format!("{}, and this is the largest", problem.message), ..problem })
+    }
+}
+
+/// [`build`], for whoever has narrowed the candidates down, and knows what the agent holds.
+pub(crate) fn build_from<'a>(
+    candidates: impl IntoIterator<Item = &'a Candidate>,
+    gaps: &[Gap],
+    held: Held,
+    request: Request,
+    memory: Option<u64>,
+    previous: &Generation,
+) -> Built {
+    if let Some(problem) = held.beyond(memory::layer_budget(memory)) {
+        return Built { problems: vec![problem], ..Built::default() };
+    }
+    let selection = request.select(candidates, gaps);
     let mut problems = selection.problems.clone();
-    problems.extend((held > budget).then(|| footprint::over_budget(held, budget)));
     let stops = |problem: &Problem| problem.is_error() && problem.reason != Reason::Unreadable;
-    let merged = (!problems.iter().any(stops))
-        .then(|| merge(&selection.layers, Limits { memory, held, replaces: None }, previous));
+    let limits = Limits { held: held.bytes, ..Limits::of(memory.unwrap_or(memory::NO_LIMIT)) };
+    let merged = (!problems.iter().any(stops)).then(|| merge(&selection.layers, limits, previous));
     let generation = merged.and_then(|merged| merged.map_err(|found| problems.extend(found)).ok());
     problems.extend(generation.iter().flat_map(|generation| generation.warnings.clone()));
     Built { selection, generation, problems }
 }
 
-impl Request<'_> {
-    pub fn select(&self, snapshot: &Snapshot) -> Selection {
-        select(snapshot, self.namespace, self.query, self.labels)
-    }
-
-    /// The bytes that the agent's watches bring, other pods' layers included.
-    fn watched_bytes(&self, snapshot: &Snapshot) -> u64 {
-        let is_watched = |object: &Object| {
-            let in_stack = object
-                .label(label::STACK)
-                .is_some_and(|stack| self.query.stacks.iter().any(|own| own == stack));
-            in_stack && (object.id.kind == Kind::ConfigMap || self.query.secrets.includes(&object.id.name))
-        };
-        let objects =
-            [Kind::ConfigMap, Kind::Secret].into_iter().flat_map(|kind| snapshot.list(kind, self.namespace));
-        objects.filter(|object| is_watched(object)).map(|object| object.bytes()).sum()
-    }
-}
-
 /// Merges `layers` if that fits in `limits`. Files whose inputs are unchanged are taken from `previous`.
 pub fn merge(layers: &[Layer], limits: Limits, previous: &Generation) -> Result<Generation, Vec<Problem>> {
-    let refuse = |problem: Option<Problem>| problem.map_or(Ok(()), |problem| Err(vec![problem]));
-    refuse(limits.memory.and_then(|memory| footprint::check_parsing(layers, limits.held, memory)))?;
-    let new = regenerate(layers, previous)?;
-    refuse(limits.memory.and_then(|memory| footprint::check(&new, limits.replaces, limits.held, memory)))?;
-    Ok(new)
+    let all = |Refusal { problems, over_budget }| {
+        over_budget.map(|problem| *problem).into_iter().chain(problems.into_vec()).collect()
+    };
+    assemble(layers, limits, previous).map_err(all)
+}
+
+/// Merges `layers`, given in any order, with no memory limit. The error holds the problems found, warnings too.
+pub fn generate(layers: &[Layer]) -> Result<Generation, Vec<Problem>> {
+    regenerate(layers, &Generation::default())
+}
+
+/// Gives what [`generate`] gives, taking over from `previous` each file whose inputs are unchanged.
+pub fn regenerate(layers: &[Layer], previous: &Generation) -> Result<Generation, Vec<Problem>> {
+    merge(layers, Limits::of(memory::NO_LIMIT), previous)
 }
 
 /// The errors and warnings of merging `layers`, for whoever does not know which agent will.
-pub fn problems(layers: &[Layer]) -> Vec<Problem> {
-    merge(layers, Limits::default(), &Generation::default())
-        .map_or_else(|all| all, |generation| generation.warnings)
+///
+/// That agent may have a higher limit than `memory`. So to be past the budget is only a warning, with the reason `limit`.
+pub fn problems(layers: &[Layer], memory: u64) -> Vec<Problem> {
+    let held = layers.iter().map(|layer| memory::of_layer(&layer.object)).sum();
+    match assemble(layers, Limits { held, ..Limits::of(memory) }, &Generation::default()) {
+        Ok(generation) => generation.warnings,
+        Err(Refusal { problems, over_budget }) => {
+            let unchecked = |problem: Box<Problem>| Problem {
+                message: format!("not checked: {}", problem.message),
+                ..problem.into_warning()
+            };
+            over_budget.map(unchecked).into_iter().chain(problems.into_vec()).collect()
+        }
+    }
+}
+
+/// Whether `problems`, from [`problems`], say that the layers were not checked.
+pub fn is_unchecked(problems: &[Problem]) -> bool {
+    problems.iter().any(|problem| problem.reason == Reason::Limit && !problem.is_error())
 }
 
 /// Checks the files of one layer alone. What would only stop one from merging with others is a warning.
 pub fn check(layer: &Layer) -> Vec<Problem> {
-    problems(std::slice::from_ref(layer))
+    problems(std::slice::from_ref(layer), memory::DEFAULT_LIMIT)
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::budget::{Account, Budget};
 use super::options::FileOptions;
 use super::tree::ListRule;
 use crate::model::{Content, ObjectId, Place, Position, Problem, Reason, Weight, annotation, glob};
@@ -31,6 +32,8 @@ struct Declaration {
     weight: Weight,
     is_glob: bool,
     options: Arc<FileOptions>,
+    /// The steps that comparing `options` takes.
+    size: usize,
 }
 
 impl Declaration {
@@ -64,6 +67,12 @@ impl<'a> Declarations<'a> {
                     weight: layer.weight,
                     is_glob,
                     options: Arc::clone(options),
+                    size: options
+                        .lists
+                        .keys()
+                        .chain(&options.replace)
+                        .map(|pattern| 2 + pattern.len() / 8)
+                        .sum(),
                 };
                 let by_pattern = if is_glob { &mut all.globs } else { &mut all.exact };
                 by_pattern.entry(pattern).or_default().push(Arc::new(declaration));
@@ -72,10 +81,27 @@ impl<'a> Declarations<'a> {
         all
     }
 
-    pub(crate) fn for_file(&self, path: &str) -> Rules {
-        let globs =
-            self.globs.iter().filter(|(pattern, _)| glob::matches(pattern, path)).map(|(_, found)| found);
-        Rules(self.exact.get(path).into_iter().chain(globs).flatten().cloned().collect())
+    /// Adds to `spent`, for each layer, the steps that its options take here.
+    pub(crate) fn for_file(
+        &self,
+        path: &str,
+        budget: &Budget,
+        spent: &mut dyn FnMut(&ObjectId, usize),
+    ) -> Rules {
+        let mut matching: Vec<Arc<Declaration>> = self.exact.get(path).cloned().unwrap_or_default();
+        for (pattern, declarations) in self.globs.iter().take_while(|_| !budget.is_spent()) {
+            let before = budget.held().steps;
+            let matches = budget.glob(pattern, path, &[]);
+            // Each file keeps its declarations, and compares them with the next generation's.
+            for declaration in declarations.iter().filter(|_| matches) {
+                budget.bytes(size_of::<Arc<Declaration>>());
+                budget.steps(40 + declaration.size);
+                matching.push(Arc::clone(declaration));
+            }
+            budget.steps(10);
+            declarations.iter().take(1).for_each(|first| spent(&first.layer, budget.held().steps - before));
+        }
+        Rules(matching)
     }
 }
 
@@ -89,6 +115,34 @@ type Candidate<'a, T> = (&'a Declaration, bool, &'a T);
 impl Rules {
     fn iter(&self) -> impl Iterator<Item = &Declaration> {
         self.0.iter().map(Arc::as_ref)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether the file at `path` may be one that has settings.
+    pub(crate) fn may_parse(&self, path: &str) -> bool {
+        let mut declared = self.iter().filter_map(|one| one.options.format).peekable();
+        if declared.peek().is_some() {
+            declared.any(Format::has_settings)
+        } else {
+            Format::of(path).has_settings()
+        }
+    }
+
+    /// The layer that made the declaration of this index.
+    pub(crate) fn layer(&self, index: usize) -> Option<&ObjectId> {
+        self.0.get(index).map(|declaration| &declaration.layer)
+    }
+
+    /// Whether `pattern`, of the declaration of that `index`, matches the setting at `path`.
+    fn matches(index: usize, pattern: &str, path: &str, budget: &Budget) -> bool {
+        let before = budget.charge_to(Account::Declaration(index));
+        let matches = budget.glob(pattern, path, &[]);
+        budget.steps(10 + if matches { pattern.len() } else { 0 });
+        budget.charge_to(before);
+        matches
     }
 
     /// The format of the file at `path`, which `parts` make, weakest first.
@@ -137,18 +191,33 @@ impl Rules {
     }
 
     /// How a layer of `weight` combines its list at `path` with the weaker ones.
-    pub(super) fn list(&self, path: &str, weight: Weight) -> Result<&ListRule, Box<Problem>> {
-        let candidates = self.iter().filter(|one| one.binds(weight)).flat_map(|one| {
-            let matching = one.options.lists.iter().filter(|(pattern, _)| glob::matches(pattern, path));
-            matching.map(move |(pattern, rule)| (one, glob::is_glob(pattern), rule))
-        });
+    pub(super) fn list(
+        &self,
+        path: &str,
+        weight: Weight,
+        budget: &Budget,
+    ) -> Result<&ListRule, Box<Problem>> {
+        let candidates =
+            self.iter().enumerate().filter(|(_, one)| one.binds(weight)).flat_map(|(index, one)| {
+                let matching = one
+                    .options
+                    .lists
+                    .iter()
+                    .filter(move |(pattern, _)| Self::matches(index, pattern, path, budget));
+                matching.map(move |(pattern, rule)| (one, glob::is_glob(pattern), rule))
+            });
         Ok(decide(candidates, "how this list is merged")?.map_or(&ListRule::Replace, |(_, rule)| rule))
     }
 
     /// The strongest weight that asks for the map at `path` to be replaced whole.
-    pub(super) fn replaces(&self, path: &str) -> Option<Weight> {
-        let matches = |pattern: &String| glob::matches(pattern, path) && (path != "$" || pattern == "$");
-        self.iter().filter(|one| one.options.replace.iter().any(matches)).map(|one| one.weight).min()
+    pub(super) fn replaces(&self, path: &str, budget: &Budget) -> Option<Weight> {
+        let asks = |(index, one): &(usize, &Declaration)| {
+            let matches = |pattern: &String| {
+                Self::matches(*index, pattern, path, budget) && (path != "$" || pattern == "$")
+            };
+            one.options.replace.iter().any(matches)
+        };
+        self.iter().enumerate().filter(asks).map(|(_, one)| one.weight).min()
     }
 }
 

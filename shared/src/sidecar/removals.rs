@@ -48,6 +48,14 @@ impl Removals {
     /// Takes note of the layers that are selected now.
     pub fn observe(&mut self, layers: Vec<Layer>, now: Instant) {
         let before = std::mem::replace(&mut self.present, layers);
+        // Most changes are edits, which need no search.
+        if self.gone.is_empty()
+            && self.faulty.is_empty()
+            && self.gone_faulty.is_empty()
+            && before.iter().map(Layer::id).eq(self.present.iter().map(Layer::id))
+        {
+            return;
+        }
         let present: BTreeSet<&ObjectId> = self.present.iter().map(Layer::id).collect();
         self.gone.retain(|(layer, until)| !present.contains(layer.id()) && now < *until);
         let gone = before.into_iter().filter(|layer| !present.contains(layer.id()));

@@ -1,7 +1,7 @@
 //! The worked cases in `cases.json`, which are model-labelled.
 
 use laminate_shared::model::Kind;
-use laminate_shared::render::generation::generate;
+use laminate_shared::render::pipeline::generate;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 

@@ -1,7 +1,7 @@
 //! Input past a limit is refused, with the limit named.
 
 use laminate_shared::model::{Content, Kind};
-use laminate_shared::render::generation::generate;
+use laminate_shared::render::pipeline::generate;
 
 use crate::support::{Stack, lines, object, read, yaml};
 

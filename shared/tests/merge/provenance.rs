@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use laminate_shared::model::Kind;
-use laminate_shared::render::generation::{Claim, Generation, Setting, Value, diff, generate, regenerate};
+use laminate_shared::render::generation::{Claim, Generation, Setting, Value, diff};
+use laminate_shared::render::pipeline::{generate, regenerate};
 
 use crate::support::{Stack, object, read, text, yaml};
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use laminate_shared::model::{Content, Kind, Object, ObjectId, Problem, annotation};
-use laminate_shared::render::generation::{Generation, generate};
+use laminate_shared::render::generation::Generation;
 use laminate_shared::render::layer::Layer;
+use laminate_shared::render::pipeline::generate;
 
 pub fn object(kind: Kind, name: &str, weight: i32) -> Object {
     Object::new(ObjectId::new(kind, "shop", name)).with_annotation(annotation::WEIGHT, &weight.to_string())

@@ -261,6 +261,7 @@ fn replicas_converge_with_no_resync_and_only_ours_are_touched() {
             concurrency: CONCURRENCY,
             resync: hour,
             sync_timeout: hour,
+            check_memory: 128 << 20,
         };
         let namespaces = NAMESPACES.map(|name| (name.to_owned(), Namespace::default())).into();
         let mut simulation = Simulation {

@@ -4,8 +4,9 @@ use std::process::Command;
 use std::sync::Arc;
 
 use laminate_shared::model::{Kind, Object, ObjectId, annotation};
-use laminate_shared::render::generation::{Generation, generate};
+use laminate_shared::render::generation::Generation;
 use laminate_shared::render::layer::Layer;
+use laminate_shared::render::pipeline::generate;
 use laminate_tests::{Run, Value, json, repository, skip, tool};
 
 pub fn config_map(name: &str) -> Object {

@@ -130,6 +130,7 @@ impl Watcher<'_> {
 
     async fn look(&mut self) -> Result<StatusReport> {
         let mut reader = ClusterReader::new(self.api.clone());
+        reader.cluster.assumed_memory = self.flags.subject.memory_limit;
         let wanted = self.pods(&mut reader).await?;
         let mut focus = self.focus(&reader)?;
         let consumers: Vec<Consumer> =

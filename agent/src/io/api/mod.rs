@@ -150,12 +150,12 @@ impl Api {
         let (mut items, mut next, mut limit) = (Vec::new(), String::new(), target.page_size());
         loop {
             // No resourceVersion: with one, a lagging server could answer from before a policy was written.
-            let query = target.query(&[("limit", limit), ("continue", &next)]);
-            let most = if limit == "1" { LARGEST_ANSWER } else { LARGEST_PAGE };
+            let query = target.query(&[("limit", &limit.to_string()), ("continue", &next)]);
+            let most = if limit == 1 { LARGEST_ANSWER } else { LARGEST_PAGE };
             let call = Call { verb: "list", method: Method::GET, target, uri: query, body: None };
             let body = match self.fetch(call, most).await {
-                Err(ApiError { cause: Cause::TooLarge, .. }) if limit != "1" => {
-                    limit = if limit == "500" { "50" } else { "1" };
+                Err(ApiError { cause: Cause::TooLarge, .. }) if limit > 1 => {
+                    limit = limit.div_ceil(8);
                     continue;
                 }
                 answer => answer?,
@@ -167,7 +167,9 @@ impl Api {
             if page.metadata.r#continue.is_empty() {
                 return Ok((items, page.metadata));
             }
-            next = page.metadata.r#continue;
+            // A few large objects must not leave the rest of the list to be fetched one by one.
+            let growth = (LARGEST_PAGE / 2 / body.len().max(1)).clamp(1, 8);
+            (next, limit) = (page.metadata.r#continue, (limit * growth).min(target.page_size()));
         }
     }
 

@@ -66,8 +66,8 @@ impl Target {
     }
 
     /// How many objects to ask for at first.
-    pub(super) fn page_size(&self) -> &'static str {
-        if !self.metadata_only && (self.is_secret() || self.resource == "configmaps") { "50" } else { "500" }
+    pub(super) fn page_size(&self) -> usize {
+        if !self.metadata_only && (self.is_secret() || self.resource == "configmaps") { 50 } else { 500 }
     }
 
     pub(super) fn accept(&self, verb: &str) -> &'static str {

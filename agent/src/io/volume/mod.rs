@@ -22,12 +22,18 @@ use super::files::{DATA_LINK, at, read_capped, walk};
 
 const FOLDER_PREFIX: &str = "..gen-";
 const NEW_LINK: &str = "..new";
+/// Links to the current files, made ahead of the next write.
+const SPARE: &str = "..spare";
+/// With fewer files, linking them all takes no time worth saving.
+const MANY_FILES: usize = 32;
 
 #[derive(Debug)]
 pub struct Volume {
     root: PathBuf,
     /// Of the generation that `..data` should lead to; 0 if there is none.
     number: u64,
+    /// The generation that [`SPARE`] has the files of.
+    spare_of: Option<u64>,
     /// Two writers would undo each other's work for ever.
     _lock: fs::File,
 }
@@ -57,7 +63,7 @@ impl Volume {
             }
             Err(_) => 0,
         };
-        Ok(Self { root: root.to_owned(), number, _lock: lock })
+        Ok(Self { root: root.to_owned(), number, spare_of: None, _lock: lock })
     }
 
     /// Like [`Volume::open`], but a folder that has to be made is one that any user may enter.
@@ -118,8 +124,25 @@ impl Volume {
             })
     }
 
+    /// Links the files of `current`, which is on disk, into a spare folder. A write that only edits files takes that
+    /// folder over, and so its time follows the files that change.
+    pub fn prepare(&mut self, current: &Generation) {
+        if current.files.len() >= MANY_FILES && !self.has_spare() {
+            let _ = fs::remove_dir_all(self.root.join(SPARE));
+            self.spare_of =
+                self.fill(&self.root.join(SPARE), current, Some(current)).ok().map(|()| self.number);
+        }
+    }
+
+    fn has_spare(&self) -> bool {
+        self.spare_of == Some(self.number)
+    }
+
     /// Removes earlier generations, and whatever a failed or interrupted write left.
     pub fn sweep(&self) {
+        if !self.has_spare() {
+            let _ = fs::remove_dir_all(self.root.join(SPARE));
+        }
         self.remove_dead_links();
         self.remove_generations_but(&[self.number]);
     }
@@ -146,7 +169,17 @@ impl Volume {
     }
 
     /// Writes `new` beside the current generation, `old`. With `reuse`, unchanged files are linked from there.
-    pub fn stage(&self, new: &Generation, old: Option<&Generation>, reuse: bool) -> io::Result<Staged> {
+    pub fn stage(&mut self, new: &Generation, old: Option<&Generation>, reuse: bool) -> io::Result<Staged> {
+        let (number, has_spare) =
+            (self.number.wrapping_add(1).max(1), self.spare_of.take() == Some(self.number));
+        if let Some(old) = old.filter(|old| reuse && has_spare && old.files.keys().eq(new.files.keys()))
+            && self
+                .edit_spare(new, old)
+                .and_then(|()| fs::rename(self.root.join(SPARE), self.folder(number)))
+                .is_ok()
+        {
+            return Ok(Staged { number, unlinked: Vec::new(), drops_names: false });
+        }
         let (ours, names) = (old.map(top_names).unwrap_or_default(), top_names(new));
         let unlinked: Vec<String> =
             names.iter().filter(|name| !self.is_our_link(name)).map(ToString::to_string).collect();
@@ -156,7 +189,6 @@ impl Volume {
         if let Some(name) = unlinked.iter().find(taken) {
             return Err(in_the_way(&self.root.join(name)));
         }
-        let number = self.number.wrapping_add(1).max(1);
         let staged = Staged { number, unlinked, drops_names: old.is_none() || !ours.is_subset(&names) };
         if let Err(error) = self.fill(&self.folder(number), new, old.filter(|_| reuse)) {
             self.discard(staged);
@@ -187,6 +219,17 @@ impl Volume {
         self.remove_dead_links();
     }
 
+    /// `new` and `old` have the same paths.
+    fn edit_spare(&self, new: &Generation, old: &Generation) -> io::Result<()> {
+        let pairs = new.files.iter().zip(old.files.values());
+        pairs
+            .filter(|((_, file), before)| file.mode != before.mode || file.content != before.content)
+            .try_for_each(|((name, file), _)| {
+                let path = self.root.join(SPARE).join(name);
+                fs::remove_file(&path).and_then(|()| make_file(&path, file))
+            })
+    }
+
     fn fill(&self, folder: &Path, new: &Generation, old: Option<&Generation>) -> io::Result<()> {
         fs::create_dir_all(&self.root).map_err(at(&self.root))?;
         make_folder(folder)?;
@@ -196,10 +239,9 @@ impl Volume {
             if name.split('/').any(|part| part.is_empty() || part == "." || part.starts_with("..")) {
                 return Err(io::Error::other(format!("{name:?} is not a path inside the output")));
             }
-            let parents = name.match_indices('/').filter_map(|(end, _)| name.get(..end));
-            parents
-                .filter(|parent| made.insert(parent))
-                .try_for_each(|parent| make_folder(&folder.join(parent)))?;
+            let parents = name.rmatch_indices('/').filter_map(|(end, _)| name.get(..end));
+            let missing: Vec<&str> = parents.take_while(|parent| made.insert(parent)).collect();
+            missing.into_iter().rev().try_for_each(|parent| make_folder(&folder.join(parent)))?;
 
             let path = folder.join(name);
             let before = old.and_then(|old| old.files.get(name));

@@ -58,7 +58,8 @@ fn a_staged_generation_is_unseen_until_its_commit_and_gone_after_its_discard() {
     assert!(volume.holds(&old) && volume.read(2).unwrap().same_files(&new));
     volume.discard(staged);
     assert_eq!(names(&volume), ["..data", "..gen-1", "a"]);
-    volume.commit(volume.stage(&new, Some(&old), true).unwrap()).unwrap();
+    let staged = volume.stage(&new, Some(&old), true).unwrap();
+    volume.commit(staged).unwrap();
     assert!(volume.holds(&new));
 }
 
@@ -102,4 +103,31 @@ fn a_folder_has_one_writer() {
     let root = tempfile::tempdir().unwrap();
     let _first = Volume::open(root.path()).unwrap();
     assert!(Volume::open(root.path()).unwrap_err().to_string().contains("another laminate"));
+}
+
+#[test]
+fn an_edit_takes_the_spare_folder_over_and_any_other_write_does_without_it() {
+    let files = |count: usize, first: &str| {
+        let text = |index| if index == 0 { first } else { "same" };
+        Generation::found(
+            (0..count).map(|index| (format!("d{}/{index}", index % 3), text(index).into(), 0o640)),
+        )
+    };
+    let root = tempfile::tempdir().unwrap();
+    let (mut volume, mut current) = (Volume::open(root.path()).unwrap(), files(MANY_FILES, "1"));
+    volume.write(&current, None).unwrap();
+    for (new, takes_over) in [
+        (files(MANY_FILES, "2"), true),
+        (files(MANY_FILES + 1, "3"), false),
+        (files(MANY_FILES + 1, "4"), true),
+    ] {
+        volume.prepare(&current);
+        volume.sweep();
+        volume.write(&new, Some(&current)).unwrap();
+        assert_eq!(!root.path().join(SPARE).exists(), takes_over);
+        assert!(volume.holds(&new) && volume.read(volume.number() - 1).unwrap().same_files(&current));
+        volume.sweep();
+        assert!(!root.path().join(SPARE).exists());
+        current = new;
+    }
 }

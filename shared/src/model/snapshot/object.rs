@@ -78,11 +78,16 @@ impl Content {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+
+    /// Whether both are one allocation.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
 }
 
 impl PartialEq for Content {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || self.0 == other.0
+        self.is(other) || self.0 == other.0
     }
 }
 
@@ -170,12 +175,6 @@ impl Object {
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(String::as_str)
-    }
-
-    /// The size of its files.
-    #[doc(hidden)]
-    pub fn bytes(&self) -> u64 {
-        self.data.values().map(|content| content.len() as u64).sum()
     }
 
     /// Whether it is marked for publishing. A misspelt value counts, so that it is an error and not a withdrawal.

@@ -158,7 +158,9 @@ pub fn report(
         }
         let mut problems = Vec::new();
         let layer = Layer::read(object, &mut problems);
-        problems.extend(layer.iter().flat_map(pipeline::check));
+        problems.extend(layer.iter().flat_map(|layer| {
+            pipeline::problems(std::slice::from_ref(layer), cluster.unknown_agents_memory())
+        }));
         let mut reasons = errors(&problems);
         let leaving = publishing.withdrawn.contains(&object.id);
         reasons.extend(leaving.then(|| {

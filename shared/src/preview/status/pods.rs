@@ -1,5 +1,6 @@
 //! Whether each pod has the layers that the cluster has, and has told its app.
 
+use crate::preview::index::LayerIndex;
 use std::collections::BTreeMap;
 
 use super::{Answers, Focus, PodRow, State, errors};
@@ -12,6 +13,7 @@ use crate::sidecar::status::AgentStatus;
 pub(super) type Uptake = BTreeMap<ObjectId, (usize, usize)>;
 
 pub(super) fn rows(cluster: &ClusterState, focus: &Focus, answers: &Answers) -> (Vec<PodRow>, Uptake) {
+    let index = LayerIndex::of(&cluster.snapshot);
     let (mut rows, mut uptake) = (Vec::new(), Uptake::new());
     for workload in &cluster.workloads {
         let Some(pod) = workload.pod.as_ref().filter(|pod| !pod.finished) else { continue };
@@ -38,9 +40,9 @@ pub(super) fn rows(cluster: &ClusterState, focus: &Focus, answers: &Answers) -> 
                     ],
                     ..State::default()
                 },
-                (_, Some(Ok(status))) => answered(cluster, consumer, status, &mut uptake),
+                (_, Some(Ok(status))) => answered(cluster, &index, consumer, status, &mut uptake),
                 (_, failure) => {
-                    silent(cluster, consumer, pod, failure.and_then(|own| own.as_ref().err()), &mut uptake)
+                    silent(&index, consumer, pod, failure.and_then(|own| own.as_ref().err()), &mut uptake)
                 }
             };
             state.created.clone_from(&pod.created);
@@ -52,8 +54,14 @@ pub(super) fn rows(cluster: &ClusterState, focus: &Focus, answers: &Answers) -> 
     (rows, uptake)
 }
 
-fn answered(cluster: &ClusterState, consumer: &Consumer, status: &AgentStatus, uptake: &mut Uptake) -> State {
-    let selection = cluster.select(consumer);
+fn answered(
+    cluster: &ClusterState,
+    index: &LayerIndex<'_>,
+    consumer: &Consumer,
+    status: &AgentStatus,
+    uptake: &mut Uptake,
+) -> State {
+    let selection = index.select(consumer);
     let mut has: BTreeMap<&ObjectId, &str> =
         status.layers.iter().map(|own| (&own.id, own.resource_version.as_str())).collect();
     let mut lacks = Vec::new();
@@ -99,13 +107,13 @@ fn answered(cluster: &ClusterState, consumer: &Consumer, status: &AgentStatus, u
 }
 
 fn silent(
-    cluster: &ClusterState,
+    index: &LayerIndex<'_>,
     consumer: &Consumer,
     pod: &PodState,
     failure: Option<&String>,
     uptake: &mut Uptake,
 ) -> State {
-    let layers = cluster.select(consumer).layers;
+    let layers = index.select(consumer).layers;
     layers.iter().for_each(|layer| uptake.entry(layer.id().clone()).or_default().1 += 1);
     let waiting = pod.waiting.iter().find(|(container, _)| consumer.containers.first() == Some(container));
     let reason = match (waiting, failure) {

@@ -47,7 +47,7 @@ impl Cache {
         let named = settings.target_namespaces.iter().map(|name| (name.clone(), Namespace::default()));
         let mut cache = Self {
             inventory: Inventory { namespaces: named.collect(), ..Inventory::default() },
-            publications: Publications::default(),
+            publications: Publications::checked_within(settings.check_memory),
             sources: Snapshot::default(),
             named: Remotes::new(),
             behind: true,

@@ -17,6 +17,8 @@ pub struct Settings {
     pub concurrency: usize,
     pub resync: Duration,
     pub sync_timeout: Duration,
+    /// The memory that checking one source may take.
+    pub check_memory: u64,
 }
 
 /// Only `Tick` and `PassDone` start work, so all that has arrived counts before the next write is decided.

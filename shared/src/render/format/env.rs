@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use super::Out;
-use super::reader::{Flaw, Lines, Reader, rest_of_line, slice};
+use super::reader::{Flaw, Lines, NODE, Reader, rest_of_line, slice};
 use crate::model::Position;
 use crate::render::tree::{Key, Node, Value};
 
 const BLANK: [char; 2] = [' ', '\t'];
 
-pub(super) fn parse<'a>(text: &'a str, reader: &mut Reader<'a>) -> Result<Vec<Node<'a>>, Flaw> {
+pub(super) fn parse<'a>(text: &'a str, reader: &mut Reader<'a, '_>) -> Result<Vec<Node<'a>>, Flaw> {
     let mut lines = Lines::new(text);
     let mut entries: Vec<Node<'a>> = Vec::new();
     let mut by_name: HashMap<&str, usize> = HashMap::new();
@@ -20,6 +20,7 @@ pub(super) fn parse<'a>(text: &'a str, reader: &mut Reader<'a>) -> Result<Vec<No
             continue;
         }
         let position = lines.position(line.len() - statement.len());
+        reader.member(2 * NODE)?;
         let (key, after_key) = key(statement, position)?;
         let (mut entry, mut end) = (reader.node(Value::Bare, position), lines.offset);
         let mut separator = "";
@@ -61,7 +62,7 @@ fn key(statement: &str, position: Position) -> Result<(Key<'_>, &str), Flaw> {
 }
 
 /// The value that `text` begins with: to the end of its line, or of the line where its quotes close.
-fn value<'a>(text: &'a str, position: Position, reader: &mut Reader<'a>) -> Result<&'a str, Flaw> {
+fn value<'a>(text: &'a str, position: Position, reader: &mut Reader<'a, '_>) -> Result<&'a str, Flaw> {
     let mut quoted = 0;
     if text.starts_with(['"', '\'']) {
         let (mut bytes, mut open) = (text.bytes().enumerate(), None);

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::Out;
-use super::reader::{Flaw, Lines, Reader, rest_of_line, slice};
+use super::reader::{Flaw, Lines, NODE, Reader, rest_of_line, slice};
 use crate::model::Position;
 use crate::render::tree::{Key, Node, Notes, Style, Value};
 
@@ -13,7 +13,7 @@ const TRIPLE_QUOTE: &str = "\"\"\"";
 /// Each key of a section, with every line that sets it.
 type Entries<'a> = IndexMap<&'a str, Vec<Node<'a>>>;
 
-pub(super) fn parse<'a>(text: &'a str, reader: &mut Reader<'a>) -> Result<Vec<Node<'a>>, Flaw> {
+pub(super) fn parse<'a>(text: &'a str, reader: &mut Reader<'a, '_>) -> Result<Vec<Node<'a>>, Flaw> {
     let mut lines = Lines::new(text);
     let mut top = Entries::new();
     let mut sections: IndexMap<&str, (Node<'a>, Entries<'a>)> = IndexMap::new();
@@ -23,15 +23,17 @@ pub(super) fn parse<'a>(text: &'a str, reader: &mut Reader<'a>) -> Result<Vec<No
         if is_note(line) {
             lines.skip();
         } else if let Some(inside) = line.trim_matches(BLANK).strip_prefix('[') {
+            reader.member(6 * NODE)?;
             let (key, comment) = header(inside, position)?;
             let notes = reader.notes(lines.notes(), comment, "");
             let section = Node { key, notes, ..reader.node(Value::Map(&[]), position) };
             current = &mut sections.entry(key.name).or_insert((section, Entries::new())).1;
             lines.take_through(lines.offset);
         } else {
+            reader.member(4 * NODE)?;
             let entry = entry(line, &mut lines, reader)?;
             reader.check_key(entry.key.written, position);
-            current.entry(entry.key.name).or_default().push(entry);
+            current.entry(entry.key.name).or_insert_with(|| Vec::with_capacity(1)).push(entry);
         }
     }
     let mut entries = gather(top, reader);
@@ -69,7 +71,7 @@ fn split(statement: &str) -> Option<(&str, &str)> {
     Some((key.trim_end_matches(BLANK), value.trim_start_matches(BLANK)))
 }
 
-fn entry<'a>(line: &'a str, lines: &mut Lines<'a>, reader: &mut Reader<'a>) -> Result<Node<'a>, Flaw> {
+fn entry<'a>(line: &'a str, lines: &mut Lines<'a>, reader: &mut Reader<'a, '_>) -> Result<Node<'a>, Flaw> {
     let (statement, before) = (line.trim_start_matches(BLANK), lines.notes());
     let position = lines.position(indentation(line));
     let invalid =
@@ -108,7 +110,7 @@ fn value_end(
     start: usize,
     indent: usize,
     position: Position,
-    reader: &mut Reader<'_>,
+    reader: &mut Reader<'_, '_>,
 ) -> Result<usize, Flaw> {
     let first = rest_of_line(text, start);
     let mut end = start + first.len();
@@ -141,7 +143,7 @@ fn value_end(
     Ok(end)
 }
 
-fn gather<'a>(entries: Entries<'a>, reader: &Reader<'a>) -> Vec<Node<'a>> {
+fn gather<'a>(entries: Entries<'a>, reader: &Reader<'a, '_>) -> Vec<Node<'a>> {
     let one_entry = |mut lines: Vec<Node<'a>>| {
         let first = *lines.first()?;
         if lines.len() == 1 {

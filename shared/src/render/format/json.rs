@@ -1,11 +1,11 @@
 //! JSON, with every number and string kept as it was written.
 
 use super::Out;
-use super::reader::{Flaw, Positions, Reader, slice};
+use super::reader::{Flaw, NODE, Positions, Reader, slice};
 use crate::model::limit;
 use crate::render::tree::{Key, Node, Style, Value};
 
-pub(super) fn parse<'a>(text: &'a str, reader: &mut Reader<'a>) -> Result<Vec<Node<'a>>, Flaw> {
+pub(super) fn parse<'a>(text: &'a str, reader: &mut Reader<'a, '_>) -> Result<Vec<Node<'a>>, Flaw> {
     let mut parser = Parser { text, offset: 0, positions: Positions::new(text), reader, open: Vec::new() };
     if parser.peek().is_none() {
         return Ok(Vec::new());
@@ -21,7 +21,7 @@ struct Parser<'a, 'r> {
     text: &'a str,
     offset: usize,
     positions: Positions<'a>,
-    reader: &'r Reader<'a>,
+    reader: &'r Reader<'a, 'r>,
     /// The members so far of every collection that is still open.
     open: Vec<Node<'a>>,
 }
@@ -81,6 +81,7 @@ impl<'a> Parser<'a, '_> {
                 return Err(self.error("it has a trailing comma, which JSON does not allow"));
             }
             let member = if close == b'}' { self.entry(depth)? } else { self.value(depth)? };
+            self.reader.member(NODE)?;
             self.open.push(member);
         }
         let members = self.reader.nodes(&self.open[first..]);

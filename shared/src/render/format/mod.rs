@@ -12,6 +12,7 @@ mod toml;
 mod unparsed;
 mod yaml;
 
+use crate::render::budget::{Budget, Cost};
 use bumpalo::Bump;
 use serde::Deserialize;
 
@@ -44,6 +45,17 @@ pub(crate) struct Parsed<'a> {
     pub flaws: Vec<Flaw>,
     /// About how many bytes it would take with its aliases written out.
     pub size: usize,
+    /// What it was charged, and the bytes that it took on top of that for a while.
+    cost: Cost,
+    scratch: usize,
+}
+
+impl Parsed<'_> {
+    /// Charges what parsing it again would cost, so that a budget does not depend on what is cached.
+    pub(crate) fn charge_again(&self, budget: &Budget) {
+        budget.spend(Cost::new(self.cost.bytes + self.scratch, self.cost.steps));
+        budget.release(self.scratch);
+    }
 }
 
 impl Format {
@@ -76,8 +88,16 @@ impl Format {
         Dialect { joins_dots: matches!(self, Self::Yaml | Self::Json), every_list }
     }
 
-    pub(crate) fn parse<'a>(self, bytes: &'a [u8], layer: u16, arena: &'a Bump) -> Result<Parsed<'a>, Flaw> {
-        let mut reader = Reader::new(arena, layer, bytes.len());
+    pub(crate) fn parse<'a>(
+        self,
+        bytes: &'a [u8],
+        layer: u16,
+        arena: &'a Bump,
+        budget: &Budget,
+    ) -> Result<Parsed<'a>, Flaw> {
+        let (before, mut reader) = (budget.held(), Reader::new(arena, layer, bytes.len(), budget));
+        // Decoding, and undoing escapes, makes copies of the text.
+        reader.scratch(if matches!(self, Self::Raw | Self::Concat) { 0 } else { 6 * bytes.len() })?;
         let documents = match self {
             Self::Yaml => yaml::parse(reader.decode(bytes)?, &mut reader),
             Self::Json => json::parse(reader.decode(bytes)?, &mut reader),
@@ -89,14 +109,23 @@ impl Format {
             Self::Concat => unparsed::parse_part(bytes, &reader),
             Self::Raw => Ok(unparsed::parse_whole(bytes, &reader)),
         };
+        budget.release(reader.scratch.get());
         let documents =
             documents.map_err(|flaw| flaw.blame_no_break_space(&String::from_utf8_lossy(bytes)))?;
-        Ok(Parsed { documents: arena.alloc_slice_copy(&documents), flaws: reader.flaws, size: reader.size })
+        let cost = Cost::new(budget.held().bytes - before.bytes, budget.held().steps - before.steps);
+        let Reader { flaws, size, scratch, .. } = reader;
+        Ok(Parsed {
+            documents: arena.alloc_slice_copy(&documents),
+            flaws,
+            size,
+            cost,
+            scratch: scratch.get(),
+        })
     }
 
-    /// `None` if the file would be past the size limit.
-    pub(crate) fn emit(self, documents: &[Node<'_>]) -> Option<Vec<u8>> {
-        let mut out = Out::default();
+    /// `None` if the file would be past the size limit, or past the budget.
+    pub(crate) fn emit(self, documents: &[Node<'_>], budget: &Budget) -> Option<Vec<u8>> {
+        let mut out = Out::within(budget);
         for (index, document) in documents.iter().enumerate() {
             match self {
                 Self::Yaml => yaml::emit(document, index == 0, &mut out),
@@ -109,6 +138,6 @@ impl Format {
                 Self::Concat | Self::Raw => unparsed::emit(document, &mut out),
             }
         }
-        out.finish()
+        out.finish(budget)
     }
 }

@@ -1,18 +1,30 @@
 //! The buffer that a format emits into.
 
 use crate::model::limit;
+use crate::render::budget::Budget;
 
 /// Stops growing at the size limit, so that an emitter need not check.
-#[derive(Default)]
 pub(super) struct Out {
     bytes: Vec<u8>,
+    most: usize,
     overflowed: bool,
 }
 
+/// The buffer grows by doubling, and is then copied.
+const COPIES: usize = 3;
+
 impl Out {
+    pub(super) fn within(budget: &Budget) -> Self {
+        Self {
+            bytes: Vec::new(),
+            most: limit::FILE_BYTES.min(budget.left().bytes / COPIES),
+            overflowed: false,
+        }
+    }
+
     pub(super) fn push(&mut self, text: impl AsRef<[u8]>) {
         let bytes = text.as_ref();
-        self.overflowed |= self.bytes.len() + bytes.len() > limit::FILE_BYTES;
+        self.overflowed |= self.bytes.len() + bytes.len() > self.most;
         if !self.overflowed {
             self.bytes.extend_from_slice(bytes);
         }
@@ -45,7 +57,11 @@ impl Out {
         self.bytes.last().is_none_or(|byte| *byte == b'\n')
     }
 
-    pub(super) fn finish(self) -> Option<Vec<u8>> {
+    pub(super) fn finish(self, budget: &Budget) -> Option<Vec<u8>> {
+        let is_past_budget = self.overflowed && self.most < limit::FILE_BYTES;
+        budget.bytes(COPIES * if is_past_budget { self.most + 1 } else { self.bytes.len() });
+        // Indentation and the headers of TOML's tables can make it far longer than its layers.
+        budget.steps(self.bytes.len() / 4);
         (!self.overflowed).then_some(self.bytes)
     }
 }

@@ -6,11 +6,11 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::Out;
-use super::reader::{Flaw, Reader, without_mark};
+use super::reader::{Flaw, NODE, Reader, without_mark};
 use crate::model::Position;
 use crate::render::tree::{Node, Value};
 
-pub(super) fn parse<'a>(bytes: &'a [u8], reader: &mut Reader<'a>) -> Result<Vec<Node<'a>>, Flaw> {
+pub(super) fn parse<'a>(bytes: &'a [u8], reader: &mut Reader<'a, '_>) -> Result<Vec<Node<'a>>, Flaw> {
     // The text between certificates is free, in any encoding.
     let text = reader.unix_lines(reader.keep(String::from_utf8_lossy(without_mark(bytes)?)));
     let mut lines = text.lines().zip(1..).map(|(line, number)| {
@@ -20,6 +20,7 @@ pub(super) fn parse<'a>(bytes: &'a [u8], reader: &mut Reader<'a>) -> Result<Vec<
     while let Some((line, position)) = lines.next() {
         if line.contains("-----BEGIN") || line.contains("-----END") {
             let block = reader.keep(block(line, position, &mut lines.by_ref().map(|(line, _)| line))?);
+            reader.member(2 * NODE)?;
             if seen.insert(block) {
                 certificates.push(reader.node(Value::Untyped(block), position));
             }

@@ -1,11 +1,15 @@
 //! What every parser shares: decoding, positions, the arena, and how it says what is wrong.
 
+use crate::render::budget::Budget;
 use std::borrow::Cow;
+use std::cell::Cell;
 
 use bumpalo::Bump;
 
 use crate::model::{Position, Reason, limit};
 use crate::render::tree::{Node, Notes, Value};
+
+pub(super) const NODE: usize = size_of::<Node<'_>>();
 
 /// What is wrong with a file. The message never quotes the file.
 #[derive(Clone)]
@@ -40,6 +44,11 @@ impl Flaw {
         Self { reason: Reason::Limit, position, message, remedy: "split the file, or repeat less in it" }
     }
 
+    /// Whoever holds the budget reports that it is spent, and names the layer.
+    fn over_budget() -> Self {
+        Self { reason: Reason::Limit, position: None, message: "it is past the budget".into(), remedy: "" }
+    }
+
     fn encoding(position: Option<Position>, message: &'static str) -> Self {
         Self { reason: Reason::Encoding, position, message: message.into(), remedy: "save it as UTF-8" }
     }
@@ -60,16 +69,27 @@ impl Flaw {
     }
 }
 
-pub(super) struct Reader<'a> {
+pub(super) struct Reader<'a, 'b> {
     pub arena: &'a Bump,
     pub flaws: Vec<Flaw>,
     pub size: usize,
+    pub budget: &'b Budget,
+    /// The bytes charged for what is freed when the parser returns.
+    pub scratch: Cell<usize>,
     layer: u16,
 }
 
-impl<'a> Reader<'a> {
-    pub(super) fn new(arena: &'a Bump, layer: u16, size: usize) -> Self {
-        Self { arena, flaws: Vec::new(), size, layer }
+impl<'a, 'b> Reader<'a, 'b> {
+    pub(super) fn new(arena: &'a Bump, layer: u16, size: usize, budget: &'b Budget) -> Self {
+        Self { arena, flaws: Vec::new(), size, budget, scratch: Cell::new(0), layer }
+    }
+
+    /// Charges for `bytes` that the parser needs while it runs, and stops it if the budget is spent.
+    #[inline]
+    pub(super) fn scratch(&self, bytes: usize) -> Result<(), Flaw> {
+        self.scratch.update(|scratch| scratch + bytes);
+        self.budget.bytes(bytes);
+        if self.budget.is_spent() { Err(Flaw::over_budget()) } else { Ok(()) }
     }
 
     /// The file as text, without a byte-order mark and with `\n` for every line end.
@@ -103,8 +123,13 @@ impl<'a> Reader<'a> {
     pub(super) fn keep(&self, text: impl Into<Cow<'a, str>>) -> &'a str {
         match text.into() {
             Cow::Borrowed(text) => text,
-            Cow::Owned(text) => self.arena.alloc_str(&text),
+            Cow::Owned(text) => self.copy(&text),
         }
+    }
+
+    pub(super) fn copy(&self, text: &str) -> &'a str {
+        self.budget.bytes(text.len());
+        self.arena.alloc_str(text)
     }
 
     pub(super) fn node(&self, value: Value<'a>, position: Position) -> Node<'a> {
@@ -115,9 +140,20 @@ impl<'a> Reader<'a> {
         self.arena.alloc_slice_copy(nodes)
     }
 
+    /// Charges for one more member of a collection, which takes `scratch` bytes until it is in the tree.
+    #[inline]
+    pub(super) fn member(&self, scratch: usize) -> Result<(), Flaw> {
+        self.budget.bytes(NODE);
+        self.scratch(scratch)
+    }
+
     pub(super) fn notes(&self, before: &'a str, after: &'a str, separator: &'a str) -> &'a Notes<'a> {
         let notes = Notes { before, after, separator };
-        if notes == *Notes::NONE { Notes::NONE } else { self.arena.alloc(notes) }
+        if notes == *Notes::NONE {
+            return Notes::NONE;
+        }
+        self.budget.bytes(size_of::<Notes<'_>>());
+        self.arena.alloc(notes)
     }
 
     /// The document that `entries` make, if there are any. `footer` is the comments that follow them.

@@ -6,12 +6,12 @@ use crate::model::Position;
 use crate::render::tree::{Node, Value};
 
 /// Even an empty file is a value: it may be there to blank out a weaker one.
-pub(super) fn parse_whole<'a>(bytes: &'a [u8], reader: &Reader<'a>) -> Vec<Node<'a>> {
+pub(super) fn parse_whole<'a>(bytes: &'a [u8], reader: &Reader<'a, '_>) -> Vec<Node<'a>> {
     vec![reader.node(Value::Bytes(bytes), Position::new(1, 1))]
 }
 
 /// A list of one part. A byte-order mark goes, since it would end up in the middle of the file.
-pub(super) fn parse_part<'a>(bytes: &'a [u8], reader: &Reader<'a>) -> Result<Vec<Node<'a>>, Flaw> {
+pub(super) fn parse_part<'a>(bytes: &'a [u8], reader: &Reader<'a, '_>) -> Result<Vec<Node<'a>>, Flaw> {
     let bytes = without_mark(bytes)?;
     let list = reader.node(Value::List(reader.nodes(&parse_whole(bytes, reader))), Position::new(1, 1));
     Ok(if bytes.is_empty() { Vec::new() } else { vec![list] })

@@ -1,5 +1,7 @@
 //! A file's settings, each with the layer that decided it. They are worked out on demand.
 
+use crate::render::budget::Budget;
+use crate::render::memory;
 use std::collections::HashSet;
 
 use bumpalo::Bump;
@@ -24,11 +26,22 @@ pub struct Explanation {
 impl File {
     /// Unless `reveal` is set, the text holds no value or comment from a Secret.
     ///
-    /// A file that was found on disk has no explanation.
+    /// A file that was found on disk has no explanation, nor has one that is too costly to explain.
     pub fn explain(&self, reveal: bool) -> Explanation {
+        self.try_explain(reveal).unwrap_or_default()
+    }
+
+    /// `None` if it is too costly: the names of the settings, all spelt out, can be far larger than the file.
+    pub(crate) fn try_explain(&self, reveal: bool) -> Option<Explanation> {
+        // The merge, the merged text parsed again for its lines, and the settings.
+        let budget = Budget::new(memory::allowance(self.memory_limit.saturating_mul(2)));
+        Some(self.explain_within(reveal, &budget)).filter(|_| !budget.is_spent())
+    }
+
+    fn explain_within(&self, reveal: bool, budget: &Budget) -> Explanation {
         let (Some(inputs), arena) = (&self.inputs, Bump::new()) else { return Explanation::default() };
         let masks = !reveal && self.layers.iter().any(|layer| layer.kind.is_secret());
-        let Some(merged) = inputs.merge_by_setting(&arena, None) else {
+        let Some(merged) = inputs.merge_by_setting(&arena, None, budget) else {
             let settings: Vec<Setting> = inputs.as_one_setting(&self.content).into_iter().collect();
             let is_secret =
                 settings.iter().any(|setting| setting.value.as_ref().is_none_or(|value| value.secret));
@@ -36,11 +49,12 @@ impl File {
         };
         let text = if masks && merged.lone.is_none_or(|part| part.layer.kind.is_secret()) {
             let trees: Vec<Node<'_>> = merged.documents.iter().map(|document| document.tree(true)).collect();
-            inputs.format.emit(&trees).map(Content::from)
+            inputs.format.emit(&trees, budget).map(Content::from)
         } else {
             Some(self.content.clone())
         };
-        let printed = text.as_ref().and_then(|text| inputs.format.parse(text.expose(), 0, &arena).ok());
+        let printed =
+            text.as_ref().and_then(|text| inputs.format.parse(text.expose(), 0, &arena, budget).ok());
         // The parser skips a document that is printed empty, and then the lines would belong to the wrong documents.
         let printed =
             printed.map(|parsed| parsed.documents).filter(|all| all.len() == merged.documents.len());
@@ -63,8 +77,10 @@ impl FileInputs {
         &'a self,
         arena: &'a Bump,
         whole_lists: Option<&'a HashSet<String>>,
+        budget: &'a Budget,
     ) -> Option<Merged<'a>> {
-        let merged = self.format.has_settings().then(|| self.merge(arena, whole_lists, &mut Vec::new()));
+        let merged =
+            self.format.has_settings().then(|| self.merge(arena, whole_lists, budget, &mut Vec::new()));
         merged.flatten().filter(|merged| merged.is_faithful)
     }
 

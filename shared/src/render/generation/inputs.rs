@@ -7,9 +7,10 @@ use bumpalo::Bump;
 use super::File;
 use super::paths::Source;
 use super::trees::Trees;
-use crate::model::{Content, Problem, Reason, limit};
+use crate::model::{Content, ObjectId, Problem, Problems, Reason, limit};
+use crate::render::budget::{Account, Budget, Cost};
 use crate::render::format::{Flaw, Format};
-use crate::render::merge::{self, Context, Documents, Merge};
+use crate::render::merge::{self, Context, Documents, Merge, Summaries};
 use crate::render::rules::{Part, Rules};
 use crate::render::tree::{self, Node};
 
@@ -32,32 +33,20 @@ pub(super) struct Merged<'a> {
     pub is_faithful: bool,
 }
 
-impl File {
-    /// `before` is the file that it replaces. It keeps the trees that fit in `room` bytes.
-    pub(super) fn make(
-        path: &str,
-        parts: Vec<Part>,
-        rules: Rules,
-        mode: u32,
-        before: Option<&Self>,
-        room: usize,
-    ) -> Result<Self, Vec<Problem>> {
-        let mut problems = Vec::new();
-        let format = rules.format(path, &parts, &mut problems);
-        let before = before.and_then(|file| file.inputs.as_ref()).filter(|old| old.format == format);
-        let trees = Trees::of(&parts, format, before.map(|old| (&old.parts[..], &old.trees)), room);
-        let mut inputs = FileInputs { parts, rules, format, trees };
-        let content =
-            if problems.iter().any(Problem::is_error) { None } else { inputs.content(&mut problems) };
-        inputs.trees.trim(room);
-        let mut seen = BTreeSet::new();
-        problems.retain(|problem| seen.insert(problem.clone()));
-        let problems = problems.into_iter().map(|problem| problem.file(path)).collect();
-        let Some(content) = content else { return Err(problems) };
-        let layers = inputs.parts.iter().map(|part| part.layer.clone()).collect();
-        Ok(Self { content, mode, layers, inputs: Some(inputs), warnings: problems })
-    }
+/// What is left for the caches of a generation.
+pub(super) struct Caches {
+    pub trees: usize,
+    pub summaries: Cost,
+}
 
+pub(super) struct Made {
+    /// `None` if one of the problems is an error.
+    pub content: Option<Content>,
+    pub problems: Problems,
+    pub summaries: Option<Summaries>,
+}
+
+impl File {
     /// How much of the room for trees it takes.
     pub(super) fn kept_bytes(&self) -> usize {
         self.inputs.as_ref().map_or(0, |inputs| inputs.trees.bytes())
@@ -65,21 +54,71 @@ impl File {
 }
 
 impl FileInputs {
+    /// Merges the file at `path`. `before` is the one that it replaces.
+    pub(super) fn make(
+        path: &str,
+        parts: Vec<Part>,
+        rules: Rules,
+        before: Option<&File>,
+        caches: &mut Caches,
+        budget: &Budget,
+    ) -> (Self, Made) {
+        let mut problems = Vec::new();
+        let format = rules.format(path, &parts, &mut problems);
+        let before = before.and_then(|file| file.inputs.as_ref()).filter(|old| old.format == format);
+        let trees =
+            Trees::of(&parts, format, before.map(|old| (&old.parts[..], &old.trees)), caches.trees, budget);
+        let (mut inputs, mut summaries) = (Self { parts, rules, format, trees }, None);
+        let summarise = |merged: &Merged<'_>| {
+            if caches.summaries.bytes > 0 && merged.is_faithful && format.has_settings() {
+                let steps;
+                (summaries, steps) = budget.apart(caches.summaries, || Summaries::of(&merged.documents));
+                caches.summaries.steps = caches.summaries.steps.saturating_sub(steps);
+                caches.summaries.bytes -= summaries.as_ref().map_or(0, Summaries::bytes);
+            }
+        };
+        let content = if problems.iter().any(Problem::is_error) {
+            None
+        } else {
+            inputs.content(budget, &mut problems, summarise)
+        };
+        inputs.trees.trim(caches.trees);
+        caches.trees = caches.trees.saturating_sub(inputs.trees.bytes());
+        let mut seen = BTreeSet::new();
+        problems.retain(|problem| seen.insert(problem.clone()));
+        let problems = problems.into_iter().map(|problem| problem.file(path)).collect();
+        (inputs, Made { content, problems, summaries })
+    }
+
+    /// The layer that an account stands for.
+    pub(super) fn layer(&self, account: Account) -> Option<&ObjectId> {
+        match account {
+            Account::Part(index) => self.parts.get(index).map(|part| &part.layer),
+            Account::Declaration(index) => self.rules.layer(index),
+        }
+    }
+
     pub(super) fn is_made_of(&self, sources: &[Source<'_>], rules: &Rules) -> bool {
         self.rules == *rules
             && self.parts.len() == sources.len()
             && sources.iter().zip(&self.parts).all(|(source, part)| source.is(part))
     }
 
-    fn content(&self, problems: &mut Vec<Problem>) -> Option<Content> {
+    fn content(
+        &self,
+        budget: &Budget,
+        problems: &mut Vec<Problem>,
+        inspect: impl FnOnce(&Merged<'_>),
+    ) -> Option<Content> {
         let arena = Bump::new();
-        let merged = self.merge(&arena, None, problems)?;
+        let merged = self.merge(&arena, None, budget, problems)?;
+        inspect(&merged);
         if let Some(part) = merged.lone {
             return Some(part.content.clone());
         }
         let trees: Vec<Node<'_>> =
             merged.documents.into_iter().map(|document| document.tree(false)).collect();
-        let Some(bytes) = self.format.emit(&trees) else {
+        let Some(bytes) = self.format.emit(&trees, budget) else {
             problems.extend(self.parts.last().map(|part| problem(Flaw::too_large(None), part)));
             return None;
         };
@@ -88,25 +127,30 @@ impl FileInputs {
         Some(same.map_or_else(|| bytes.into(), |part| part.content.clone()))
     }
 
-    /// `None` if there is an error among what is added to `problems`.
+    /// `None` if there is an error among what is added to `problems`, or if the budget is spent.
     pub(super) fn merge<'a>(
         &'a self,
         arena: &'a Bump,
         whole_lists: Option<&'a HashSet<String>>,
+        budget: &'a Budget,
         problems: &mut Vec<Problem>,
     ) -> Option<Merged<'a>> {
         // These stop a merge, but not a file that has one layer.
         let mut obstacles = Vec::new();
-        let (layers, is_complete) = self.parse(arena, problems, &mut obstacles);
+        let (layers, is_complete) = self.parse(arena, budget, problems, &mut obstacles);
         let context = Context {
             parts: &self.parts,
             rules: &self.rules,
             dialect: self.format.dialect(),
             whole_lists,
             arena,
+            budget,
         };
         let is_sound = obstacles.is_empty();
         let documents = merge::merge(context, &layers, &mut obstacles);
+        if budget.is_spent() {
+            return None;
+        }
         // The parser and the merge both report a duplicate key. Keep one report.
         let mut places = BTreeSet::new();
         obstacles
@@ -136,15 +180,17 @@ impl FileInputs {
     fn parse<'a>(
         &'a self,
         arena: &'a Bump,
+        budget: &Budget,
         errors: &mut Vec<Problem>,
         obstacles: &mut Vec<Problem>,
     ) -> (Vec<Documents<'a>>, bool) {
         let (mut layers, mut is_complete, mut size) = (Vec::new(), true, 0);
-        for (part, index) in self.parts.iter().zip(0..=u16::MAX) {
+        for (part, index) in self.parts.iter().zip(0..=u16::MAX).take_while(|_| !budget.is_spent()) {
+            budget.charge_to(Account::Part(index.into()));
             let parsed = match (self.trees.get(index), part.content.expose()) {
                 (Some(kept), _) => Ok(kept.clone()),
                 (None, bytes) if bytes.len() > limit::FILE_BYTES => Err(Flaw::too_large(None)),
-                (None, bytes) => self.format.parse(bytes, index, arena),
+                (None, bytes) => self.format.parse(bytes, index, arena, budget),
             };
             let parsed = match parsed {
                 Ok(parsed) => parsed,
@@ -164,13 +210,17 @@ impl FileInputs {
             if parsed.documents.is_empty() {
                 continue;
             }
-            obstacles.extend(parsed.flaws.into_iter().map(|flaw| problem(flaw, part)));
+            let flaws =
+                parsed.flaws.into_iter().take_while(|_| !budget.is_spent()).map(|flaw| problem(flaw, part));
+            obstacles.extend(flaws.inspect(|problem| budget.problem(problem)));
             for root in parsed.documents {
-                tree::duplicates(root, &mut |path, first, second| {
+                tree::duplicates(root, budget, &mut |path, first, second| {
                     let duplicate =
                         Problem::error(Reason::Duplicate, "this is a duplicate key", "keep one of them");
                     let at = |node: &Node<'_>| part.place(node.position);
-                    obstacles.push(duplicate.setting(path.as_str()).at(at(first)).at(at(second)));
+                    let duplicate = duplicate.setting(path.as_str()).at(at(first)).at(at(second));
+                    budget.problem(&duplicate);
+                    obstacles.push(duplicate);
                 });
             }
             layers.push(Documents { roots: parsed.documents, size: parsed.size });

@@ -1,5 +1,7 @@
 //! One complete set of files, made from layers, and the difference between two.
 
+mod assemble;
+mod compare;
 mod diff;
 mod explain;
 mod inputs;
@@ -10,16 +12,17 @@ mod trees;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use self::assemble::Limits;
+pub(crate) use self::assemble::{Refusal, assemble};
+pub(crate) use self::diff::changed_files;
 pub use self::diff::{Change, diff};
 pub use self::explain::Explanation;
 use self::inputs::FileInputs;
-use crate::model::{Content, ObjectId, Problem, Reason, limit};
-use crate::render::layer::Layer;
+use crate::model::{Content, ObjectId, Problem, Problems};
+use crate::render::budget::{Account, Cost};
+use crate::render::memory::{self, ENTRY, PAGE, PART, PATH_BYTE};
+use crate::render::merge::Summaries;
 pub use crate::render::merge::{Claim, Setting, Value};
-use crate::render::rules::{Declarations, Part};
-
-/// What kubelet gives the files of a ConfigMap.
-const DEFAULT_MODE: u32 = 0o644;
 
 /// Cheap to copy: files are shared.
 #[derive(Debug, Clone, Default)]
@@ -29,7 +32,7 @@ pub struct Generation {
     pub warnings: Vec<Problem>,
 }
 
-/// It keeps no merged tree: [`File::explain`] and [`diff`] merge its inputs again.
+/// It keeps no merged tree: [`File::explain`] merges its inputs again, and so does [`diff`] if it has no summaries.
 #[derive(Debug, Clone)]
 pub struct File {
     pub content: Content,
@@ -38,15 +41,47 @@ pub struct File {
     pub layers: Vec<ObjectId>,
     /// `None` for a file that was found on disk.
     inputs: Option<FileInputs>,
-    warnings: Vec<Problem>,
+    warnings: Problems,
+    summaries: Option<Arc<Summaries>>,
+    /// What merging it took, and who caused most of those steps.
+    work: (Cost, Account),
+    /// The memory limit that it was merged under.
+    memory_limit: u64,
+}
+
+impl File {
+    fn found(content: Content, mode: u32) -> Self {
+        let (warnings, work) = (Problems::default(), (Cost::default(), Account::Part(0)));
+        Self {
+            content,
+            mode,
+            layers: Vec::new(),
+            inputs: None,
+            warnings,
+            summaries: None,
+            work,
+            memory_limit: memory::NO_LIMIT,
+        }
+    }
+
+    /// The memory that a file at `path` takes before it has any content, in the agent and on its volume.
+    fn entry_bytes(path: &str, parts: usize) -> usize {
+        ENTRY + PATH_BYTE * path.len() + (PART + path.len()) * parts
+    }
+
+    /// The memory that its content and its warnings take, beside its layers.
+    fn content_bytes(&self) -> usize {
+        let is_shared =
+            self.inputs.iter().flat_map(|inputs| &inputs.parts).any(|part| part.content.is(&self.content));
+        let own = if is_shared { 0 } else { self.content.len() };
+        own + self.content.len().next_multiple_of(PAGE) + self.warnings.bytes()
+    }
 }
 
 impl Generation {
     /// The files that an earlier run left, each with its mode. Where they came from is not known.
     pub fn found(files: impl IntoIterator<Item = (String, Content, u32)>) -> Self {
-        let file = |(path, content, mode)| {
-            (path, Arc::new(File { content, mode, layers: Vec::new(), inputs: None, warnings: Vec::new() }))
-        };
+        let file = |(path, content, mode)| (path, Arc::new(File::found(content, mode)));
         Self { files: files.into_iter().map(file).collect(), warnings: Vec::new() }
     }
 
@@ -56,65 +91,28 @@ impl Generation {
         self.files.keys().eq(other.files.keys()) && self.files.values().zip(other.files.values()).all(same)
     }
 
+    /// The memory that it takes in an agent and on its volume, with its layers, but for the files that `other` has too.
+    pub(crate) fn memory_beside(&self, other: &Self) -> usize {
+        let is_own = |(path, file): &(&String, &Arc<File>)| {
+            other.files.get(*path).is_none_or(|theirs| !theirs.content.is(&file.content))
+        };
+        let bytes = |(path, file): (&String, &Arc<File>)| {
+            let layers: usize =
+                file.inputs.iter().flat_map(|inputs| &inputs.parts).map(|part| part.content.len()).sum();
+            let summaries = file.summaries.as_ref().map_or(0, |summaries| summaries.bytes());
+            File::entry_bytes(path, file.layers.len()) + file.content_bytes() + layers + summaries
+        };
+        self.files.iter().filter(is_own).map(bytes).sum()
+    }
+
+    /// The most memory that merging one of its files took, and the steps that all took.
+    #[doc(hidden)]
+    pub fn work(&self) -> Cost {
+        let costs = self.files.values().map(|file| file.work.0);
+        costs.fold(Cost::default(), |all, own| Cost::new(all.bytes.max(own.bytes), all.steps + own.steps))
+    }
+
     pub fn bytes(&self) -> usize {
         self.files.values().map(|file| file.content.len()).sum()
-    }
-}
-
-/// Merges `layers`, given in any order. The error holds every problem found, warnings too.
-pub fn generate(layers: &[Layer]) -> Result<Generation, Vec<Problem>> {
-    regenerate(layers, &Generation::default())
-}
-
-/// Gives what [`generate`] gives, taking over from `previous` each file whose inputs are unchanged.
-pub fn regenerate(layers: &[Layer], previous: &Generation) -> Result<Generation, Vec<Problem>> {
-    if layers.len() > limit::LAYERS {
-        return Err(vec![crate::render::layer::too_many(layers.len())]);
-    }
-    let mut layers: Vec<&Layer> = layers.iter().collect();
-    layers.sort_by(|a, b| a.order().cmp(&b.order()));
-    let declarations = Declarations::of(&layers);
-    let (mut files, mut problems, mut bytes) = (BTreeMap::new(), Vec::new(), 0);
-    let mut kept: usize = previous.files.values().map(|file| file.kept_bytes()).sum();
-    for (path, sources) in paths::gather(&layers, &mut problems) {
-        let mode = sources
-            .iter()
-            .filter_map(|source| source.layer.mode)
-            .reduce(|a, b| a & b)
-            .unwrap_or(DEFAULT_MODE);
-        let rules = declarations.for_file(&path);
-        let is_current = |file: &&Arc<File>| {
-            file.mode == mode && file.inputs.as_ref().is_some_and(|old| old.is_made_of(&sources, &rules))
-        };
-        let before = previous.files.get(&path);
-        kept -= before.map_or(0, |file| file.kept_bytes());
-        let file = match before.filter(is_current) {
-            Some(file) => Ok(Arc::clone(file)),
-            None => {
-                let (parts, room) =
-                    (sources.iter().map(Part::from).collect(), trees::KEPT_BYTES.saturating_sub(kept));
-                File::make(&path, parts, rules, mode, before.map(Arc::as_ref), room).map(Arc::new)
-            }
-        };
-        match file {
-            Ok(file) => {
-                kept += file.kept_bytes();
-                bytes += file.content.len();
-                problems.extend_from_slice(&file.warnings);
-                files.insert(path, file);
-            }
-            Err(found) => problems.extend(found),
-        }
-        if bytes > limit::GENERATION_BYTES {
-            let message =
-                format!("the files are past the limit of {} MiB in all", limit::GENERATION_BYTES >> 20);
-            problems.push(Problem::error(Reason::Limit, message, "give the pod fewer or smaller files"));
-            break;
-        }
-    }
-    if problems.iter().any(Problem::is_error) {
-        Err(problems)
-    } else {
-        Ok(Generation { files, warnings: problems })
     }
 }

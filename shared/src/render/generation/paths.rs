@@ -1,8 +1,10 @@
 //! Where each layer's files go, and whether they can all be there.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Included, Unbounded};
 
-use crate::model::{Content, Place, Problem, Reason};
+use crate::model::{Content, Place, Problem, Problems, Reason};
 use crate::render::layer::Layer;
 use crate::render::rules::Part;
 
@@ -44,12 +46,13 @@ impl From<&Source<'_>> for Part {
 /// The sources of each path, in the order of `layers`.
 pub(super) fn gather<'a>(
     layers: &[&'a Layer],
-    problems: &mut Vec<Problem>,
-) -> BTreeMap<String, Vec<Source<'a>>> {
-    let mut files: BTreeMap<String, Vec<Source<'a>>> = BTreeMap::new();
+    problems: &mut Problems,
+) -> BTreeMap<Cow<'a, str>, Vec<Source<'a>>> {
+    let mut files: BTreeMap<Cow<'a, str>, Vec<Source<'a>>> = BTreeMap::new();
     for layer in layers {
         for (key, content) in &layer.object.data {
-            let (path, source) = (layer.path(key), Source { layer, key, content });
+            let path: Cow<'a, str> = if layer.dir.is_some() { layer.path(key).into() } else { key.into() };
+            let source = Source { layer, key, content };
             if is_safe(&path) {
                 files.entry(path).or_default().push(source);
             } else {
@@ -59,19 +62,39 @@ pub(super) fn gather<'a>(
             }
         }
     }
-    let mut reported = BTreeSet::new();
-    for (path, source) in files.iter().filter_map(|(path, sources)| Some((path, sources.last()?))) {
-        for folder in path.match_indices('/').filter_map(|(end, _)| path.get(..end)) {
-            if let Some(file) = files.get(folder).and_then(|sources| sources.last())
-                && reported.insert((folder, source.layer.id()))
-            {
-                let message = "one layer has a file at this path, and another needs a folder there";
-                let conflict = Problem::error(Reason::Conflict, message, "rename one of them").file(folder);
-                problems.push(conflict.at(file.place()).at(source.place()));
-            }
-        }
+    if files.keys().any(|path| path.contains('/')) {
+        files.iter().for_each(|(path, sources)| report_folder_at(path, sources, &files, problems));
     }
     files
+}
+
+/// Reports the layers that need a folder at `path`, where `sources` have a file.
+fn report_folder_at(
+    path: &str,
+    sources: &[Source<'_>],
+    files: &BTreeMap<Cow<'_, str>, Vec<Source<'_>>>,
+    problems: &mut Problems,
+) {
+    /// So many files of the folder are looked at.
+    const ENOUGH: usize = 100;
+    let (folder, mut reported) = (format!("{path}/"), BTreeSet::new());
+    let inside = files
+        .range::<str, _>((Included(&*folder), Unbounded))
+        .take_while(|(other, _)| other.starts_with(&folder));
+    let others = inside.take(ENOUGH).filter_map(|(_, others)| others.last());
+    for (file, other) in
+        others.filter_map(|other| sources.last().zip(reported.insert(other.layer.id()).then_some(other)))
+    {
+        let message = "one layer has a file at this path, and another needs a folder there";
+        let conflict = Problem::error(Reason::Conflict, message, "rename one of them").file(path);
+        problems.push(conflict.at(file.place()).at(other.place()));
+    }
+}
+
+/// How many folders `path` needs that `previous`, the path sorted before it, does not.
+pub(super) fn new_folders(path: &str, previous: &str) -> usize {
+    let common = path.bytes().zip(previous.bytes()).take_while(|(own, other)| own == other).count();
+    path.bytes().skip(common).filter(|byte| *byte == b'/').count()
 }
 
 /// Neither a folder's keys nor a manifest's have been through an API server. Names that begin with `..`

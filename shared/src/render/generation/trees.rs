@@ -3,6 +3,7 @@
 //! Parsing is most of a merge, but a tree takes several times the memory of its text. So a generation
 //! keeps only [`KEPT_BYTES`] of trees, which is all of a usual pod's.
 
+use crate::render::budget::{Account, Budget};
 use std::fmt;
 use std::sync::Arc;
 
@@ -30,11 +31,11 @@ struct Tree {
 }
 
 impl Tree {
-    fn parse(part: &Part, index: u16, format: Format) -> Result<Self, Flaw> {
+    fn parse(part: &Part, index: u16, format: Format, budget: &Budget) -> Result<Self, Flaw> {
         let mut bytes = 0;
         let cell = Cell::try_new(MutBorrow::new((part.content.clone(), Bump::new())), |owner| {
             let (content, arena) = owner.borrow_mut();
-            let parsed = format.parse(content.expose(), index, arena);
+            let parsed = format.parse(content.expose(), index, arena, budget);
             parsed.inspect(|parsed| bytes = arena.allocated_bytes() + size_of_val(&*parsed.flaws))
         })?;
         Ok(Self { cell, bytes })
@@ -56,15 +57,20 @@ impl Trees {
         format: Format,
         before: Option<(&[Part], &Self)>,
         mut room: usize,
+        budget: &Budget,
     ) -> Self {
         let mut known = before.into_iter().flat_map(|(parts, old)| parts.iter().zip(&old.0));
         let tree = |(part, index): (&Part, u16)| {
             if room == 0 || part.content.len() > room || !format.has_settings() {
                 return None;
             }
+            budget.charge_to(Account::Part(index.into()));
             let tree = match known.next().filter(|(old, _)| old.content == part.content) {
-                Some((_, tree)) => Arc::clone(tree),
-                None => Arc::new(Tree::parse(part, index, format).ok()?),
+                Some((_, tree)) => {
+                    tree.cell.borrow_dependent().charge_again(budget);
+                    Arc::clone(tree)
+                }
+                None => Arc::new(Tree::parse(part, index, format, budget).ok()?),
             };
             room = room.saturating_sub(tree.bytes);
             Some(tree)
@@ -97,8 +103,9 @@ impl fmt::Debug for Trees {
 mod tests {
     use super::*;
     use crate::model::{Kind, Object, ObjectId};
-    use crate::render::generation::{Generation, regenerate};
+    use crate::render::generation::Generation;
     use crate::render::layer::Layer;
+    use crate::render::pipeline::regenerate;
     use crate::render::tree::Node;
 
     fn after(old: &Generation, files: &[(&str, &str)]) -> Generation {

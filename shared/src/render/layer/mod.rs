@@ -3,11 +3,12 @@
 mod query;
 mod select;
 
+use crate::model::Problems;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
 pub use query::{LayerQuery, Requirement, Secrets};
-pub use select::{PassedOver, Selection, Why, select};
+pub use select::{Candidate, PassedOver, Request, Selection, Why, select};
 
 use crate::kubernetes::{Selector, selector};
 use crate::model::keys::unknown_keys;
@@ -31,7 +32,7 @@ impl Layer {
     ///
     /// One that cannot be read gives `None`: a default in its place could weaken a policy.
     pub fn read(object: &Arc<Object>, problems: &mut Vec<Problem>) -> Option<Self> {
-        problems.extend(unknown_keys(object));
+        problems.extend(Problems::from_iter(unknown_keys(object)).into_vec());
         problems.extend(selector::warnings(object));
         let weight = read(object, annotation::WEIGHT, str::parse, problems);
         let pods = read(object, annotation::PODS, str::parse, problems);

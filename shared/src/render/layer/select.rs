@@ -1,7 +1,10 @@
 //! Which layers one pod takes.
 
+use crate::model::{Problems, Severity};
+use crate::render::memory;
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{Layer, LayerQuery, Requirement, Secrets};
 use crate::kubernetes::Selector;
@@ -40,39 +43,92 @@ impl Selection {
     }
 }
 
+/// An object that may be a layer. Its annotations are read once, however often it is selected.
+#[derive(Debug)]
+pub struct Candidate {
+    pub object: Arc<Object>,
+    /// The memory that it takes.
+    pub bytes: u64,
+    pods: OnceLock<Option<Selector>>,
+    layer: OnceLock<(Option<Layer>, Problems)>,
+}
+
+impl Candidate {
+    pub fn new(object: Arc<Object>) -> Self {
+        Self { bytes: memory::of_layer(&object), object, pods: OnceLock::new(), layer: OnceLock::new() }
+    }
+
+    /// The labelled objects of `namespace`, and every folder.
+    pub fn all(snapshot: &Snapshot, namespace: &str) -> Vec<Self> {
+        let stacked =
+            [Kind::ConfigMap, Kind::Secret].into_iter().flat_map(|kind| snapshot.list(kind, namespace));
+        let stacked = stacked.filter(|object| object.label(label::STACK).is_some());
+        stacked.chain(snapshot.list(Kind::Folder, "")).cloned().map(Self::new).collect()
+    }
+
+    /// Its `pods` selector, if it has one that can be read.
+    pub(crate) fn pods(&self) -> Option<&Selector> {
+        self.pods.get_or_init(|| self.object.annotation(annotation::PODS)?.parse().ok()).as_ref()
+    }
+
+    fn layer(&self, problems: &mut Problems) -> Option<&Layer> {
+        let (layer, own) = self.layer.get_or_init(|| {
+            let mut own = Vec::new();
+            (Layer::read(&self.object, &mut own), own.into_iter().collect())
+        });
+        problems.append(own);
+        layer.as_ref()
+    }
+}
+
 /// Selects among the folders of `snapshot` and its objects in `namespace`. `pod` is `None` where the labels are unknown.
 pub fn select(snapshot: &Snapshot, namespace: &str, query: &LayerQuery, pod: Option<&Labels>) -> Selection {
-    let mut selection = Selection::default();
-    let gaps = snapshot.gaps.iter().filter(|gap| hides_layers(gap, namespace, query));
-    selection.problems.extend(gaps.map(unreadable));
-    let complete = selection.problems.is_empty();
+    Request { namespace, query, labels: pod }.select(&Candidate::all(snapshot, namespace), &snapshot.gaps)
+}
 
-    let stacked = [Kind::ConfigMap, Kind::Secret].map(|kind| snapshot.list(kind, namespace));
-    let stacked = stacked.into_iter().flatten().filter(|object| object.label(label::STACK).is_some());
-    let mut taken: Vec<&Arc<Object>> = Vec::new();
-    for object in stacked.chain(snapshot.list(Kind::Folder, "")) {
-        match why_not(object, query, pod) {
-            Some(why) => selection.passed_over.push(PassedOver { id: object.id.clone(), why }),
-            None => taken.push(object),
+/// What one agent asks for.
+#[derive(Debug, Clone, Copy)]
+pub struct Request<'a> {
+    pub namespace: &'a str,
+    pub query: &'a LayerQuery,
+    /// `None` where the pod's labels are not known.
+    pub labels: Option<&'a Labels>,
+}
+
+impl Request<'_> {
+    #[doc(hidden)]
+    pub fn select<'a>(&self, candidates: impl IntoIterator<Item = &'a Candidate>, gaps: &[Gap]) -> Selection {
+        let (Self { namespace, query, labels: pod }, mut selection) = (*self, Selection::default());
+        let mut problems: Problems =
+            gaps.iter().filter(|gap| hides_layers(gap, namespace, query)).map(unreadable).collect();
+        let complete = !problems.has_error();
+
+        let mut taken: Vec<&Candidate> = Vec::new();
+        for candidate in candidates {
+            match why_not(candidate, query, pod) {
+                Some(why) => selection.passed_over.push(PassedOver { id: candidate.object.id.clone(), why }),
+                None => taken.push(candidate),
+            }
         }
-    }
-    if taken.len() > limit::LAYERS {
-        selection.problems.push(super::too_many(taken.len()));
-        return selection;
-    }
+        if taken.len() > limit::LAYERS {
+            problems.push(super::too_many(taken.len()));
+            return Selection { problems: problems.into_vec(), ..selection };
+        }
 
-    selection.layers =
-        taken.iter().filter_map(|object| Layer::read(object, &mut selection.problems)).collect();
-    selection.layers.sort_by(|a, b| a.order().cmp(&b.order()));
-    if pod.is_none() {
-        let selective = selection.layers.iter().filter(|layer| !layer.pods.is_empty());
-        selection.problems.extend(selective.map(unknown_pod_labels));
+        let mut layers: Vec<&Layer> =
+            taken.iter().filter_map(|candidate| candidate.layer(&mut problems)).collect();
+        layers.sort_by(|a, b| a.order().cmp(&b.order()));
+        selection.layers = layers.into_iter().cloned().collect();
+        if pod.is_none() {
+            problems.extend(
+                selection.layers.iter().filter(|layer| !layer.pods.is_empty()).map(unknown_pod_labels),
+            );
+        }
+        if complete {
+            missing(&selection, &taken, *self, &mut problems);
+        }
+        Selection { problems: problems.into_vec(), ..selection }
     }
-    if complete {
-        let missing = missing(&selection, &taken, namespace, query, pod);
-        selection.problems.extend(missing);
-    }
-    selection
 }
 
 fn hides_layers(gap: &Gap, namespace: &str, query: &LayerQuery) -> bool {
@@ -81,33 +137,31 @@ fn hides_layers(gap: &Gap, namespace: &str, query: &LayerQuery) -> bool {
     gap.kind == Kind::Folder || read && !query.stacks.is_empty() && gap.touches(gap.kind, namespace)
 }
 
-fn why_not(object: &Object, query: &LayerQuery, pod: Option<&Labels>) -> Option<Why> {
-    // A layer whose selector cannot be read is selected, so that it is reported as invalid and not skipped.
-    let pods = object.annotation(annotation::PODS).and_then(|text| text.parse::<Selector>().ok());
+fn why_not(candidate: &Candidate, query: &LayerQuery, pod: Option<&Labels>) -> Option<Why> {
+    let object = &candidate.object;
     if object.label(label::STACK).is_some_and(|stack| !query.stacks.iter().any(|own| own == stack)) {
         Some(Why::OtherStack)
     } else if object.id.kind == Kind::Secret && !query.secrets.includes(&object.id.name) {
         Some(Why::SecretNotRead)
     } else {
-        pods.zip(pod).and_then(|(selector, labels)| (!selector.matches(labels)).then_some(Why::OtherPods))
+        // A layer whose selector cannot be read is selected, so that it is reported as invalid and not skipped.
+        candidate
+            .pods()
+            .zip(pod)
+            .and_then(|(selector, labels)| (!selector.matches(labels)).then_some(Why::OtherPods))
     }
 }
 
-fn missing(
-    selection: &Selection,
-    taken: &[&Arc<Object>],
-    namespace: &str,
-    query: &LayerQuery,
-    pod: Option<&Labels>,
-) -> Vec<Problem> {
+fn missing(selection: &Selection, taken: &[&Candidate], request: Request, problems: &mut Problems) {
+    let Request { namespace, query, labels: pod } = request;
     let is_injected = pod.is_some_and(|labels| labels.contains_key(label::INJECT));
     let (secrets, allow_empty) = if is_injected {
         (template::SECRETS, format!("annotate the pod template {}: \"true\"", template::ALLOW_EMPTY))
     } else {
         ("--secrets", "pass --allow-empty".to_owned())
     };
-    let present: BTreeSet<(&str, Kind)> =
-        taken.iter().map(|object| (&*object.id.name, object.id.kind)).collect();
+    let present: LazyCell<BTreeSet<(&str, Kind)>, _> =
+        LazyCell::new(|| taken.iter().map(|own| (&*own.object.id.name, own.object.id.kind)).collect());
     let unmet = |required: &&Requirement| {
         let kinds = required.kind.map_or([Kind::ConfigMap, Kind::Secret], |kind| [kind; 2]);
         !kinds.iter().any(|kind| present.contains(&(&*required.name, *kind)))
@@ -127,7 +181,16 @@ fn missing(
         Problem::error(Reason::MissingLayer, format!("the required layer {required} {state}"), remedy)
     };
 
-    let mut problems: Vec<Problem> = query.require.iter().filter(unmet).map(absent).collect();
+    let mut lacks_any = false;
+    let mut report = |required: &Requirement, layer: Option<&Layer>| {
+        lacks_any = true;
+        let places = || Vec::from_iter(layer.map(|layer| layer.place().annotation(annotation::REQUIRE)));
+        problems.push_with(Severity::Error, Reason::MissingLayer, || Problem {
+            places: places(),
+            ..absent(required)
+        });
+    };
+    query.require.iter().filter(unmet).for_each(|required| report(required, None));
     for name in query.secrets.names() {
         // A named Secret must be there, but may be meant for other pods.
         let for_others = PassedOver { id: ObjectId::new(Kind::Secret, namespace, name), why: Why::OtherPods };
@@ -136,19 +199,17 @@ fn missing(
             && !selection.passed_over.contains(&for_others)
             && !query.require.contains(&required)
         {
-            problems.push(absent(&required));
+            report(&required, None);
         }
     }
     for layer in &selection.layers {
-        let place = || layer.place().annotation(annotation::REQUIRE);
-        problems.extend(layer.require.iter().filter(unmet).map(|required| absent(required).at(place())));
+        layer.require.iter().filter(unmet).for_each(|required| report(required, Some(layer)));
     }
-    if taken.is_empty() && problems.is_empty() && !query.allow_empty {
+    if taken.is_empty() && !lacks_any && !query.allow_empty {
         let message = format!("namespace {namespace} has no layer for this pod");
         let remedy = format!("label a ConfigMap or Secret {stacks}, or {allow_empty}");
         problems.push(Problem::error(Reason::MissingLayer, message, remedy));
     }
-    problems
 }
 
 fn unreadable(gap: &Gap) -> Problem {

@@ -23,7 +23,9 @@ impl<'a> Merge<'a> {
 
     fn apply(&mut self, id: WriteId<'a>) {
         let Write { node, role, name, is_whole, .. } = self.writes[id];
+        self.step();
         match role {
+            _ if self.is_spent() => {}
             Role::Value => self.set(id),
             // A map gets its slot only when a member needs it, so a map that holds only deletes adds no key.
             Role::Map if !node.children().is_empty() && !is_whole => {
@@ -51,6 +53,7 @@ impl<'a> Merge<'a> {
         } else if winner < self.round.start || self.writes[winner].role == Role::Bare {
             let mut next = Some(first);
             while let Some(slot) = next {
+                self.step();
                 next = self.slots[slot].next_spelling;
                 self.remove_members(slot, Removal::whole(id));
                 self.slots[slot].winner = id;
@@ -181,6 +184,7 @@ impl<'a> Merge<'a> {
             write.node.key.name.rsplit_once('.').filter(|_| self.joins_dots && write.item.is_none())?;
         let mut name = self.writes[write.parent?].name;
         for text in prefix.split('.') {
+            self.context.budget.steps(15);
             name = *self.name_index.get(&(name, Segment { text, is_item: false }))?;
             let is_others_map = |slot: &SlotId<'a>| {
                 self.role_of(*slot) == Role::Map && self.layer(self.slots[*slot].creator) != self.layer(id)

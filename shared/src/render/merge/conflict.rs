@@ -28,7 +28,8 @@ impl<'a> Merge<'a> {
     /// Compares the claims that this round made on each name.
     pub(super) fn find_conflicts(&mut self) {
         let (start, end) = (self.round.start, self.writes.next_id());
-        for id in start.until(end) {
+        let budget = self.context.budget;
+        for id in start.until(end).take_while(|_| !budget.is_spent()) {
             let write = &self.writes[id];
             if write.earlier.is_some_and(|earlier| earlier >= start)
                 && self.names[write.name].claims == Some(id)
@@ -88,7 +89,7 @@ impl<'a> Merge<'a> {
     /// Marks the conflicts that a stronger layer has overridden. Only later layers can still override the rest.
     pub(super) fn mark_overridden_conflicts(&mut self) {
         let mut conflicts = std::mem::take(&mut self.conflicts);
-        for conflict in &mut conflicts {
+        for conflict in conflicts.iter_mut().take_while(|_| !self.is_spent()) {
             conflict.is_settled = conflict.is_settled || self.is_overridden(conflict);
             conflict.stronger_from = Some(self.writes.next_id());
         }

@@ -58,7 +58,8 @@ pub(crate) fn merge<'a>(
         problems.push(Problem::error(Reason::Limit, message, "split the file").at(place(later)));
         return results;
     }
-    for document in later {
+    for document in later.iter().take_while(|_| !context.budget.is_spent()) {
+        context.budget.steps(3 * layers.len());
         let roots: Vec<&Node<'a>> =
             [document].into_iter().chain(stronger().map(|layer| &layer.roots[0])).collect();
         results.push(Merge::run(context, &roots, true, problems));

@@ -39,9 +39,12 @@ mod provenance;
 mod remove;
 mod result;
 mod slots;
+mod summary;
 mod table;
+mod walk;
 mod writes;
 
+use crate::render::budget::{Account, Budget, Cost};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use bumpalo::Bump;
@@ -49,14 +52,21 @@ use foldhash::fast::RandomState;
 
 use self::conflict::Conflict;
 pub(crate) use self::documents::{Documents, merge};
-pub(crate) use self::provenance::Summary;
 pub use self::provenance::{Claim, Setting, Value};
 use self::slots::Slot;
+pub(crate) use self::summary::{Summaries, Summary};
 use self::table::{Id, Table};
 use self::writes::{Name, Segment, Write};
 use crate::model::{Problem, Weight};
 use crate::render::rules::{Part, Rules};
 use crate::render::tree::{Dialect, Node};
+
+/// The tables of one document, while they are nearly empty.
+const DOCUMENT: Cost = Cost::new(2_000, 500);
+/// A row of each table. That of a name includes its index, and that of a slot its node in the result.
+const WRITE: Cost = Cost::new(90, 60);
+const NAME: Cost = Cost::new(170, 25);
+const SLOT: Cost = Cost::new(270, 10);
 
 /// All that the merge of one file depends on.
 #[derive(Clone, Copy)]
@@ -68,6 +78,8 @@ pub(crate) struct Context<'a> {
     /// Lists that are one setting, whatever the rules say.
     pub whole_lists: Option<&'a HashSet<String>>,
     pub arena: &'a Bump,
+    /// Once it is spent, the merge stops early, and its result means nothing.
+    pub budget: &'a Budget,
 }
 
 /// The merge of one document.
@@ -128,8 +140,13 @@ impl<'a> Merge<'a> {
             conflicts: Vec::new(),
             problems: Vec::new(),
         };
+        context.budget.spend(DOCUMENT);
         let weight = |root: &Node<'_>| context.parts[usize::from(root.layer)].weight;
         for (index, peers) in roots.chunk_by(|a, b| weight(a) == weight(b)).enumerate() {
+            context.budget.steps(context.rules.len());
+            if merge.is_spent() {
+                break;
+            }
             if !merge.joins_dots
                 && context.dialect.joins_dots
                 && !context.rules.has_literal_dots(weight(peers[0]))
@@ -144,9 +161,15 @@ impl<'a> Merge<'a> {
                 only_existing: is_later_document && !is_weakest,
                 ..Round::default()
             };
+            let mut largest = (0, 0);
             for root in peers {
+                let before = context.budget.held().bytes;
+                context.budget.charge_to(Account::Part(root.layer.into()));
                 merge.record(root, None, None);
+                largest = largest.max((context.budget.held().bytes - before, root.layer));
             }
+            // The layers of one weight are applied together, and the largest is charged for that.
+            context.budget.charge_to(Account::Part(largest.1.into()));
             let end = merge.writes.next_id();
             merge.apply_removals();
             merge.apply_values(end);
@@ -156,6 +179,17 @@ impl<'a> Merge<'a> {
         merge.report_conflicts();
         problems.append(&mut merge.problems);
         merge
+    }
+
+    #[inline]
+    fn is_spent(&self) -> bool {
+        self.context.budget.is_spent()
+    }
+
+    /// Charges for following one link.
+    #[inline]
+    fn step(&self) {
+        self.context.budget.steps(3);
     }
 
     /// The layer that made a write or, for a record of a removal, the layer that removed.
@@ -169,8 +203,13 @@ impl<'a> Merge<'a> {
 
     /// A problem with the setting that `id` writes, at the place of each of `causes`.
     fn report(&mut self, problem: Problem, id: WriteId<'a>, causes: &[WriteId<'a>]) {
+        if self.is_spent() {
+            return;
+        }
         let place = |id: &WriteId<'a>| self.part(*id).place(self.writes[self.author(*id)].node.position);
         let problem = causes.iter().map(place).fold(problem, Problem::at);
-        self.problems.push(problem.setting(self.public_path(id).as_str()));
+        let problem = problem.setting(self.public_path(id).as_str());
+        self.context.budget.problem(&problem);
+        self.problems.push(problem);
     }
 }

@@ -1,9 +1,10 @@
 //! Takes settings out: for a delete, for a map that is replaced whole, and for a key that changes shape.
 
+use crate::render::budget::Cost;
 use std::collections::{HashMap, HashSet};
 
 use super::writes::{Role, Write};
-use super::{Merge, NameId, SlotId, WriteId};
+use super::{Merge, NameId, SlotId, WRITE, WriteId};
 use crate::model::{Problem, Reason, Weight};
 
 #[derive(Clone, Copy)]
@@ -38,7 +39,8 @@ impl<'a> Merge<'a> {
 
         // Many layers may remove one map. Each visits only the members that the earlier ones did not remove.
         let mut standing = HashMap::new();
-        for &(by, asked_at) in &removals {
+        let budget = self.context.budget;
+        for &(by, asked_at) in removals.iter().take_while(|_| !budget.is_spent()) {
             let name = self.writes[by].name;
             let members = standing.entry((name, asked_at)).or_insert_with(|| self.written_inside(name));
             self.remove(Removal { by, asked_at, evicts: false }, members);
@@ -55,6 +57,7 @@ impl<'a> Merge<'a> {
         let maps = self.chain(self.names[name].map_writes).take_while(|map| *map >= self.names[name].cleared);
         let mut seen = HashSet::new();
         maps.flat_map(|map| map.until(self.writes[map].end).rev().filter(move |id| *id != map))
+            .inspect(|_| self.context.budget.spend(Cost::new(8, 15)))
             .filter(|id| {
                 *id < self.round.start || self.writes[*id].is_setting() && seen.insert(self.writes[*id].name)
             })
@@ -71,10 +74,11 @@ impl<'a> Merge<'a> {
             self.report(warning, removal.by, &[removal.by]);
         }
         let layer = self.layer(removal.by);
+        self.context.budget.steps(10 * members.len());
         members.retain(|&member| {
             let stands =
                 member >= self.round.start && self.round.sets.contains(&(self.writes[member].name, layer));
-            if !stands {
+            if !stands && !self.is_spent() {
                 self.remove_written(member, removal);
             }
             stands
@@ -108,7 +112,8 @@ impl<'a> Merge<'a> {
 
     /// Removes a slot with all that is in it, but for what is protected.
     pub(super) fn remove_slot(&mut self, slot: SlotId<'a>, removal: Removal<'a>) {
-        if !self.slots[slot].is_live {
+        self.context.budget.steps(6);
+        if !self.slots[slot].is_live || self.is_spent() {
             return;
         }
         let winner = self.slots[slot].winner;
@@ -154,6 +159,7 @@ impl<'a> Merge<'a> {
             self.chain(self.names[self.name_of(slot)].claims).take_while(|id| *id >= self.round.start);
         let applied = claims.filter(|id| *id < self.round.cursor);
         let again: Vec<_> = applied.flat_map(|id| id.until(self.writes[id].end)).collect();
+        self.context.budget.steps(30 * again.len());
         self.round.evicted.extend(again);
     }
 
@@ -169,6 +175,7 @@ impl<'a> Merge<'a> {
                     || self.writes[id].role.is_removal()
             });
         if !is_said && !self.is_appended_item(removed) {
+            self.context.budget.spend(WRITE);
             let end = self.writes.next_id();
             let id = self.writes.push(Write { role: Role::RemovedBy(removal.by), end, slot: None, ..write });
             self.link(id);

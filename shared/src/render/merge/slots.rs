@@ -4,7 +4,7 @@ use std::iter::successors;
 
 use super::table::Id;
 use super::writes::{Role, Write};
-use super::{Merge, NameId, SlotId, WriteId};
+use super::{Merge, NameId, SLOT, SlotId, WriteId};
 
 /// One written key of the result, or one item of a list that is merged.
 #[derive(Clone, Copy)]
@@ -59,8 +59,9 @@ impl<'a> Merge<'a> {
         parent: SlotId<'a>,
         successor_of: Option<SlotId<'a>>,
     ) -> SlotId<'a> {
+        self.context.budget.spend(SLOT);
         let id = self.slots.next_id();
-        let mut slot = Slot::new(write, parent, id, self.slots[parent].depth + 1);
+        let mut slot = Slot::new(write, parent, id, self.slots[parent].depth.saturating_add(1));
         if let Some(old) = successor_of {
             (slot.spelling, slot.order) = (self.slots[old].spelling, self.slots[old].order);
         }
@@ -121,6 +122,7 @@ impl<'a> Merge<'a> {
     /// The live map at the key of `map`, made anew if need be.
     fn restore_map(&mut self, map: SlotId<'a>) -> Option<SlotId<'a>> {
         let Slot { creator, parent, is_live, .. } = self.slots[map];
+        self.context.budget.steps(10);
         if is_live {
             return Some(map);
         } else if self.writes[creator].item.is_some() {
@@ -159,12 +161,15 @@ impl<'a> Merge<'a> {
 
     /// The live slots of the chain that begins with `first`.
     pub(super) fn spellings(&self, first: Option<SlotId<'a>>) -> impl Iterator<Item = SlotId<'a>> {
-        successors(first, |id| self.slots[*id].next_spelling).filter(|id| self.slots[*id].is_live)
+        successors(first, |id| self.slots[*id].next_spelling)
+            .inspect(|_| self.step())
+            .filter(|id| self.slots[*id].is_live)
     }
 
     /// The live slots in `parent`, in the order that they are written.
     pub(super) fn children(&self, parent: SlotId<'a>) -> Vec<SlotId<'a>> {
-        let all = successors(self.slots[parent].last_child, |id| self.slots[*id].sibling);
+        let all =
+            successors(self.slots[parent].last_child, |id| self.slots[*id].sibling).inspect(|_| self.step());
         let mut children: Vec<_> = all.filter(|id| self.slots[*id].is_live).collect();
         children.sort_unstable_by_key(|id| self.slots[*id].order);
         children

@@ -3,7 +3,7 @@
 use std::iter::successors;
 
 use super::table::{Id, Table};
-use super::{Merge, NameId, SlotId, WriteId};
+use super::{Context, Merge, NAME, NameId, SlotId, WRITE, WriteId};
 use crate::model::{Problem, Reason};
 use crate::render::tree::{Key, ListRule, Node, Notes, Path, Style, Value};
 
@@ -110,6 +110,7 @@ impl<'a> Merge<'a> {
             slot: None,
             is_whole,
         };
+        self.context.budget.spend(WRITE);
         self.writes.push(write);
         let is_opaque = node.tag.is_some() || self.is_appended_item(id);
         let mut rule = &ListRule::Replace;
@@ -140,25 +141,27 @@ impl<'a> Merge<'a> {
     }
 
     fn record_entries(&mut self, id: WriteId<'a>) {
-        let rules = self.context.rules;
+        let Context { rules, budget, .. } = self.context;
+        budget.steps(2 * rules.len());
         if rules.has_replace_rules()
-            && let Some(weight) = rules.replaces(self.private_path(id).as_str())
+            && let Some(weight) = rules.replaces(self.private_path(id).as_str(), budget)
         {
             self.round.removals.push((id, Some(weight)));
             self.writes[id].is_whole = true;
         }
-        for entry in self.writes[id].node.children() {
+        for entry in self.writes[id].node.children().iter().take_while(|_| !budget.is_spent()) {
             self.record(entry, Some(id), None);
         }
     }
 
     fn list_rule(&mut self, id: WriteId<'a>) -> &'a ListRule {
         let context = self.context;
+        context.budget.steps(2 * context.rules.len());
         if !context.rules.has_list_rules() || context.dialect.every_list.is_some() {
             return context.dialect.every_list.unwrap_or(&ListRule::Replace);
         }
         let path = self.private_path(id);
-        match context.rules.list(path.as_str(), self.part(id).weight) {
+        match context.rules.list(path.as_str(), self.part(id).weight, context.budget) {
             Ok(ListRule::By(_)) if context.whole_lists.is_some_and(|whole| whole.contains(path.as_str())) => {
                 &ListRule::Replace
             }
@@ -171,17 +174,18 @@ impl<'a> Merge<'a> {
     }
 
     fn record_items(&mut self, id: WriteId<'a>, rule: &ListRule) {
-        let (list, arena) = (self.writes[id].node, self.context.arena);
+        let (list, Context { arena, budget, .. }) = (self.writes[id].node, self.context);
         let items = match list.value {
             Value::List(items) => items,
             _ => std::slice::from_ref(arena.alloc(Node { key: Key::default(), notes: Notes::NONE, ..*list })),
         };
-        for (index, node) in items.iter().enumerate() {
+        for (index, node) in items.iter().enumerate().take_while(|_| !budget.is_spent()) {
             let label = match rule {
                 ListRule::By(key) => field(node, key).and_then(Node::scalar),
                 ListRule::Append => Some(&*arena.alloc_str(&node.fingerprint())),
                 _ => Some(&*arena.alloc_str(&format!("{}/{index}", node.layer))),
             };
+            budget.bytes(size_of::<Node<'_>>() + size_of::<Item<'_>>() + label.map_or(0, str::len));
             let (item, mut fault) = (self.writes.next_id(), None);
             if let Some(label) = label {
                 self.record(node, Some(id), Some(arena.alloc(Item { index, label })));
@@ -207,16 +211,23 @@ impl<'a> Merge<'a> {
     ) -> NameId<'a> {
         let Some(parent) = parent else { return Id::FIRST };
         let mut name = self.writes[parent].name;
-        let mut step = |text, is_item| {
-            let segment = Segment { text, is_item };
-            name =
-                *self.name_index.entry((name, segment)).or_insert_with(|| self.names.push(Name::default()));
+        let budget = self.context.budget;
+        let mut step = |text: &'a str, is_item| {
+            budget.steps(10 + text.len() / 8);
+            name = *self.name_index.entry((name, Segment { text, is_item })).or_insert_with(|| {
+                budget.spend(NAME);
+                self.names.push(Name::default())
+            });
         };
         match item {
             Some(item) => step(item.label, true),
             // Two keys have the same segments exactly when they are the same text once joined with dots.
             None if self.joins_dots && node.key.name.as_bytes().contains(&b'.') => {
-                node.key.name.split('.').for_each(|text| step(text, false));
+                node.key
+                    .name
+                    .split('.')
+                    .take_while(|_| !budget.is_spent())
+                    .for_each(|text| step(text, false));
             }
             None => step(node.key.name, false),
         }
@@ -250,7 +261,7 @@ impl<'a> Merge<'a> {
 
     /// `first`, and the writes before it on its name.
     pub(super) fn chain(&self, first: Option<WriteId<'a>>) -> impl Iterator<Item = WriteId<'a>> {
-        successors(first, |id| self.writes[*id].earlier)
+        successors(first, |id| self.writes[*id].earlier).inspect(|_| self.step())
     }
 
     /// The write that a layer really made: `id` itself, or the one that removed it.
@@ -277,6 +288,7 @@ impl<'a> Merge<'a> {
         let Some(above) = write.parent.map(|parent| self.path(parent, reveals)) else {
             return Path::default();
         };
+        self.context.budget.steps(20 + above.len() / 16);
         match write.item {
             Some(item) if reveals || self.names[write.name].is_public => above.item(item.label),
             Some(item) => above.item(&item.index.to_string()),

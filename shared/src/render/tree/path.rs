@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use foldhash::fast::RandomState;
 
 use super::Node;
+use crate::render::budget::Budget;
 
 /// Where a name is cut short. Without a bound, one huge key above many small ones would cost their product.
 const LONGEST: usize = 1024;
@@ -27,6 +28,16 @@ impl Path {
         self.with([open, label, "]"])
     }
 
+    /// A mark to [`Self::truncate`] to.
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Goes back up to where it was at `length`.
+    pub(crate) fn truncate(&mut self, length: usize) {
+        self.0.truncate(length);
+    }
+
     pub(crate) fn as_str(&self) -> &str {
         if self.0.is_empty() { Self::ROOT } else { &self.0 }
     }
@@ -44,21 +55,26 @@ impl Path {
 }
 
 /// Calls `found` with each key that a map under `root` has twice: its name, its first entry and the later one.
-pub(crate) fn duplicates<'a>(root: &'a Node<'a>, found: &mut dyn FnMut(Path, &Node<'a>, &Node<'a>)) {
-    search(root, &mut Vec::new(), found);
+pub(crate) fn duplicates<'a>(
+    root: &'a Node<'a>,
+    budget: &Budget,
+    found: &mut dyn FnMut(Path, &Node<'a>, &Node<'a>),
+) {
+    search(root, &mut Vec::new(), budget, found);
 }
 
 /// `trail` holds the way down: each collection, and the index taken in it.
 fn search<'a>(
     node: &'a Node<'a>,
     trail: &mut Vec<(&'a Node<'a>, usize)>,
+    budget: &Budget,
     found: &mut dyn FnMut(Path, &Node<'a>, &Node<'a>),
 ) {
     /// Up to here, comparing every pair is quicker than hashing.
     const FEW: usize = 24;
     let children = node.children();
     let mut seen = HashMap::with_hasher(RandomState::default());
-    for (index, child) in children.iter().enumerate() {
+    for (index, child) in children.iter().enumerate().take_while(|_| !budget.is_spent()) {
         trail.push((node, index));
         if node.is_map() {
             let first = if children.len() <= FEW {
@@ -71,11 +87,12 @@ fn search<'a>(
                     true => path.key(parent.children()[*index].key.name),
                     false => path.item(&index.to_string()),
                 };
+                budget.steps(30 * trail.len());
                 found(trail.iter().fold(Path::default(), step), &children[first], child);
             }
         }
         if child.is_collection() {
-            search(child, trail, found);
+            search(child, trail, budget, found);
         }
         trail.pop();
     }

@@ -1,5 +1,6 @@
 //! `--on-change`: which level a setting has, and which action a level has.
 
+use crate::render::budget::{Budget, Cost};
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::str::FromStr;
@@ -35,10 +36,17 @@ pub struct OnChange {
 impl OnChange {
     /// The highest level that matches; medium if none does.
     pub fn level(&self, file: &str, setting: &str) -> Level {
-        let mut levels = self.patterns.iter().rev();
-        let matching =
-            levels.find(|(_, patterns)| patterns.iter().any(|pattern| pattern.matches(file, setting)));
-        matching.map_or(Level::Medium, |(level, _)| *level)
+        self.for_file(file).level(setting, &Budget::new(Cost::new(0, usize::MAX)))
+    }
+
+    pub(super) fn for_file(&self, file: &str) -> FileLevels<'_> {
+        let all =
+            self.patterns.iter().rev().flat_map(|(level, patterns)| patterns.iter().map(|own| (*level, own)));
+        FileLevels(
+            all.filter(|(_, own)| glob::matches(&own.file, file))
+                .map(|(level, own)| (level, &*own.setting))
+                .collect(),
+        )
     }
 
     /// The level's own action, or else that of the next lower level that has one.
@@ -46,10 +54,10 @@ impl OnChange {
         self.actions.range(..=level).next_back().map(|(_, action)| action)
     }
 
-    /// The actions that changes of these levels call for, in the order that they run: the highest level's first.
-    pub(crate) fn owed(&self, changes: impl IntoIterator<Item = Level>) -> Vec<Owed<'_>> {
+    /// The actions that these numbers of changes call for, in the order that they run: the highest level's first.
+    pub(crate) fn owed(&self, changes: impl IntoIterator<Item = (Level, usize)>) -> Vec<Owed<'_>> {
         let mut by_level: BTreeMap<Level, usize> = BTreeMap::new();
-        changes.into_iter().for_each(|level| *by_level.entry(level).or_default() += 1);
+        changes.into_iter().for_each(|(level, count)| *by_level.entry(level).or_default() += count);
         let mut owed: Vec<Owed<'_>> = Vec::new();
         for (level, changes) in by_level.into_iter().rev() {
             let Some(action) = self.action(level) else { continue };
@@ -96,6 +104,24 @@ pub struct Owed<'a> {
     pub changes: usize,
 }
 
+/// The patterns of settings that hold for one file, the highest level's first.
+pub(super) struct FileLevels<'a>(Vec<(Level, &'a str)>);
+
+impl FileLevels<'_> {
+    /// Naming a map covers all that is in it.
+    pub fn level(&self, setting: &str, budget: &Budget) -> Level {
+        let matching = self.0.iter().find(|(_, pattern)| budget.glob(pattern, setting, &['.', '[']));
+        matching.map_or(Level::Medium, |(level, _)| *level)
+    }
+
+    /// Every level that a setting of the file could have.
+    pub fn possible(&self) -> Vec<Level> {
+        let catch_all = self.0.iter().position(|(_, pattern)| *pattern == "*");
+        let reachable = self.0.iter().take(catch_all.map_or(usize::MAX, |index| index + 1));
+        reachable.map(|(level, _)| *level).chain(catch_all.is_none().then_some(Level::Medium)).collect()
+    }
+}
+
 /// `FILE` or `FILE:SETTING`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 struct Pattern {
@@ -111,13 +137,6 @@ impl Pattern {
             return Err(format!("the pattern {text:?} is neither FILE nor FILE:SETTING"));
         }
         Ok(Self { file, setting })
-    }
-
-    /// Naming a map covers all that is in it.
-    fn matches(&self, file: &str, setting: &str) -> bool {
-        let parents = setting.match_indices(['.', '[']).filter_map(|(end, _)| setting.get(..end));
-        glob::matches(&self.file, file)
-            && parents.chain([setting]).any(|path| glob::matches(&self.setting, path))
     }
 }
 
@@ -148,7 +167,7 @@ impl FromStr for OnChange {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let levels: Option<BTreeMap<Level, Option<Written>>> =
-            document::parse(text).map_err(|error| error.to_string())?;
+            document::parse_annotation(text).map_err(|error| error.to_string())?;
         let mut rules = Self::default();
         for (level, written) in levels.unwrap_or_default() {
             let Written { r#match, http, signal, evict } = written.unwrap_or_default();

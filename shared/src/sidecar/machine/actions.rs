@@ -1,14 +1,16 @@
 //! Tells the app of changes: one action at a time, the highest level's first, each retried on its own.
 
+use crate::render::budget::Cost;
+use crate::render::memory;
 use std::io;
 use std::time::{Duration, Instant};
 
 use super::output::Output;
 use super::{Effect, Entry, Stored};
 use crate::model::{Backoff, Labels, Problem, Reason};
-use crate::render::generation::{self, Change, Generation};
+use crate::render::generation::Generation;
 use crate::sidecar::debounce::Debounce;
-use crate::sidecar::impact::{Action, PendingChanges};
+use crate::sidecar::impact::{Action, Changes, PendingChanges};
 use crate::sidecar::spec::AgentSpec;
 use crate::sidecar::status::OwedStatus;
 
@@ -97,14 +99,12 @@ impl<'a> ActionRunner<'a> {
     }
 
     fn record(&mut self, old: &Generation, new: &Generation, effects: &mut Vec<Effect<'a>>) {
-        let rules = &self.spec.on_change;
-        let record = |change: Change| {
-            let level = rules.level(&change.file, &change.setting);
-            self.pending.record(&change, level, rules);
-            (change, level)
-        };
-        effects
-            .push(Effect::Log(Entry::Changed(generation::diff(old, new).into_iter().map(record).collect())));
+        let allowed = memory::allowance(self.spec.memory_limit.unwrap_or(memory::NO_LIMIT));
+        // Both generations are still held, each with its layers. Comparing may have to merge both again.
+        let held = new.memory_beside(&Generation::default()) + old.memory_beside(new);
+        let allowed = Cost::new(allowed.bytes.saturating_sub(held), allowed.steps.saturating_mul(2));
+        let changes = Changes::record(old, new, &self.spec.on_change, allowed, &mut self.pending);
+        effects.push(Effect::Log(Entry::Changed(changes)));
     }
 
     /// Brings the pending changes up to the generation on disk.

@@ -1,9 +1,12 @@
 //! What an agent has read from its pod's own disk: `--layer-dir` folders and the `--pod-labels` file.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::model::{Gap, Labels, Object, Problem, Snapshot};
+use crate::model::{Gap, Labels, Object, Problem};
+use crate::render::layer::Candidate;
+use crate::render::memory;
 
 const RETRY: Duration = Duration::from_secs(5);
 
@@ -20,13 +23,15 @@ impl Local {
         failed.then(|| read_at + RETRY)
     }
 
-    pub(super) fn add_to(&self, snapshot: &mut Snapshot) {
-        for folder in &self.folders {
-            match folder {
-                Ok(object) => snapshot.insert(Arc::clone(object)),
-                Err(gap) => snapshot.gaps.push(gap.clone()),
-            }
-        }
+    pub(super) fn candidates(&self) -> Vec<Candidate> {
+        // A folder that is named twice is one layer.
+        let by_id: BTreeMap<_, _> =
+            self.folders.iter().flatten().map(|folder| (&folder.id, folder)).collect();
+        by_id.into_values().cloned().map(Candidate::new).collect()
+    }
+
+    pub(super) fn gaps(&self) -> Vec<Gap> {
+        self.folders.iter().filter_map(|folder| folder.as_ref().err()).cloned().collect()
     }
 
     /// `None` where they are unknown, which is never the same as having none.
@@ -35,7 +40,7 @@ impl Local {
     }
 
     pub(super) fn bytes(&self) -> u64 {
-        self.folders.iter().flatten().map(|folder| folder.bytes()).sum()
+        self.folders.iter().flatten().map(|folder| memory::of_layer(folder)).sum()
     }
 
     pub(super) fn problem(&self) -> Option<Problem> {

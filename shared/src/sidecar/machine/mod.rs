@@ -20,10 +20,11 @@ use super::debounce::Debounce;
 use super::removals::{Removals, Verdict};
 use super::spec::AgentSpec;
 use super::status::{AgentStatus, LayerStatus};
-use crate::model::{Phase, Problem, Progress, Reason, Snapshot};
-use crate::render::generation::Generation;
-use crate::render::layer::Layer;
-use crate::render::pipeline::{self, Limits, Request};
+use crate::model::{Phase, Problem, Progress, Reason};
+use crate::render::generation::{Generation, Limits};
+use crate::render::layer::{Layer, Request};
+use crate::render::memory::NO_LIMIT;
+use crate::render::pipeline;
 
 #[derive(Debug)]
 pub struct AgentMachine<'a> {
@@ -52,7 +53,7 @@ pub struct AgentMachine<'a> {
     merge_at: Option<Instant>,
     merge_problems: Vec<Problem>,
     /// The layers of the write that is under way.
-    writing: Vec<LayerStatus>,
+    writing: Vec<Layer>,
     /// What the files on disk are the merge of; `None` until a merge has succeeded.
     applied: Option<Vec<LayerStatus>>,
 }
@@ -178,12 +179,10 @@ impl<'a> AgentMachine<'a> {
         if !self.watches.is_complete() {
             return;
         }
-        let mut snapshot = Snapshot::default();
-        self.local.add_to(&mut snapshot);
-        self.watches.add_to(&mut snapshot);
-        let namespace = self.spec.namespace.as_deref().unwrap_or_default();
-        let selection =
-            Request { namespace, query: &self.spec.wants, labels: self.local.labels() }.select(&snapshot);
+        let (namespace, folders) =
+            (self.spec.namespace.as_deref().unwrap_or_default(), self.local.candidates());
+        let request = Request { namespace, query: &self.spec.wants, labels: self.local.labels() };
+        let selection = request.select(self.watches.candidates().chain(&folders), &self.local.gaps());
         (self.synced, self.selected) = (true, selection.is_usable());
         self.selection_problems = selection.problems;
         if self.selected {
@@ -202,17 +201,19 @@ impl<'a> AgentMachine<'a> {
             Verdict::Hold(until) => return self.merge_at = Some(until),
             Verdict::Merge { layers, again } => (layers, again),
         };
-        let (replaces, held) = (self.output.current(), self.watches.bytes() + self.local.bytes());
-        let limits = Limits { memory: self.spec.memory_limit, held, replaces };
-        let new = match pipeline::merge(&layers, limits, replaces.unwrap_or(&Generation::default())) {
-            Ok(new) => new,
-            Err(problems) => return self.merge_problems = problems,
-        };
+        let (memory, held) =
+            (self.spec.memory_limit.unwrap_or(NO_LIMIT), self.watches.bytes() + self.local.bytes());
+        let limits = Limits { memory, held, replaces: true };
+        let new =
+            match pipeline::merge(&layers, limits, self.output.current().unwrap_or(&Generation::default())) {
+                Ok(new) => new,
+                Err(problems) => return self.merge_problems = problems,
+            };
         self.merge_problems = new.warnings.iter().cloned().chain(self.output.shuts_out(&new)).collect();
         if let Some(until) = self.restart_pause(&new).filter(|until| now < *until) {
             return self.merge_at = Some(until);
         }
-        self.writing = layers.iter().map(LayerStatus::from).collect();
+        self.writing = layers;
         if let Some(switched) = self.output.put(new, now, &mut self.effects) {
             self.switched(switched, now);
         }
@@ -241,7 +242,7 @@ impl<'a> AgentMachine<'a> {
             self.effects.extend(self.output.follow());
         }
         if !matches!(switched, Switched::Restored) {
-            self.applied = Some(std::mem::take(&mut self.writing));
+            self.applied = Some(std::mem::take(&mut self.writing).iter().map(LayerStatus::from).collect());
         }
         match switched {
             Switched::Written { old } => {
@@ -262,6 +263,11 @@ impl<'a> AgentMachine<'a> {
         self.debounce.due().or(self.merge_at).is_some() || self.output.is_busy()
     }
 
+    /// How many files there are, which the status may not all name.
+    pub fn files(&self) -> usize {
+        self.output.current().map_or(0, |current| current.files.len())
+    }
+
     pub fn status(&self, now: Instant) -> AgentStatus {
         let (ready, synced, owed) = (self.output.is_ready(), self.watches.is_listed(), self.actions.status());
         let late = (!self.synced && !synced && self.sync_deadline <= now).then(|| {
@@ -280,7 +286,7 @@ impl<'a> AgentMachine<'a> {
             namespace: self.spec.namespace.clone().unwrap_or_default(),
             stacks: self.spec.wants.stacks.clone(),
             generation: self.output.number(),
-            files: current.iter().flat_map(|current| current.files.keys().cloned()).collect(),
+            files: current.map(listed_files).unwrap_or_default(),
             // Rounded, since the exact size of a lone Secret's file says something about its value.
             bytes: current.map_or(0, Generation::bytes).next_multiple_of(4096),
             layers: self.applied.clone().unwrap_or_default(),
@@ -300,4 +306,17 @@ impl<'a> AgentMachine<'a> {
         let over = self.sync_deadline <= now || !may_arrive && status.phase != Phase::Applying;
         over.then(|| Err(format!("the files were not written: {}", status.waiting_for().join("; "))))
     }
+}
+
+/// The first paths, and then "and N more" if there are.
+fn listed_files(generation: &Generation) -> Vec<String> {
+    const MOST_BYTES: usize = 128 << 10;
+    let fitting = generation.files.keys().scan(MOST_BYTES, |room, path| {
+        *room = room.checked_sub(path.len() + 16)?;
+        Some(path.clone())
+    });
+    let mut paths: Vec<String> = fitting.collect();
+    let more = generation.files.len() - paths.len();
+    paths.extend((more > 0).then(|| format!("and {more} more")));
+    paths
 }

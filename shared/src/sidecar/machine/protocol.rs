@@ -7,9 +7,9 @@ use super::local::Local;
 use super::watches::Held;
 use crate::kubernetes::Update;
 use crate::model::{Labels, Problem};
-use crate::render::generation::{Change, Generation};
+use crate::render::generation::Generation;
 use crate::sidecar::access::{Folder, Writer};
-use crate::sidecar::impact::{Action, Level, Notice, PendingChanges};
+use crate::sidecar::impact::{Action, Changes, Notice, PendingChanges};
 
 /// What the process finds when it starts.
 #[derive(Debug)]
@@ -107,7 +107,7 @@ pub enum Entry<'a> {
         generation: u64,
         layers: usize,
     },
-    Changed(Vec<(Change, Level)>),
+    Changed(Changes),
     Ran {
         action: &'a Action,
         ok: bool,

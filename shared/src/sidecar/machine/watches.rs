@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::kubernetes::Update;
-use crate::model::{Kind, Object, Problem, Snapshot, label};
-use crate::render::footprint;
-use crate::render::layer::Secrets;
+use crate::model::{Kind, Object, ObjectId, Problem, label};
+use crate::render::layer::{Candidate, Secrets};
+use crate::render::{memory, pipeline};
 use crate::sidecar::spec::AgentSpec;
 use crate::sidecar::status::StreamStatus;
 
@@ -39,9 +39,10 @@ pub struct Meter {
 /// An object whose size counts on a [`Meter`] until it is dropped.
 #[derive(Debug)]
 pub struct Held {
-    object: Arc<Object>,
+    id: ObjectId,
     bytes: u64,
-    /// `None` if there was no room, and the object's data was dropped.
+    /// `None` if there was no room for it.
+    candidate: Option<Box<Candidate>>,
     reservation: Option<Reservation>,
 }
 
@@ -55,14 +56,12 @@ impl Drop for Reservation {
 }
 
 impl Meter {
-    pub fn hold(self: &Arc<Self>, mut object: Object) -> Held {
-        let bytes = object.bytes();
+    pub fn hold(self: &Arc<Self>, object: Object) -> Held {
+        let candidate = Candidate::new(Arc::new(object));
+        let (id, bytes) = (candidate.object.id.clone(), candidate.bytes);
         let reservation = Reservation(Arc::clone(self), bytes);
         let reservation = (self.used.fetch_add(bytes, Relaxed) + bytes <= self.budget).then_some(reservation);
-        if reservation.is_none() {
-            object.data.clear();
-        }
-        Held { object: Arc::new(object), bytes, reservation }
+        Held { id, bytes, candidate: reservation.as_ref().map(|_| Box::new(candidate)), reservation }
     }
 }
 
@@ -86,7 +85,7 @@ impl Watches {
             all.extend((spec.wants.secrets == Secrets::All).then(|| watch(Kind::Secret, None)));
             all.extend(spec.wants.secrets.names().iter().map(|name| watch(Kind::Secret, Some(name))));
         }
-        let budget = footprint::layer_budget(spec.memory_limit);
+        let budget = memory::layer_budget(spec.memory_limit);
         Self { all, meter: Arc::new(Meter { budget, used: AtomicU64::new(0) }) }
     }
 
@@ -94,8 +93,8 @@ impl Watches {
         let Some(watch) = self.all.get_mut(index) else { return };
         match update {
             Update::Listed(listed) => watch.replace(listed),
-            Update::Put(held) => drop(watch.objects.insert(held.object.id.name.clone(), held)),
-            Update::Gone(held) => drop(watch.objects.remove(&held.object.id.name)),
+            Update::Put(held) => drop(watch.objects.insert(held.id.name.clone(), held)),
+            Update::Gone(held) => drop(watch.objects.remove(&held.id.name)),
             Update::Expired => watch.lose(None),
             Update::Failed(problem) => watch.lose(Some(problem)),
         }
@@ -108,8 +107,8 @@ impl Watches {
         relist
     }
 
-    pub(super) fn add_to(&self, snapshot: &mut Snapshot) {
-        self.held().for_each(|held| snapshot.insert(Arc::clone(&held.object)));
+    pub(super) fn candidates(&self) -> impl Iterator<Item = &Candidate> {
+        self.held().filter_map(|held| held.candidate.as_deref())
     }
 
     pub(super) fn is_listed(&self) -> bool {
@@ -126,7 +125,8 @@ impl Watches {
     }
 
     pub(super) fn problems(&self) -> impl Iterator<Item = Problem> {
-        let too_large = self.has_dropped().then(|| footprint::over_budget(self.bytes(), self.meter.budget));
+        let sizes = || pipeline::Held::of(self.held().map(|held| (held.bytes, &held.id)));
+        let too_large = self.has_dropped().then(sizes).and_then(|sizes| sizes.beyond(self.meter.budget));
         self.all.iter().filter_map(|watch| watch.failure.as_deref().cloned()).chain(too_large)
     }
 
@@ -150,13 +150,16 @@ impl Watches {
 
 impl Watch {
     fn replace(&mut self, listed: Vec<Held>) {
-        let before = std::mem::take(&mut self.objects);
+        let mut before = std::mem::take(&mut self.objects);
         for mut held in listed {
             // The generation shares the old copy's bytes, so keeping the new one would hold them twice.
-            if let Some(old) = before.get(&held.object.id.name).filter(|old| old.object == held.object) {
-                held.object = Arc::clone(&old.object);
+            let old = before.remove(&held.id.name).and_then(|old| old.candidate);
+            if let Some(old) =
+                old.filter(|old| held.candidate.as_ref().is_some_and(|new| new.object == old.object))
+            {
+                held.candidate = Some(old);
             }
-            self.objects.insert(held.object.id.name.clone(), held);
+            self.objects.insert(held.id.name.clone(), held);
         }
         (self.listed, self.failure) = (true, None);
     }

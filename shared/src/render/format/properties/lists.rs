@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 
 use crate::model::limit;
-use crate::render::format::reader::{Flaw, Reader, slice};
+use crate::render::format::reader::{Flaw, NODE, Reader, slice};
 use crate::render::tree::{Key, Node, Value};
 
 /// A property, with the part of its key that is still to be read.
@@ -13,7 +13,7 @@ type Pending<'a> = (&'a str, Node<'a>);
 
 pub(super) fn gather<'a>(
     properties: impl Iterator<Item = Node<'a>>,
-    reader: &mut Reader<'a>,
+    reader: &mut Reader<'a, '_>,
 ) -> Result<Vec<Node<'a>>, Flaw> {
     entries(properties.map(|property| (property.key.name, property)).collect(), 1, reader)
 }
@@ -36,7 +36,7 @@ fn split(key: &str) -> (&str, &str) {
 fn entries<'a>(
     properties: Vec<Pending<'a>>,
     depth: usize,
-    reader: &mut Reader<'a>,
+    reader: &mut Reader<'a, '_>,
 ) -> Result<Vec<Node<'a>>, Flaw> {
     let mut groups: IndexMap<&str, Vec<Pending<'a>>> = IndexMap::new();
     for (key, property) in properties {
@@ -61,7 +61,7 @@ fn entries<'a>(
 fn value<'a>(
     group: Vec<Pending<'a>>,
     depth: usize,
-    reader: &mut Reader<'a>,
+    reader: &mut Reader<'a, '_>,
 ) -> Result<Option<Node<'a>>, Flaw> {
     let Some((first_rest, first)) = group.first().copied() else { return Ok(None) };
     let is_alike = |rest: &str| rest.chars().next() == first_rest.chars().next();
@@ -76,6 +76,9 @@ fn value<'a>(
     } else if depth >= limit::DEPTH {
         return Err(Flaw::too_deep(Some(first.position)));
     }
+    // Each level of a key sorts its properties into groups once more.
+    reader.budget.steps(60 * group.len());
+    reader.member(NODE)?;
     let value = if first_rest.starts_with('.') {
         let below = group.into_iter().map(|(rest, property)| (slice(rest, 1, rest.len()), property));
         let entries = entries(below.collect(), depth + 1, reader)?;
@@ -87,7 +90,11 @@ fn value<'a>(
     Ok(Some(reader.node(value, first.position)))
 }
 
-fn items<'a>(group: Vec<Pending<'a>>, depth: usize, reader: &mut Reader<'a>) -> Result<Vec<Node<'a>>, Flaw> {
+fn items<'a>(
+    group: Vec<Pending<'a>>,
+    depth: usize,
+    reader: &mut Reader<'a, '_>,
+) -> Result<Vec<Node<'a>>, Flaw> {
     let mut by_index: BTreeMap<u32, Vec<Pending<'a>>> = BTreeMap::new();
     for (index, rest, property) in
         group.into_iter().filter_map(|(key, node)| index(key).map(|(i, rest)| (i, rest, node)))

@@ -6,12 +6,12 @@ use indexmap::IndexMap;
 
 use super::Out;
 use super::escape::unescape;
-use super::reader::{Flaw, Lines, Reader, rest_of_line, slice, without_mark};
+use super::reader::{Flaw, Lines, NODE, Reader, rest_of_line, slice, without_mark};
 use crate::render::tree::{Key, Node, Value};
 
 const BLANK: [char; 3] = [' ', '\t', '\u{c}'];
 
-pub(super) fn parse<'a>(bytes: &'a [u8], reader: &mut Reader<'a>) -> Result<Vec<Node<'a>>, Flaw> {
+pub(super) fn parse<'a>(bytes: &'a [u8], reader: &mut Reader<'a, '_>) -> Result<Vec<Node<'a>>, Flaw> {
     let bytes = without_mark(bytes)?;
     let text = std::str::from_utf8(bytes).unwrap_or_else(|_| reader.keep(escape_latin1(bytes)));
     let mut lines = Lines::new(reader.unix_lines(text));
@@ -21,7 +21,10 @@ pub(super) fn parse<'a>(bytes: &'a [u8], reader: &mut Reader<'a>) -> Result<Vec<
             // To Spring these begin another document, whose keys are no duplicates.
             line @ (None | Some(("#---" | "!---", _))) => {
                 let entries = lists::gather(std::mem::take(&mut entries).into_values(), reader)?;
-                documents.extend(reader.document(&entries, lines.notes()));
+                if let Some(document) = reader.document(&entries, lines.notes()) {
+                    reader.member(2 * NODE)?;
+                    documents.push(document);
+                }
                 if line.is_none() {
                     return Ok(documents);
                 }
@@ -29,6 +32,7 @@ pub(super) fn parse<'a>(bytes: &'a [u8], reader: &mut Reader<'a>) -> Result<Vec<
             }
             Some((_, statement)) if statement.is_empty() || statement.starts_with(['#', '!']) => lines.skip(),
             Some((_, statement)) => {
+                reader.member(6 * NODE)?;
                 if let Some(entry) = entry(statement, &mut lines, reader)? {
                     reader.check_key(entry.key.written, entry.position);
                     let first = entries.entry(entry.key.name).or_insert(entry);
@@ -56,7 +60,7 @@ fn escape_latin1(bytes: &[u8]) -> String {
 fn entry<'a>(
     statement: &'a str,
     lines: &mut Lines<'a>,
-    reader: &Reader<'a>,
+    reader: &Reader<'a, '_>,
 ) -> Result<Option<Node<'a>>, Flaw> {
     let indent = lines.current().map_or(0, str::len) - statement.len();
     let (before, position, start) = (lines.notes(), lines.position(indent), lines.offset + indent);

@@ -1,5 +1,6 @@
 //! TOML. Its own keys decide what nests, and `[[x]]` is a list.
 
+mod cost;
 mod emit;
 mod parse;
 

@@ -5,13 +5,14 @@ use std::ops::Range;
 use toml_edit::{Decor, Document, Item, RawString, Table, TableLike, TomlError};
 
 use crate::model::{Position, Reason, limit};
-use crate::render::format::reader::{Flaw, Positions, Reader, slice};
+use crate::render::format::reader::{Flaw, NODE, Positions, Reader, slice};
 use crate::render::tree::{Key, Node, Style, Value, quote};
 
 pub(in crate::render::format) fn parse<'a>(
     text: &'a str,
-    reader: &mut Reader<'a>,
+    reader: &mut Reader<'a, '_>,
 ) -> Result<Vec<Node<'a>>, Flaw> {
+    super::cost::charge(text, reader)?;
     let builder = Builder { text, positions: Positions::new(text), reader };
     let document = Document::parse(text).map_err(|error| builder.flaw(&error))?;
     let entries = builder.entries(document.as_table(), 1)?;
@@ -21,7 +22,7 @@ pub(in crate::render::format) fn parse<'a>(
 struct Builder<'a, 'r> {
     text: &'a str,
     positions: Positions<'a>,
-    reader: &'r Reader<'a>,
+    reader: &'r Reader<'a, 'r>,
 }
 
 impl<'a> Builder<'a, '_> {
@@ -42,6 +43,7 @@ impl<'a> Builder<'a, '_> {
     fn entries(&self, table: &dyn TableLike, depth: usize) -> Result<Vec<Node<'a>>, Flaw> {
         let mut entries = Vec::with_capacity(table.len());
         for (key, item) in table.iter().filter_map(|(name, _)| table.get_key_value(name)) {
+            self.reader.member(NODE)?;
             let position = self.position(key.span());
             if depth > limit::DEPTH {
                 return Err(Flaw::too_deep(Some(position)));
@@ -54,8 +56,8 @@ impl<'a> Builder<'a, '_> {
                 }
                 Item::Table(table) => self.table(table, depth)?,
                 Item::ArrayOfTables(tables) => {
-                    let items: Result<Vec<_>, _> =
-                        tables.iter().map(|table| self.table(table, depth + 1)).collect();
+                    let item = |table| self.reader.member(NODE).and_then(|()| self.table(table, depth + 1));
+                    let items: Result<Vec<_>, _> = tables.iter().map(item).collect();
                     self.reader.node(Value::List(self.reader.nodes(&items?)), position)
                 }
             };
@@ -63,7 +65,7 @@ impl<'a> Builder<'a, '_> {
                 "" => self.reader.keep(quote(key.get())),
                 written => written,
             };
-            let name = if written == key.get() { written } else { self.reader.arena.alloc_str(key.get()) };
+            let name = if written == key.get() { written } else { self.reader.copy(key.get()) };
             entries.push(Node { key: Key { name, written }, position, ..node });
         }
         Ok(entries)
@@ -84,12 +86,13 @@ impl<'a> Builder<'a, '_> {
     fn value(&self, value: &toml_edit::Value, depth: usize) -> Result<Node<'a>, Flaw> {
         let (mut written, position) = (self.source(value.span()), self.position(value.span()));
         let value = match value {
-            toml_edit::Value::String(text) => Value::Text(self.reader.arena.alloc_str(text.value())),
+            toml_edit::Value::String(text) => Value::Text(self.reader.copy(text.value())),
             toml_edit::Value::Array(_) if depth >= limit::DEPTH => {
                 return Err(Flaw::too_deep(Some(position)));
             }
             toml_edit::Value::Array(items) => {
-                let items: Result<Vec<_>, _> = items.iter().map(|item| self.value(item, depth + 1)).collect();
+                let item = |item| self.reader.member(NODE).and_then(|()| self.value(item, depth + 1));
+                let items: Result<Vec<_>, _> = items.iter().map(item).collect();
                 Value::List(self.reader.nodes(&items?))
             }
             toml_edit::Value::InlineTable(table) => {

@@ -1,5 +1,6 @@
 //! Builds the tree from YAML events, resolving anchors and `<<` on the way.
 
+use crate::render::budget::Cost;
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
@@ -10,12 +11,12 @@ use super::comments::Comments;
 use super::emit::key_text;
 use super::scalar::{self, position};
 use crate::model::{Position, limit};
-use crate::render::format::reader::{Flaw, Positions, Reader, slice};
+use crate::render::format::reader::{Flaw, NODE, Positions, Reader, slice};
 use crate::render::tree::{Key, Node, Notes, Style, Value};
 
 pub(in crate::render::format) fn parse<'a>(
     text: &'a str,
-    reader: &mut Reader<'a>,
+    reader: &mut Reader<'a, '_>,
 ) -> Result<Vec<Node<'a>>, Flaw> {
     // Some parsers end a line at these characters, so text in a comment could become a key and undo a policy.
     if let Some(offset) =
@@ -48,6 +49,11 @@ pub(in crate::render::format) fn parse<'a>(
     }
 }
 
+/// Its entries in our table and in the parser's.
+const ANCHOR: usize = 600;
+/// Comparing or printing a value writes it out on one line, with escapes.
+const ESCAPED: usize = 4;
+
 /// An anchored node, with what each alias of it adds to the file.
 #[derive(Clone, Copy)]
 struct Anchored<'a> {
@@ -57,10 +63,10 @@ struct Anchored<'a> {
     height: usize,
 }
 
-struct Builder<'a, 'r> {
+struct Builder<'a, 'b, 'r> {
     text: &'a str,
     events: Events<'a>,
-    reader: &'r mut Reader<'a>,
+    reader: &'r mut Reader<'a, 'b>,
     comments: Comments<'a>,
     anchors: HashMap<usize, Anchored<'a>>,
     /// The members so far of every collection that is still open.
@@ -79,13 +85,14 @@ fn offset(marker: &Marker) -> usize {
     marker.byte_offset().unwrap_or(0)
 }
 
-impl<'a> Builder<'a, '_> {
+impl<'a> Builder<'a, '_, '_> {
     fn next(&mut self) -> Result<Spanned<'a>, Flaw> {
         self.events.next().unwrap_or(Ok((Event::StreamEnd, Span::default()))).map_err(|error| flaw(&error))
     }
 
     /// `None` if it is empty.
     fn document(&mut self, explicit: bool, start: &Span) -> Result<Option<Node<'a>>, Flaw> {
+        self.reader.member(2 * NODE)?;
         let mut before = "";
         if explicit {
             before = self.reader.keep(format!("{}---\n", self.comments.above(offset(&start.start))));
@@ -123,9 +130,13 @@ impl<'a> Builder<'a, '_> {
             _ => return Err(Flaw::syntax(position(&span), "invalid YAML: a value is missing")),
         };
         if let Some(tag) = tag {
-            node.tag = Some(self.reader.arena.alloc(self.reader.keep(scalar::tag(&tag))));
+            let tag = self.reader.keep(scalar::tag(&tag));
+            // A `%TAG` directive can make each one far longer than it is written.
+            self.reader.budget.spend(Cost::new(16 + ESCAPED * tag.len(), 20 * tag.len()));
+            node.tag = Some(self.reader.arena.alloc(tag));
         }
         if anchor != 0 {
+            self.reader.scratch(ANCHOR)?;
             let own = self.comments.cursor().saturating_sub(start) + node.tag.map_or(0, |tag| tag.len());
             let (bytes, lines) = (own + self.reader.size - size, self.lines - lines);
             self.anchors.insert(anchor, Anchored { node, bytes, lines, height: self.deepest - depth });
@@ -150,6 +161,9 @@ impl<'a> Builder<'a, '_> {
         } else if self.deepest > limit::DEPTH {
             Err(Flaw::too_deep(Some(position)))
         } else {
+            // An alias shares its anchor's nodes, but all that walks the tree visits them once more.
+            let steps = anchored.bytes * 2 + anchored.lines * (40 + 8 * self.deepest);
+            self.reader.budget.spend(Cost::new(ESCAPED * anchored.bytes, steps));
             Ok(Node { position, ..anchored.node })
         }
     }
@@ -174,6 +188,7 @@ impl<'a> Builder<'a, '_> {
                 key if is_map => self.entry(key, depth)?,
                 item => self.item(item, depth)?,
             };
+            self.reader.member(NODE)?;
             self.open.push(member);
         };
         self.brackets -= usize::from(is_flow);
@@ -181,8 +196,9 @@ impl<'a> Builder<'a, '_> {
             self.comments.pass(offset(&end.end));
         }
         if is_map && self.open[first..].iter().any(is_merge_key) {
+            self.reader.scratch(NODE * (self.open.len() - first))?;
             let entries = self.open.split_off(first);
-            self.resolve_merge_keys(&entries);
+            self.resolve_merge_keys(&entries)?;
         }
         let members = self.reader.nodes(&self.open[first..]);
         self.open.truncate(first);
@@ -219,6 +235,8 @@ impl<'a> Builder<'a, '_> {
             after => after,
         };
         let written = self.reader.keep(key_text(&key));
+        // A collection that is a key is written out again for each key that it is in.
+        self.reader.budget.steps(if key.is_collection() { 10 * written.len() } else { 0 });
         let name = key.scalar().unwrap_or(written);
         let notes = self.reader.notes(before, after, "");
         Ok(Node { key: Key { name, written }, notes, position: key.position, ..value })
@@ -235,7 +253,7 @@ impl<'a> Builder<'a, '_> {
     }
 
     /// Puts `entries` back with each `<<` replaced by what it brings. A map's own keys win, then the earlier source.
-    fn resolve_merge_keys(&mut self, entries: &[Node<'a>]) {
+    fn resolve_merge_keys(&mut self, entries: &[Node<'a>]) -> Result<(), Flaw> {
         let own = entries.iter().filter(|entry| !is_merge_key(entry));
         let mut taken: HashSet<&str> = own.map(|entry| entry.key.name).collect();
         let mut seen_one = false;
@@ -257,8 +275,12 @@ impl<'a> Builder<'a, '_> {
             }
             let brought =
                 sources.iter().flat_map(Node::children).filter(|brought| taken.insert(brought.key.name));
-            self.open.extend(brought.map(|brought| Node { notes: Notes::NONE, ..*brought }));
+            for brought in brought {
+                self.reader.member(NODE)?;
+                self.open.push(Node { notes: Notes::NONE, ..*brought });
+            }
         }
+        Ok(())
     }
 }
 

@@ -20,7 +20,7 @@ pub(super) fn scalar<'a>(
     style: ScalarStyle,
     source: &'a str,
     span: &Span,
-    reader: &Reader<'a>,
+    reader: &Reader<'a, '_>,
 ) -> Node<'a> {
     let text = if text == source { source } else { reader.keep(text) };
     let quoted = || (Value::Text(text), Style::Quoted, reader.keep(quote(text)));

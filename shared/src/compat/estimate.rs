@@ -1,6 +1,6 @@
-//! Whether layers and files fit in an agent's memory limit. Refusing them beats being killed for them.
+//! The first release's estimate of a merge's memory, from the size of its text. The pipeline counts instead.
 
-use crate::model::{Problem, Reason, limit};
+use crate::model::{Problem, Reason};
 use crate::render::generation::{Generation, parsed};
 use crate::render::layer::Layer;
 
@@ -13,26 +13,13 @@ const COPIES: u64 = 4;
 /// a setting has 20 bytes. A denser file takes more, and a higher figure would refuse many that fit.
 const PARSING: u64 = 48;
 
-/// How many bytes of layers to hold, given the container's memory limit.
-pub fn layer_budget(memory_limit: Option<u64>) -> u64 {
-    let most = 2 * limit::GENERATION_BYTES as u64;
-    memory_limit.map_or(most, |limit| (limit.saturating_sub(BASE) / COPIES).clamp(1 << 20, most))
-}
-
-/// The problem of holding more layers than [`layer_budget`] allows.
-pub fn over_budget(bytes: u64, budget: u64) -> Problem {
-    let (bytes, budget) = (bytes.div_ceil(1024), budget / 1024);
-    let message = format!(
-        "the layers hold {bytes} KiB, past the limit of {budget} KiB that fits in the agent's memory"
-    );
-    Problem::error(Reason::Limit, message, "raise the agent's memory limit, or make the layers smaller")
-}
-
 /// Checks, before a merge, that the largest parsed file could be merged and compared with its last version.
 pub fn check_parsing(layers: &[Layer], layer_bytes: u64, memory_limit: u64) -> Option<Problem> {
     let to_parse = |bytes: u64| excess(COPIES * layer_bytes + PARSING * bytes, memory_limit);
     // Usually it would fit even if all were one file, and then there is no need to find the largest.
-    to_parse(layers.iter().map(|layer| layer.object.bytes()).sum())?;
+    to_parse(
+        layers.iter().flat_map(|layer| layer.object.data.values()).map(|content| content.len() as u64).sum(),
+    )?;
     let (file, bytes) = parsed::largest(layers)?;
     let needed = to_parse(bytes)?;
     let message = format!("parsing its {} KiB of layers needs {needed}", bytes.div_ceil(1024));
@@ -94,6 +81,7 @@ mod tests {
         assert_eq!(check(&files, None, 8 << 20, 40 << 20), None);
         let problem = check(&files, Some(&files), 8 << 20, 40 << 20).unwrap();
         assert!(problem.message.contains("44 MiB") && problem.message.contains("40 MiB"), "{problem}");
-        assert_eq!([Some(0), Some(64 << 20), None].map(|limit| layer_budget(limit) >> 20), [1, 13, 128]);
+        let budgets = [Some(0), Some(64 << 20), None].map(crate::footprint::layer_budget);
+        assert_eq!(budgets.map(|budget| budget >> 20), [1, 13, 128]);
     }
 }

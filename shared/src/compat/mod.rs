@@ -2,6 +2,8 @@
 //!
 //! Each module here is handed on, by a glob, in the module that had those names.
 
+mod estimate;
+
 use crate::model::phase::{Phase, Progress};
 use crate::model::problem::Problem;
 use crate::publication::Occupant;
@@ -51,16 +53,18 @@ pub mod root {
 
     pub mod footprint {
         #[doc(inline)]
-        pub use crate::render::footprint::{check, check_parsing, layer_budget, over_budget};
+        pub use crate::compat::estimate::{check, check_parsing};
+        #[doc(inline)]
+        pub use crate::render::memory::{layer_budget, over_budget};
     }
 
     pub mod generation {
         #[doc(inline)]
         pub use crate::render::generation::{
-            Change, Claim, Explanation, File, Generation, Setting, Value, diff, generate, regenerate,
+            Change, Claim, Explanation, File, Generation, Setting, Value, diff,
         };
         #[doc(inline)]
-        pub use crate::render::pipeline::check;
+        pub use crate::render::pipeline::{check, generate, regenerate};
     }
 
     pub mod glob {

@@ -1,0 +1,126 @@
+//! Finds a workload's layers without looking at every layer of its namespace, for commands that ask about many.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Consumer;
+use crate::model::{Gap, Kind, ObjectId, Reason, Snapshot, label};
+use crate::render::generation::Generation;
+use crate::render::layer::{Candidate, Request, Secrets, Selection};
+use crate::render::pipeline::{self, Built, Held};
+
+/// A label's key and value.
+type Label = (String, String);
+
+pub(super) struct LayerIndex<'a> {
+    gaps: &'a [Gap],
+    by_id: BTreeMap<ObjectId, Candidate>,
+    /// By namespace, then stack.
+    stacks: BTreeMap<&'a str, BTreeMap<&'a str, Layers<'a>>>,
+}
+
+#[derive(Default)]
+struct Layers<'a> {
+    all: Vec<&'a ObjectId>,
+    /// Those whose `pods` selector demands a label, by that label, and the others.
+    by_label: BTreeMap<Label, Vec<&'a ObjectId>>,
+    others: Vec<&'a ObjectId>,
+    held: BTreeMap<Kind, Held<'a>>,
+}
+
+impl<'a> LayerIndex<'a> {
+    pub fn of(snapshot: &'a Snapshot) -> Self {
+        let (mut by_id, mut stacks) = (BTreeMap::new(), BTreeMap::<&str, BTreeMap<&str, Layers<'a>>>::new());
+        for (id, object) in &snapshot.objects {
+            let Some(stack) = object.label(label::STACK) else { continue };
+            let (candidate, layers) = (
+                Candidate::new(object.clone()),
+                stacks.entry(&id.namespace).or_default().entry(stack).or_default(),
+            );
+            let held = layers.held.entry(id.kind).or_default();
+            *held = held.and(Held::of([(candidate.bytes, id)]));
+            layers.all.push(id);
+            // Of the labels that it demands, take the one that the fewest layers so far are filed under.
+            let filed = |key: &str, value: &String| {
+                layers.by_label.get(&(key.to_owned(), value.clone())).map_or(0, Vec::len)
+            };
+            let demands = candidate.pods().into_iter().flat_map(|pods| pods.demands());
+            match demands
+                .min_by_key(|(key, values)| values.iter().map(|value| filed(key, value)).sum::<usize>())
+            {
+                Some((key, values)) => values.iter().for_each(|value| {
+                    layers.by_label.entry((key.to_owned(), value.clone())).or_default().push(id)
+                }),
+                None => layers.others.push(id),
+            }
+            by_id.insert(id.clone(), candidate);
+        }
+        Self { gaps: &snapshot.gaps, by_id, stacks }
+    }
+
+    /// Its `passed_over` is not complete.
+    pub fn select(&self, consumer: &Consumer) -> Selection {
+        consumer.ask(|request| request.select(self.candidates(request), self.gaps))
+    }
+
+    pub fn build(&self, consumer: &Consumer, memory: Option<u64>, previous: &Generation) -> Built {
+        consumer.ask(|request| {
+            pipeline::build_from(
+                self.candidates(request),
+                self.gaps,
+                self.held(request),
+                request,
+                memory,
+                previous,
+            )
+        })
+    }
+
+    fn stacks(&self, request: Request) -> Vec<&Layers<'a>> {
+        let stacks = self.stacks.get(request.namespace);
+        request.query.stacks.iter().filter_map(|stack| stacks?.get(stack.as_str())).collect()
+    }
+
+    /// Every layer that the pod could take, and those that it lacks by name, since the message says where they are.
+    fn candidates(&self, request: Request) -> Vec<&Candidate> {
+        let mut ids: BTreeSet<&ObjectId> = BTreeSet::new();
+        for layers in self.stacks(request) {
+            let filed = request
+                .labels
+                .into_iter()
+                .flatten()
+                .filter_map(|(key, value)| layers.by_label.get(&(key.clone(), value.clone())));
+            ids.extend(
+                filed.chain([if request.labels.is_some() { &layers.others } else { &layers.all }]).flatten(),
+            );
+        }
+        let found = |ids: &BTreeSet<&ObjectId>| -> Vec<&Candidate> {
+            ids.iter().filter_map(|id| self.by_id.get(*id)).collect()
+        };
+        let selection = request.select(found(&ids), self.gaps);
+        if selection.problems.iter().any(|problem| problem.reason == Reason::MissingLayer) {
+            let required =
+                request.query.require.iter().chain(selection.layers.iter().flat_map(|layer| &layer.require));
+            for name in required.map(|required| &required.name).chain(request.query.secrets.names()) {
+                let named =
+                    [Kind::ConfigMap, Kind::Secret].map(|kind| ObjectId::new(kind, request.namespace, name));
+                ids.extend(named.iter().filter_map(|id| Some(&self.by_id.get(id)?.object.id)));
+            }
+        }
+        found(&ids)
+    }
+
+    fn held(&self, request: Request) -> Held<'_> {
+        let whole = |kind: &Kind| *kind == Kind::ConfigMap || request.query.secrets == Secrets::All;
+        let stacks =
+            self.stacks(request).into_iter().flat_map(|layers| &layers.held).filter(|(kind, _)| whole(kind));
+        let named = request
+            .query
+            .secrets
+            .names()
+            .iter()
+            .map(|name| ObjectId::new(Kind::Secret, request.namespace, name));
+        let named =
+            named.filter_map(|id| self.by_id.get(&id)).filter(|own| pipeline::is_watched(own, request));
+        stacks.fold(Held::of(named.map(|own| (own.bytes, &own.object.id))), |all, (_, held)| all.and(*held))
+    }
+}

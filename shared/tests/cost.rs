@@ -1,0 +1,32 @@
+//! The short form of the fuzzer that seeks cost, under the smallest budget. It counts, and times nothing.
+
+#[path = "../examples/cost/cases.rs"]
+mod cases;
+#[allow(dead_code, reason = "the CPU time is for the long form")]
+#[path = "../examples/cost/oracle.rs"]
+mod oracle;
+
+#[test]
+fn no_layer_takes_more_memory_or_steps_than_the_budget_allows() {
+    const LIMIT: u64 = 16 << 20;
+    for format in &cases::FORMATS {
+        let (mut search, mut merged, mut most) = (cases::Search::new(format, LIMIT, 1), 0, 0.0_f64);
+        for _ in 0..30 {
+            let case = search.next();
+            let usage = oracle::measure(&case, LIMIT);
+            assert!(
+                usage.memory <= 1.0 && usage.steps <= 1.0,
+                "{} and {}: {case:?}",
+                usage.memory,
+                usage.steps
+            );
+            search.judge(case, [usage.memory, usage.steps, usage.memory]);
+            (merged, most) = (merged + usize::from(usage.merged), most.max(usage.memory));
+        }
+        assert!(
+            merged >= 3 && most > 0.1,
+            "{}: {merged} merged, and none came near the budget: {most}",
+            format.name
+        );
+    }
+}
