@@ -56,8 +56,11 @@ fn main() -> Result<ExitCode> {
     report("its diff from the base alone", changes, "ms", None)?;
     report("1 MiB of YAML and an overlay", merge_time(&large)?, "ms", Some(100.0))?;
     report("  of which granit-parser's events alone", events_time(&large)?, "ms", None)?;
-    report("20 layers of 4 kB", merge_time(&overlays(20)?)?, "ms", Some(2.0))?;
-    report("  of which granit-parser's events alone", events_time(&overlays(20)?)?, "ms", None)?;
+    let twenty = overlays(20)?;
+    report("20 layers of 4 kB", merge_time(&twenty)?, "ms", None)?;
+    let parse = || texts(&twenty).iter().for_each(|text| _ = black_box(Events::new(text).count()));
+    let over_parser = ratio(&mut || _ = black_box(generate(&twenty)), &mut { parse })?;
+    report("  against granit-parser's events alone", over_parser, "times", Some(2.0))?;
 
     let keys = |count| {
         Ok(vec![layer(1, "app.yaml", flat(count, 0), "")?, layer(0, "app.yaml", flat(count, 1), "")?])
@@ -124,17 +127,24 @@ fn merge_time(layers: &[Layer]) -> Result<f64> {
 
 /// The floor: parsing, with nothing built.
 fn events_time(layers: &[Layer]) -> Result<f64> {
-    let contents = layers.iter().flat_map(|layer| layer.object.data.values());
-    let texts: Vec<_> = contents.map(|content| String::from_utf8_lossy(content.expose())).collect();
-    time(|| texts.iter().for_each(|text| _ = black_box(Events::new(text).count())))
+    time(|| texts(layers).iter().for_each(|text| _ = black_box(Events::new(text).count())))
 }
 
-/// The cost of ten times the input. The two take turns, so that a slow spell of the machine hits both.
+fn texts(layers: &[Layer]) -> Vec<&str> {
+    let contents = layers.iter().flat_map(|layer| layer.object.data.values());
+    contents.flat_map(|content| str::from_utf8(content.expose())).collect()
+}
+
+/// The cost of ten times the input.
 fn growth(input: impl Fn(usize) -> Result<Vec<Layer>>, size: usize) -> Result<f64> {
     let (few, many) = (input(size)?, input(10 * size)?);
     generate(&many).map_err(|_| "the merge failed")?;
-    let cost = |layers: &[Layer]| batch(&mut || _ = black_box(generate(layers)));
-    let mut ratios = (0..7).map(|_| Ok(cost(&many)? / cost(&few)?)).collect::<Result<Vec<_>>>()?;
+    ratio(&mut || _ = black_box(generate(&many)), &mut || _ = black_box(generate(&few)))
+}
+
+/// The two take turns, so that a slow spell of the machine hits both.
+fn ratio(work: &mut impl FnMut(), other: &mut impl FnMut()) -> Result<f64> {
+    let mut ratios = (0..7).map(|_| Ok(batch(work)? / batch(other)?)).collect::<Result<Vec<_>>>()?;
     ratios.sort_by(f64::total_cmp);
     Ok(ratios[ratios.len() / 2])
 }

@@ -11,7 +11,10 @@ fn no_layer_takes_more_memory_or_steps_than_the_budget_allows() {
     const LIMIT: u64 = 16 << 20;
     for format in &cases::FORMATS {
         let (mut search, mut merged, mut most) = (cases::Search::new(format, LIMIT, 1), 0, 0.0_f64);
-        for _ in 0..30 {
+        for round in 0..150 {
+            if round >= 30 && merged >= 3 {
+                break;
+            }
             let case = search.next();
             let usage = oracle::measure(&case, LIMIT);
             assert!(
@@ -25,7 +28,7 @@ fn no_layer_takes_more_memory_or_steps_than_the_budget_allows() {
         }
         assert!(
             merged >= 3 && most > 0.1,
-            "{}: {merged} merged, and none came near the budget: {most}",
+            "{}: {merged} merged, and the costliest took {most} of the budget",
             format.name
         );
     }

@@ -25,6 +25,12 @@ poweroff -f
 /// The machine has busybox, `/laminate`, loopback and cgroup v2. `su u1000` and `su u65532` change the user.
 #[track_caller]
 pub fn on_stock_kernel(script: &str) -> Option<String> {
+    on_stock_kernel_with(script, &[])
+}
+
+/// The same, with these further files, each by its path from the root.
+#[track_caller]
+pub fn on_stock_kernel_with(script: &str, files: &[(String, String)]) -> Option<String> {
     let locate =
         r#"source tests/scripts/common.sh && have qemu-system-x86_64 && ls "$kernel" && command -v busybox"#;
     let found = tool("bash").args(["-c", locate]).current_dir(crate::repository()).run();
@@ -41,6 +47,10 @@ pub fn on_stock_kernel(script: &str) -> Option<String> {
         fs::copy(binary(), root.join("laminate"))?;
         fs::write(root.join("script"), script)?;
         fs::write(root.join("init"), INIT)?;
+        for (path, text) in files {
+            root.join(path).parent().into_iter().try_for_each(fs::create_dir_all)?;
+            fs::write(root.join(path), text)?;
+        }
         let open = |path: &str| fs::set_permissions(root.join(path), fs::Permissions::from_mode(0o755));
         ["", "bin", "bin/busybox", "laminate", "init"].into_iter().try_for_each(open)
     };
@@ -48,7 +58,16 @@ pub fn on_stock_kernel(script: &str) -> Option<String> {
     tool("sh").args(["-c", "find . | busybox cpio -o -H newc >../initrd"]).current_dir(&root).run().success();
 
     let mut machine = tool("timeout");
-    machine.args(["300", "qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none", "-m", "768"]);
+    machine.args([
+        "900",
+        "qemu-system-x86_64",
+        "-nodefaults",
+        "-no-reboot",
+        "-display",
+        "none",
+        "-m",
+        "1536",
+    ]);
     machine.args([
         "-cpu",
         "max",

@@ -33,6 +33,9 @@ fn main() -> ExitCode {
             eprintln!("{shares:.2?} of the memory, the steps and the CPU: {case:?}");
             findings += 1;
         } else {
+            if shares[2] > worst[2].max(0.7) {
+                eprintln!("close, with {:.2?} of CPU: {case:?}", usage.cpu);
+            }
             search.judge(case, shares);
         }
         (cases, merged) = (cases + 1, merged + u64::from(usage.merged));

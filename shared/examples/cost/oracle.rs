@@ -112,8 +112,8 @@ pub fn measure(case: &Case, limit: u64) -> Usage {
         (cpu, calls) = (cpu.max(cpu_time() - began), calls.max(COUNTS.get()[2] - calls_before));
         now += Duration::from_secs(10);
     }
-    // A call to the allocator takes some ten steps, and a merge and its diff have three allowances between them.
-    let steps = (10 * calls) as f64 / (3 * allowed.steps) as f64;
+    // A call to the allocator takes some ten steps.
+    let steps = (10 * calls) as f64 / allowed.steps as f64;
     Usage { memory: COUNTS.get()[1] as f64 / allowed.bytes as f64, steps, cpu, merged }
 }
 

@@ -15,28 +15,22 @@ pub fn matches(pattern: &str, text: &str) -> bool {
 }
 
 /// Whether `pattern` matches all of `text`, or all of it before one of `ends`. Adds its work to `steps`.
-pub(crate) fn matches_up_to(pattern: &str, text: &str, ends: &[char], steps: &mut usize) -> bool {
-    let (mut pattern, mut text) = (pattern.chars(), text.chars());
-    // On a mismatch, only the latest `*` has to match one more character.
-    let mut star = None;
+pub(crate) fn matches_up_to(pattern: &str, text: &str, ends: &[u8], steps: &mut usize) -> bool {
+    let (wanted, found) = (pattern.as_bytes(), text.as_bytes());
+    // On a mismatch, only the latest `*` has to match one more byte.
+    let (mut in_pattern, mut in_text, mut star) = (0, 0, None);
     loop {
-        let before = text.clone();
-        *steps += 1;
-        match (pattern.next(), text.next()) {
-            (None, found) if found.is_none_or(|found| ends.contains(&found)) => return true,
-            (Some('*'), _) => {
-                text = before;
-                star = Some((pattern.clone(), text.clone()));
-            }
-            (Some(wanted), Some(found)) if wanted == found || wanted == '?' => {}
-            _ => {
-                let Some((after_star, taken)) = &mut star else { return false };
-                if taken.next().is_none() {
-                    return false;
-                }
-                (pattern, text) = (after_star.clone(), taken.clone());
-            }
-        }
+        *steps += 2;
+        (in_pattern, in_text) = match (wanted.get(in_pattern), found.get(in_text)) {
+            (None, next) if next.is_none_or(|next| ends.contains(next)) => return true,
+            (Some(b'*'), _) => *star.insert((in_pattern + 1, in_text)),
+            (Some(b'?'), Some(_)) => (in_pattern + 1, text.ceil_char_boundary(in_text + 1)),
+            (Some(one), Some(other)) if one == other => (in_pattern + 1, in_text + 1),
+            _ => match star {
+                Some((after_star, taken)) if taken < found.len() => *star.insert((after_star, taken + 1)),
+                _ => return false,
+            },
+        };
     }
 }
 
@@ -47,11 +41,13 @@ mod tests {
     #[test]
     fn a_pattern_covers_the_whole_text() {
         for (pattern, text) in
-            [("*", ""), ("bar", "bar"), ("a*b*c", "abxbc"), ("?é", "éé"), ("x[*].y", "x[a].y")]
+            [("*", ""), ("bar", "bar"), ("a*b*c", "abxbc"), ("?é", "éé"), ("*??", "€€"), ("x[*].y", "x[a].y")]
         {
             assert!(matches(pattern, text), "{pattern} {text}");
         }
-        for (pattern, text) in [("bar", "foobarbaz"), ("a*b", "abc"), ("?", ""), ("[ab]", "a"), ("", "a")] {
+        for (pattern, text) in
+            [("bar", "foobarbaz"), ("a*b", "abc"), ("?", ""), ("*??", "€"), ("[ab]", "a"), ("", "a")]
+        {
             assert!(!matches(pattern, text), "{pattern} {text}");
         }
     }

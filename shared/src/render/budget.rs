@@ -92,8 +92,8 @@ impl Budget {
     }
 
     /// [`glob::matches_up_to`], which matches nothing once the budget is spent.
-    pub fn glob(&self, pattern: &str, text: &str, ends: &[char]) -> bool {
-        let mut steps = 3;
+    pub fn glob(&self, pattern: &str, text: &str, ends: &[u8]) -> bool {
+        let mut steps = 10;
         let matches = !self.is_spent() && glob::matches_up_to(pattern, text, ends, &mut steps);
         self.steps(steps);
         matches

@@ -98,7 +98,7 @@ impl<'a> Declarations<'a> {
                 budget.steps(40 + declaration.size);
                 matching.push(Arc::clone(declaration));
             }
-            budget.steps(10);
+            budget.steps(30);
             declarations.iter().take(1).for_each(|first| spent(&first.layer, budget.held().steps - before));
         }
         Rules(matching)
@@ -140,7 +140,7 @@ impl Rules {
     fn matches(index: usize, pattern: &str, path: &str, budget: &Budget) -> bool {
         let before = budget.charge_to(Account::Declaration(index));
         let matches = budget.glob(pattern, path, &[]);
-        budget.steps(10 + if matches { pattern.len() } else { 0 });
+        budget.steps(15 + if matches { pattern.len() } else { 0 });
         budget.charge_to(before);
         matches
     }

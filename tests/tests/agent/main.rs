@@ -1,6 +1,7 @@
 //! `laminate agent`, as a process against the real API server and as a sidecar in real pods.
 
 mod connection;
+mod cost;
 mod eviction;
 mod folders;
 mod layers;

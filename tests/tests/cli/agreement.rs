@@ -31,9 +31,7 @@ fn publisher_deployment(args: &[&str]) -> Value {
 
 #[test]
 fn layers_that_the_agents_memory_limit_refuses_fail_check_and_render() {
-    let text = |name: &str| {
-        (0..12_000).map(|key| format!("{name}{key:05}: {}\n", "v".repeat(64))).collect::<String>()
-    };
+    let text = |name: &str| costly::lines(850 << 10, |key| format!("{name}{key}: 1\n"));
     let [a, b, c] = ["a", "b", "c"].map(|name| layer(name, "web").file("app.yaml", text(name)));
     let (usual, roomy) = (("stack", "web"), ("resources", "{limits: {memory: 512Mi}}"));
     let out = temp_dir();
@@ -43,6 +41,19 @@ fn layers_that_the_agents_memory_limit_refuses_fail_check_and_render() {
         let rendered = offline("render -f - --out").arg(out.path()).run_with_input(&input).exits(code);
         assert_eq!([checked.stdout, rendered.stderr].map(|text| text.contains("128 MiB")), [code == 1; 2]);
     }
+}
+
+#[test]
+fn layers_with_no_workload_are_held_to_the_default_agents_limit_or_to_the_one_given() {
+    let (out, base) = (
+        temp_dir(),
+        layer("base", "web").file("app.yaml", costly::lines(60_000, |key| format!("{key}: 1\n"))),
+    );
+    let run = |words: &str| offline(&format!("{words} -f -")).run_with_input(base.to_string());
+    assert!(run("check --memory-limit 16Mi").success().stdout.contains("not checked"));
+    assert!(run("explain app.yaml --memory-limit 16Mi").exits(1).stderr.contains("--memory-limit"));
+    run(&format!("render --out {}", out.path().display())).success();
+    assert!(check(&[&costly::Costly::all(1_000)[3].layer()]).success().stdout.contains("128 MiB"));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The injected layout on an ordinary node's kernel, which protects links and enforces memory limits.
 
-use laminate_tests::{Value, on_stock_kernel};
+use laminate_tests::costly::{Costly, lines};
+use laminate_tests::{Value, on_stock_kernel, on_stock_kernel_with};
 
 use crate::support::{inject, items, labelled_pod, objects, text};
 
@@ -60,4 +61,46 @@ fn the_layout_of_the_first_release_shuts_other_users_out_and_the_agent_says_so()
     for wanted in ["\na: 1\n", "/etc/app is sticky and world-writable", "run `laminate inject` again"] {
         assert!(printed.contains(wanted), "{printed}");
     }
+}
+
+/// Gives an agent under that limit each costly layer of `size` bytes in turn, and then changes every value of eight
+/// ordinary files of that size. A folder has no merge options, so the layer with globs is left out.
+fn outlives_costly_layers(limit: &str, size: usize, empty_files: usize) {
+    let pod = objects(&inject(&labelled_pod("web", "true").to_string(), "laminate")).remove(0);
+    let costly = Costly::all(size).into_iter().filter(|own| own.options.is_empty());
+    let mut files: Vec<_> =
+        costly.map(|own| (format!("costly/{}/{}", own.name, own.file), own.text)).collect();
+    files.extend((0..empty_files).map(|number| (format!("costly/empty-files/{number}"), String::new())));
+    for (version, number) in (1..=2).flat_map(|version| (0..8).map(move |number| (version, number))) {
+        let text = lines(size, |key| format!("setting-{key}: value-of-version-{version}\n"));
+        files.push((format!("ordinary/{version}/{number}.yaml"), text));
+    }
+    let steps = r#"
+        chmod -R a+rX /costly /ordinary
+        phase() { until wget -qO- 127.0.0.1:9754/status | grep -q "$1"; do sleep 0.5; done; }
+        for layer in /costly/*; do
+          mv $layer /layers/costly; phase '"reason":"limit"'; cat /etc/laminate/app.yaml
+          mv /layers/costly $layer; phase '"phase":"Ready"'
+        done
+        for version in 1 2; do
+          ln -s /ordinary/$version /next; mv -T /next /layers/large
+          until grep -qs version-$version /etc/laminate/large/7.yaml; do sleep 0.5; done; phase '"phase":"Ready"'
+        done
+        grep 'oom_kill ' /sys/fs/cgroup/agent/memory.events; cat /sys/fs/cgroup/agent/memory.peak"#;
+    let Some(printed) = on_stock_kernel_with(&[PRELUDE, &start(&pod, limit), steps].concat(), &files) else {
+        return;
+    };
+    eprintln!("the cgroup's peak: {} bytes", printed.lines().last().unwrap());
+    assert!(printed.starts_with(&("a: 1\n".repeat(5) + "oom_kill 0\n")), "{printed}");
+}
+
+#[test]
+fn the_agent_outlives_costly_layers_and_applies_a_wide_change() {
+    outlives_costly_layers("20M", 50_000, 3_000);
+}
+
+#[test]
+#[ignore = "under emulation it needs a release build: see docs/testing.md"]
+fn the_agent_outlives_costly_layers_of_full_size_under_the_default_limit() {
+    outlives_costly_layers("128M", 990_000, 80_000);
 }

@@ -108,6 +108,54 @@ fn an_equal_weight_conflict_is_a_warning_only_where_the_layers_meet() {
     assert!(!warning.contains("/blue"), "{warning}");
 }
 
+#[test]
+fn a_layer_past_the_webhooks_budget_is_admitted_with_a_warning_and_holds_up_no_pod() {
+    let namespace = cluster!().namespace();
+    let _webhook = registered(&namespace, json!({}));
+    let dots = laminate_tests::costly::Costly::all(1_000).remove(3).layer();
+    let mut create = namespace.kubectl();
+    create.args(["create", "--dry-run=server", "-f", "-"]);
+    // The API server waits only so long for a webhook, and a debug build on a busy machine may take longer.
+    eventually("the warning", || {
+        thread::scope(|scope| {
+            let costly = scope.spawn(|| create.run_with_input(dots.to_string()).success().stderr);
+            while !costly.is_finished() {
+                assert!(
+                    dry_run(&namespace, layer("small", "web").file("a.json", "{"))
+                        .unwrap_err()
+                        .contains("syntax")
+                );
+                assert_eq!(
+                    dry_run(&namespace, labelled_pod("web", "true")).unwrap()["spec"]["initContainers"][0]["name"],
+                    "laminate"
+                );
+            }
+            let warning = costly.join().unwrap();
+            warning.contains("limit: ")
+                && warning.contains("not checked")
+                && warning.contains("/aliased-dots")
+        })
+    });
+}
+
+#[test]
+fn a_pod_has_at_most_sixteen_agents() {
+    let namespace = cluster!().namespace();
+    let _webhook = registered(&namespace, json!({}));
+    let with = |own: usize| {
+        let mut pod = labelled_pod("web", "true");
+        for name in (0..own).map(|number| format!("c{number}")) {
+            pod["metadata"]["annotations"][format!("laminate.dev/stack.{name}")] = "web".into();
+            pod["spec"]["containers"].as_array_mut().unwrap().push(json!({"name": name, "image": "app"}));
+        }
+        dry_run(&namespace, pod)
+    };
+    assert_eq!(with(15).unwrap()["spec"]["initContainers"].as_array().unwrap().len(), 16);
+    for own in [16, 1_000] {
+        assert!(with(own).unwrap_err().contains("past the limit of 16"));
+    }
+}
+
 /// A webhook with a mounted certificate, and no cluster.
 struct Standalone {
     process: Process,

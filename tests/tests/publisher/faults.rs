@@ -121,3 +121,17 @@ fn wrong_flags_are_named_and_exit_with_2() {
         assert!(output.stderr.contains(named), "{flag}: {}", output.stderr);
     }
 }
+
+#[test]
+fn a_source_past_the_publishers_budget_is_copied_unchecked_and_does_not_cost_it_the_lease() {
+    let site = Site::new(cluster!());
+    let (target, publisher) = (site.target("a"), site.start(&[]));
+    let costly = costly::Costly::all(990_000).remove(4);
+    site.source.create(costly.layer().publish(target.name()));
+    let status = publisher.publication(costly.name, |own| own.ready == 1);
+    assert!(
+        status.problems[0].reason == Reason::Limit && status.problems[0].message.starts_with("not checked")
+    );
+    assert_eq!(data(&target.get("ConfigMap", costly.name).unwrap(), costly.file).unwrap(), costly.text);
+    assert!(!publisher.logs().contains("no longer leading"));
+}

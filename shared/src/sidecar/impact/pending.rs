@@ -120,12 +120,12 @@ impl PendingChanges {
         for (file, settings) in entries {
             let mut settings: BTreeMap<String, Entry> = serde_json::from_str(settings.get())?;
             if settings.len() > room {
-                settings.values().for_each(|entry| pending.count(entry.level, 1));
-                let highest = settings.into_values().max_by_key(|entry| entry.level);
-                settings = highest
-                    .map(|entry| (WHOLE.to_owned(), Entry { told: Mark::Unknown, ..entry }))
-                    .into_iter()
-                    .collect();
+                let mut all: Vec<Entry> = std::mem::take(&mut settings).into_values().collect();
+                all.sort_by_key(|entry| entry.level);
+                settings.extend(
+                    all.pop().map(|highest| (WHOLE.to_owned(), Entry { told: Mark::Unknown, ..highest })),
+                );
+                all.iter().for_each(|entry| pending.count(entry.level, 1));
             }
             room = room.saturating_sub(settings.len());
             pending.entries.insert(file, settings);

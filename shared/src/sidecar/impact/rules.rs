@@ -110,7 +110,7 @@ pub(super) struct FileLevels<'a>(Vec<(Level, &'a str)>);
 impl FileLevels<'_> {
     /// Naming a map covers all that is in it.
     pub fn level(&self, setting: &str, budget: &Budget) -> Level {
-        let matching = self.0.iter().find(|(_, pattern)| budget.glob(pattern, setting, &['.', '[']));
+        let matching = self.0.iter().find(|(_, pattern)| budget.glob(pattern, setting, b".["));
         matching.map_or(Level::Medium, |(level, _)| *level)
     }
 

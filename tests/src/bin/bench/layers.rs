@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use crate::stage::Stage;
-use crate::subject::{APART, LAYER_BYTES, Layers, Part, Running, Subject, small_parts};
+use crate::subject::{APART, BareWatch, LAYER_BYTES, Layers, Part, Running, Subject, small_parts};
 use crate::system::{Memory, cpu_time};
 use crate::table::{Row, bytes, count, growth, median, time};
 
@@ -64,7 +64,20 @@ pub fn many(stage: &Stage) -> Vec<Row> {
         let (change, memory) = (Change::measure(stage, &agent, layers - 1), Memory::of(&agent.process));
         rows.push(Row::new(format!("{what}: memory"), describe(memory)));
         rows.push(Row::new(format!("{what}: start"), start.describe()));
-        rows.push(Row::new(format!("{what}: one change"), change.describe()));
+        let mut row = Row::new(format!("{what}: one change"), change.describe());
+        if layers == stage.size(2_000, 40) {
+            let (mut bare, mut floor, mut ours) = (BareWatch::open(stage), Vec::new(), Vec::new());
+            for round in 0..stage.size(41, 2) {
+                sleep(APART);
+                floor.push(bare.change(round));
+                sleep(APART);
+                ours.push(agent.change(layers - 1));
+            }
+            let change = Change { latency: median(&ours), ..change };
+            row = Row::new(format!("{what}: one change"), change.describe()).floor(time(median(&floor)));
+            row = row.within(2.5, "the floor", change.latency.div_duration_f64(median(&floor)));
+        }
+        rows.push(row);
         (layers, memory.private)
     });
     rows.push(growth("Private memory for each further layer", points, bytes));
@@ -85,10 +98,13 @@ pub fn large(stage: &Stage) -> Vec<Row> {
         let subject = Subject::agent(Layers::create(stage, parts));
         stage.settle();
         let (agent, what) = (subject.start(), format!("{files} × {}", bytes(size as f64)));
+        // The start has no diff to make.
+        let merge = cpu_when_idle(&agent) / files as u32;
         let [small, large] = [0, first_large].map(|layer| Change::measure(stage, &agent, layer));
         let memory = memory_at_rest(&agent);
         rows.push(Row::new(format!("{what}: memory"), describe(memory)));
-        rows.push(Row::new(format!("{what}: one change to a large file"), large.describe()));
+        let row = Row::new(format!("{what}: one change to a large file"), large.describe());
+        rows.push(row.within(1.5, "a merge's CPU", large.cpu.div_duration_f64(merge)));
         // Had it parsed even one large file, this would cost as much as the other.
         let multiple = small.cpu.div_duration_f64(large.cpu);
         let row = Row::new(format!("{what}: one change to a small file beside"), small.describe());

@@ -2,6 +2,7 @@
 
 mod agent;
 mod background;
+mod cost;
 mod folder;
 mod layers;
 mod options;
@@ -40,7 +41,7 @@ enum Load {
 }
 
 /// In the order in which they run: those that leave the most behind in the cluster come last.
-const MEASUREMENTS: [Measurement; 14] = {
+const MEASUREMENTS: [Measurement; 17] = {
     use Load::*;
     const fn new(
         name: &'static str,
@@ -61,9 +62,17 @@ const MEASUREMENTS: [Measurement; 14] = {
         new("pod", Heavy, pod::start, "pod creation to Ready, with the agent and without"),
         new("layers", Heavy, layers::many, "the agent with many layers"),
         new("files", Heavy, layers::large, "the agent with large files"),
+        new(
+            "costly",
+            Heavy,
+            cost::layers,
+            "the agent with the costliest layers, and a change of every value",
+        ),
+        new("check", Heavy, cost::check, "`check` with many workloads"),
         new("watch", Heavy, watch::cost, "what a watch costs the API server"),
         new("publisher", Heavy, publisher::scale, "one update to many namespaces, and a restart"),
         new("fleet", Heavy, publisher::fleet, "source edit to file, with many agents"),
+        new("restart", Heavy, cost::restart, "the requests of a publisher's restart"),
         new("bulk", Heavy, publisher::large, "the publisher's memory with a large source"),
     ]
 };

@@ -90,3 +90,48 @@ fn version_1_opens_and_a_later_version_is_named() {
     assert_eq!((pending.generation, owed(&pending)), (4, vec![("evict", 1), ("http", 1)]));
     assert!(PendingChanges::decode(br#"{"version":2}"#).unwrap_err().contains("later release"));
 }
+
+fn write_file(pending: &mut PendingChanges, level: Level, old: &str, new: &str) {
+    let value = |text: &str| Some(Value { text: text.into(), secret: true });
+    let (file, setting) = ("app.yaml".to_owned(), WHOLE.to_owned());
+    let whole = Change { file, setting, layer: None, old: value(old), new: value(new) };
+    pending.record_file(&whole, &[(level, 999)].into(), &rules());
+    pending.prune(&rules());
+}
+
+#[test]
+fn a_change_of_a_whole_file_can_be_reverted_and_is_not_hidden_by_a_lesser_one() {
+    let mut pending = PendingChanges::new([7; 16], 1);
+    write_file(&mut pending, Level::Critical, "a", "b");
+    write_file(&mut pending, Level::Critical, "b", "a");
+    assert_eq!(owed(&pending), []);
+    write_file(&mut pending, Level::Critical, "a", "b");
+    write_file(&mut pending, Level::Medium, "b", "c");
+    assert_eq!(owed(&pending), [("evict", 1), ("http", 1)]);
+}
+
+#[test]
+fn changes_beyond_the_entries_are_counted_and_stay_owed_if_written_during_a_reload() {
+    let mut pending = PendingChanges::new([7; 16], 1);
+    (0..ENTRIES + 5).for_each(|file| pending.doubt(&file.to_string(), &rules()));
+    assert_eq!(begin_http(&mut pending).more, Some(5));
+    write(&mut pending, Level::Medium, "a", "b");
+    acknowledge_http(&mut pending);
+    assert_eq!(owed(&pending), [("http", 1)]);
+}
+
+#[test]
+fn a_state_of_the_first_release_with_any_number_of_entries_keeps_every_action_owed() {
+    let entry = |number| {
+        let level = if number == 7 { "critical" } else { "medium" };
+        format!(r#""k{number}":{{"level":"{level}","layer":null,"told":"unknown","written":"absent"}}"#)
+    };
+    let entries = Vec::from_iter((0..20_000).map(entry)).join(",");
+    let stored = format!(
+        r#"{{"version":1,"key":{:?},"generation":4,"entries":{{"app.yaml":{{{entries}}}}}}}"#,
+        [7; 16]
+    );
+    let pending = PendingChanges::decode(stored.as_bytes()).unwrap();
+    assert_eq!(owed(&pending), [("evict", 1), ("http", 19_999)]);
+    assert!(pending.encode().len() < 1_000);
+}
