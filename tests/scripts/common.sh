@@ -5,10 +5,12 @@ repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/laminate
 tools=$cache/tools
 kernel=$cache/vmlinuz
+# Not on the PATH: each of these programs has to match its stock file or its libraries.
+readers=$cache/readers
 
 # The machine's own programs win over ours. The Python environment exists only where the machine's lacks a module.
 PATH=$cache/python/bin:$PATH:/usr/sbin:/sbin:$tools/bin:$cache/daemons
-export PATH repository kernel
+export PATH repository kernel readers
 
 say() { echo "${0##*/}: $*" >&2; }
 

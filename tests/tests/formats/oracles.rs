@@ -4,7 +4,8 @@ use std::fs;
 
 use laminate_tests::{Run, Value, json, temp_dir, tool};
 
-use crate::support::{has, has_python, merge, python, script};
+use crate::readers::Reader;
+use crate::support::{has, merge};
 
 /// Values that readers take differently, or that are easily damaged by moving them.
 const YAML_VALUES: &str = "no§\"no\"§0755§0o17§1.10§1e3§22:22§123456789012345678901234567890§2024-03-10§.inf§'it''s # so'§a, b§\
@@ -13,34 +14,28 @@ const YAML_VALUES: &str = "no§\"no\"§0755§0o17§1.10§1e3§22:22§12345678901
 
 #[test]
 fn a_yaml_value_means_the_same_to_both_versions_wherever_the_merge_puts_it() {
-    if !has_python() {
-        return;
-    }
     let bases = ["a: {b: {c: 0, d: 1}}\n", "a:\n    b:\n        c: 0 # note\n\n        d: 1\n"];
     let mut cases = Vec::new();
     for (value, base) in YAML_VALUES.split('§').flat_map(|value| bases.map(|base| (value, base))) {
         let overlay = format!("a.b.c: {value}\n");
         cases.push((merge("app.yaml", "", &[base, &overlay]).unwrap(), overlay));
     }
-    for reader in ["yaml-1.1", "yaml-1.2"] {
-        let texts: Vec<_> =
-            cases.iter().flat_map(|(merged, overlay)| [(reader, &**merged), (reader, &**overlay)]).collect();
-        for (meanings, (merged, _)) in python(&texts).chunks(2).zip(&cases) {
-            let value = &meanings[1][0]["a.b.c"];
+    for reader in ["pyyaml", "ruamel"] {
+        let texts = cases.iter().flat_map(|(merged, overlay)| [merged, overlay]);
+        let Some(meanings) = Reader(reader).read(texts) else { return };
+        for (meanings, (merged, _)) in meanings.chunks(2).zip(&cases) {
+            let value = meanings[1].as_ref().map_or(&Value::Null, |overlay| &overlay[0]["a.b.c"]);
             assert!(!value.is_null(), "{reader} cannot read the overlay of {merged}");
-            assert_eq!(meanings[0], json!([{"a": {"b": {"c": value, "d": 1}}}]), "{reader}: {merged}");
+            assert_eq!(meanings[0], Some(json!([{"a": {"b": {"c": value, "d": 1}}}])), "{reader}: {merged}");
         }
     }
 }
 
 #[test]
 fn python_reads_merged_yaml_json_toml_and_ini_as_the_rules_say() {
-    if !has_python() {
-        return;
-    }
     let cases = [
         (
-            "yaml-1.1",
+            "pyyaml",
             merge(
                 "a.yml",
                 "documents: all",
@@ -49,7 +44,7 @@ fn python_reads_merged_yaml_json_toml_and_ini_as_the_rules_say() {
             json!([{"a": {"t": 9, "r": 2}}, {"a.t": 9}]),
         ),
         (
-            "json",
+            "python-json",
             merge(
                 "a.json",
                 "",
@@ -58,7 +53,7 @@ fn python_reads_merged_yaml_json_toml_and_ini_as_the_rules_say() {
             json!({"a": {"n": 100.0}, "z": null, "😀": "\"\n"}),
         ),
         (
-            "toml",
+            "tomllib",
             merge(
                 "a.toml",
                 "lists: {in.l: append}",
@@ -70,7 +65,7 @@ fn python_reads_merged_yaml_json_toml_and_ini_as_the_rules_say() {
             json!({"top": 7, "a": {"b": 1, "c": {"d": 1}}, "i": {"x": 1, "y": [{"z": "\\"}]}, "in": {"l": [{"p": 1, "t": {"q": 1}}, {"p": 2}]}}),
         ),
         (
-            "ini",
+            "configparser",
             merge(
                 "a.ini",
                 "",
@@ -82,23 +77,19 @@ fn python_reads_merged_yaml_json_toml_and_ini_as_the_rules_say() {
             json!({"a.b": {"k": "%a#b;c=d", "long": "x\ny", "new": "\none\ntwo"}, "c": {"flag": null, "j": "1"}}),
         ),
     ];
-    let texts: Vec<_> =
-        cases.iter().map(|(reader, merged, _)| (*reader, merged.as_deref().unwrap())).collect();
-    for (meaning, (_, merged, expected)) in python(&texts).iter().zip(&cases) {
-        assert_eq!(meaning, expected, "{merged:?}");
+    for (reader, merged, expected) in cases {
+        let Some(meanings) = Reader(reader).read([merged.as_ref().unwrap()]) else { return };
+        assert_eq!(meanings, [Some(expected)], "{merged:?}");
     }
 }
 
 #[test]
 fn the_jdk_reads_merged_properties_as_it_reads_the_layers_in_turn() {
-    if !has("java", &["--version"]) {
-        return;
-    }
     let pieces: [&[u8]; 18] = [
         b"a", b"b", b"a", b"=", b":", b" ", b"\t", b"\x0c", b"\n", b"\n", b"\r\n", b"\\", b"\\\n", b"\\\\",
         b"#", b"!", b"\\u0061", b"\xe9",
     ];
-    let (mut rng, folder) = (fastrand::Rng::with_seed(1), temp_dir());
+    let mut rng = fastrand::Rng::with_seed(1);
     let mut layer = || {
         [&b"k=v\n"[..]]
             .into_iter()
@@ -107,20 +98,14 @@ fn the_jdk_reads_merged_properties_as_it_reads_the_layers_in_turn() {
             .collect::<Vec<_>>()
             .concat()
     };
-    let (mut java, mut files) = (script("java", "Read.java"), Vec::new());
+    let mut files = Vec::new();
     for _ in 0..500 {
         let layers = [layer(), layer()];
         let merged = merge("a.properties", "", &layers).unwrap_or_else(|problems| panic!("{problems}"));
         files.extend(layers.into_iter().chain([merged.into_bytes()]));
     }
-    for (index, content) in files.iter().enumerate() {
-        let path = folder.path().join(index.to_string());
-        fs::write(&path, content).unwrap();
-        java.arg(path);
-    }
-    let meanings: Vec<Value> =
-        java.run().success().stdout.lines().map(|line| line.parse().unwrap()).collect();
-    assert_eq!(meanings.len(), files.len());
+    let Some(meanings) = Reader("jdk").read(&files) else { return };
+    let meanings: Vec<Value> = meanings.into_iter().map(Option::unwrap_or_default).collect();
     for (meanings, files) in meanings.chunks(3).zip(files.chunks(3)) {
         let expected: Value =
             meanings[..2].iter().flat_map(|layer| layer.as_object().unwrap().clone()).collect();

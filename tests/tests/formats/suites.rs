@@ -6,7 +6,8 @@ use laminate_shared::render::generation::diff;
 use laminate_tests::{Value, json};
 use serde::Deserialize;
 
-use crate::support::{config_map, generation, has_python, merge, python};
+use crate::readers::Reader;
+use crate::support::{config_map, generation, merge};
 
 const FOLDER: &str = "LAMINATE_TEST_SUITES";
 const ADDED: &str = "unrelated-key";
@@ -31,16 +32,20 @@ const SUITES: [Suite; 3] = [
         name: "yaml-test-suite",
         file: "a.yaml",
         overlay: "unrelated-key: 1",
-        readers: &["yaml-1.1", "yaml-1.2"],
+        readers: &["pyyaml", "ruamel"],
     },
-    Suite { name: "json-test-suite", file: "a.json", overlay: r#"{"unrelated-key": 1}"#, readers: &["json"] },
-    Suite { name: "toml-test", file: "a.toml", overlay: "unrelated-key = 1", readers: &["toml"] },
+    Suite {
+        name: "json-test-suite",
+        file: "a.json",
+        overlay: r#"{"unrelated-key": 1}"#,
+        readers: &["python-json"],
+    },
+    Suite { name: "toml-test", file: "a.toml", overlay: "unrelated-key = 1", readers: &["tomllib"] },
 ];
 
 #[test]
 #[ignore = "needs the suites in the folder that LAMINATE_TEST_SUITES names"]
 fn every_file_of_the_public_suites_is_copied_alone_and_keeps_its_meaning_in_a_merge() {
-    assert!(has_python());
     let folder = std::env::var_os(FOLDER).unwrap_or_else(|| panic!("set {FOLDER}"));
     let mut failures = Vec::new();
     for suite in &SUITES {
@@ -54,17 +59,14 @@ fn every_file_of_the_public_suites_is_copied_alone_and_keeps_its_meaning_in_a_me
                 Err(reason) => failures.push(format!("{}: {reason}", sample.name)),
             }
         }
-        let texts = merges.iter().flat_map(|(_, base, merged)| {
-            suite
-                .readers
-                .iter()
-                .flat_map(move |reader| [(*reader, base.as_str()), (*reader, merged.as_str())])
-        });
-        let meanings = python(&texts.collect::<Vec<_>>());
+        let texts = || merges.iter().flat_map(|(_, base, merged)| [base, merged]);
+        let by_reader: Vec<_> =
+            suite.readers.iter().map(|name| Reader(name).read(texts()).expect("the reader works")).collect();
         let mut witnessed = 0;
-        for ((sample, base, merged), meanings) in merges.iter().zip(meanings.chunks(2 * suite.readers.len()))
-        {
-            match judge(sample, *base != sample.input, meanings) {
+        for (index, (sample, base, merged)) in merges.iter().enumerate() {
+            let pairs = by_reader.iter().flat_map(|meanings| &meanings[2 * index..][..2]);
+            let meanings: Vec<Value> = pairs.map(|meaning| meaning.clone().unwrap_or_default()).collect();
+            match judge(sample, *base != sample.input, &meanings) {
                 Some(true) => witnessed += 1,
                 Some(false) => failures
                     .push(format!("{}: its meaning changed:\n{base}\n{merged}\n{meanings:?}", sample.name)),

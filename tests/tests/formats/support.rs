@@ -1,13 +1,12 @@
-//! A merge in one call, and other people's parsers.
+//! A merge in one call, and a check for the programs that a test needs.
 
-use std::process::Command;
 use std::sync::Arc;
 
 use laminate_shared::model::{Kind, Object, ObjectId, annotation};
 use laminate_shared::render::generation::Generation;
 use laminate_shared::render::layer::Layer;
 use laminate_shared::render::pipeline::generate;
-use laminate_tests::{Run, Value, json, repository, skip, tool};
+use laminate_tests::{skip, tool};
 
 pub fn config_map(name: &str) -> Object {
     Object::new(ObjectId::new(Kind::ConfigMap, "shop", name))
@@ -38,20 +37,4 @@ pub fn has(program: &str, arguments: &[&str]) -> bool {
         skip(&format!("`{program} {}` does not work; tests/run installs what it needs", arguments.join(" ")));
     }
     works
-}
-
-pub fn has_python() -> bool {
-    has("python3", &["-c", "import ruamel.yaml, tomllib, yaml"])
-}
-
-pub fn script(program: &str, name: &str) -> Command {
-    let mut command = tool(program);
-    command.arg(repository().join("tests/tests/formats").join(name));
-    command
-}
-
-/// What each text means to the reader that `read.py` has under that name; null if it refuses it.
-pub fn python(texts: &[(&str, &str)]) -> Vec<Value> {
-    let output = script("python3", "read.py").run_with_input(json!(texts).to_string()).success();
-    serde_json::from_value(output.json()).unwrap()
 }

@@ -1,7 +1,8 @@
-"""Reads texts as apps do. Takes a JSON list of [reader, text], and prints what each means, or null."""
+"""Reads texts as apps do. `run` describes the input and the output."""
 
 import base64
 import configparser
+import io
 import json
 import math
 import sys
@@ -9,6 +10,7 @@ import tomllib
 import warnings
 from typing import Any, Callable
 
+import dotenv
 import ruamel.yaml
 import yaml
 
@@ -24,18 +26,24 @@ def yaml_1_2(text: str) -> Any:
     return list(ruamel.yaml.YAML(typ="safe", pure=True).load_all(text))
 
 
+def as_file(text: str) -> io.StringIO:
+    """Translates line ends, as `open` does."""
+    return io.StringIO(text, newline=None)
+
+
 def ini(text: str) -> Any:
     parser = configparser.ConfigParser(interpolation=None, allow_no_value=True)
-    parser.read_string(text)
+    parser.read_file(as_file(text))
     return {name: dict(parser[name]) for name in parser.sections()}
 
 
 READERS: dict[str, Callable[[str], Any]] = {
-    "yaml-1.1": lambda text: list(yaml.safe_load_all(text)),
-    "yaml-1.2": yaml_1_2,
-    "json": json.loads,
-    "toml": tomllib.loads,
-    "ini": ini,
+    "pyyaml": lambda text: list(yaml.safe_load_all(text)),
+    "ruamel": yaml_1_2,
+    "python-json": json.loads,
+    "tomllib": tomllib.loads,
+    "configparser": ini,
+    "python-dotenv": lambda text: dotenv.dotenv_values(stream=as_file(text)),
 }
 
 
@@ -56,9 +64,9 @@ def as_json(value: Any) -> Any:
     return None if value is None else repr(value)
 
 
-def read(reader: str, text: str) -> Any:
+def read(reader: Callable[[str], Any], line: str) -> Any:
     try:
-        return as_json(READERS[reader](text))
+        return as_json(reader(base64.b64decode(line).decode()))
     except Exception:  # Each reader refuses in its own way.
         return None
 
@@ -66,4 +74,5 @@ def read(reader: str, text: str) -> Any:
 warnings.simplefilter("ignore")
 yaml.SafeLoader.add_constructor(None, untagged)
 ruamel.yaml.SafeConstructor.add_constructor(None, untagged)
-json.dump([read(reader, text) for reader, text in json.load(sys.stdin)], sys.stdout)
+for encoded in sys.stdin:
+    print(json.dumps(read(READERS[sys.argv[1]], encoded)))

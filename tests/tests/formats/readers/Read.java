@@ -1,15 +1,19 @@
-import java.io.FileInputStream;
+import java.io.BufferedReader;
+import java.io.ByteArrayInputStream;
 import java.io.IOException;
+import java.io.InputStreamReader;
+import java.util.Base64;
 import java.util.Properties;
 import java.util.stream.Collectors;
 
-/** Prints each properties file that is named as a line of JSON, read as Latin-1 as the JDK does. */
+/** Reads properties files as Latin-1, as the JDK does. `run` describes the input and the output. */
 class Read {
-    public static void main(String[] paths) throws IOException {
-        for (String path : paths) {
+    public static void main(String[] arguments) throws IOException {
+        BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
+        for (String line; (line = input.readLine()) != null; ) {
             Properties properties = new Properties();
-            try (FileInputStream input = new FileInputStream(path)) {
-                properties.load(input);
+            try {
+                properties.load(new ByteArrayInputStream(Base64.getDecoder().decode(line)));
             } catch (IllegalArgumentException malformed) {
                 System.out.println("null");
                 continue;

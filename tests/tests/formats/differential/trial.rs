@@ -1,0 +1,138 @@
+//! Puts generated layers under a fixed policy, and compares what real readers get with and without them.
+
+use std::collections::BTreeSet;
+use std::env;
+
+use fastrand::Rng;
+use laminate_tests::Value;
+
+use super::grammar::Grammar;
+use crate::readers::Reader;
+use crate::stack::{Layer, Merged, Stack};
+
+const ROUNDS: u64 = 600;
+
+/// The warnings that stand for the rule, where it cannot be known how the app compares keys.
+const EXCUSES: [&str; 2] = ["similar-key", "dotted-key"];
+
+/// How many of one reader's failures are shown, the shortest first.
+const SHOWN: usize = 5;
+
+#[derive(Clone, Copy)]
+pub struct Trial {
+    pub file: &'static str,
+    /// Declared on every layer.
+    pub options: &'static str,
+    pub grammar: &'static Grammar,
+    /// Pairs of a base and a policy.
+    pub fixed: &'static [(Option<&'static str>, &'static str)],
+    pub readers: &'static [&'static str],
+    /// The policy's setting, as a JSON pointer into a reader's meaning.
+    pub pointer: &'static str,
+}
+
+struct Sample {
+    /// An index into [`Trial::fixed`].
+    fixed: usize,
+    stack: Stack,
+    merged: Merged,
+}
+
+impl Trial {
+    pub fn run(&self) {
+        let rounds = env::var("LAMINATE_ROUNDS").map_or(ROUNDS, |rounds| rounds.parse().expect("a number"));
+        let (mut samples, mut seen) = (Vec::new(), BTreeSet::new());
+        let (mut generated, mut refused, mut excused) = (0, 0, 0);
+        for (fixed, seed) in
+            (0..self.fixed.len()).flat_map(|fixed| (0..rounds).map(move |seed| (fixed, seed)))
+        {
+            let mut rng = Rng::with_seed(seed << 8 | fixed as u64);
+            let weaker: Vec<Layer> = (0..rng.usize(2..5) / 2).map(|_| self.weaker_layer(&mut rng)).collect();
+            let stack = self.stack(fixed, weaker);
+            generated += 1;
+            match stack.merge() {
+                Err(_) => refused += 1,
+                Ok(merged)
+                    if merged.warnings.iter().any(|warning| EXCUSES.contains(&warning.reason.code())) =>
+                {
+                    excused += 1;
+                }
+                Ok(merged) if seen.insert((fixed, merged.text.clone())) => {
+                    samples.push(Sample { fixed, stack, merged })
+                }
+                Ok(_) => {}
+            }
+        }
+        println!("{}: {generated} stacks, {refused} refused, {excused} warned of", self.file);
+        samples.sort_by_key(|sample| sample.stack.to_string().len());
+
+        let failures: Vec<String> =
+            self.readers.iter().flat_map(|name| self.ask(Reader(name), &samples)).collect();
+        assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+        assert!(4 * (generated - refused - excused) >= generated, "less than a quarter of the stacks merge");
+    }
+
+    fn weaker_layer(&self, rng: &mut Rng) -> Layer {
+        let layer = Layer::weighted(if rng.bool() { 0 } else { 10 }, &self.grammar.layer(rng));
+        let own = if rng.usize(..5) == 0 { self.grammar.expand("option", rng) } else { String::new() };
+        // A layer's own option takes the place of a shared one with the same name.
+        let is_overridden = self.options.split_once(':').is_some_and(|(name, _)| own.starts_with(name));
+        let options = [if is_overridden { "" } else { self.options }, &own];
+        layer.with_options(options.join(", ").trim_matches([',', ' ']))
+    }
+
+    fn stack(&self, fixed: usize, weaker: Vec<Layer>) -> Stack {
+        let (base, policy) = self.fixed[fixed];
+        let base = base.map(|base| Layer::base(base).with_options(self.options));
+        let policy = Layer::policy(policy).with_options(self.options);
+        Stack::new(self.file, base.into_iter().chain(weaker).chain([policy]))
+    }
+
+    /// Describes the samples from which `reader` gets another value than from the base and the policy alone.
+    fn ask(&self, reader: Reader, samples: &[Sample]) -> Vec<String> {
+        let alone: Vec<String> =
+            (0..self.fixed.len()).map(|fixed| self.stack(fixed, Vec::new()).must_merge().text).collect();
+        let texts = alone.iter().chain(samples.iter().map(|sample| &sample.merged.text));
+        let Some(meanings) = reader.read(texts) else { return Vec::new() };
+        let mut answers =
+            meanings.iter().map(|meaning| meaning.as_ref().map(|meaning| self.answer(reader, meaning)));
+
+        let mut wanted = Vec::new();
+        for (text, (_, policy)) in alone.iter().zip(self.fixed) {
+            let answer = answers.next().flatten().unwrap_or_else(|| panic!("{} rejects {text:?}", reader.0));
+            assert_eq!(answer.contains("policy"), policy.contains("policy"), "{}: {text:?}", reader.0);
+            wanted.push(answer);
+        }
+        let (mut failures, mut rejected) = (Vec::new(), 0);
+        for (Sample { fixed, stack, merged }, answer) in samples.iter().zip(answers) {
+            match answer {
+                None => rejected += 1,
+                Some(got) if got != wanted[*fixed] => failures.push(format!(
+                    "{stack}  merged: {:?}\n  {} gets {got}, not {}",
+                    merged.text, reader.0, wanted[*fixed]
+                )),
+                Some(_) => {}
+            }
+        }
+        println!(
+            "{}: {} different files, {rejected} rejected, {} misread",
+            reader.0,
+            samples.len(),
+            failures.len()
+        );
+        assert!(4 * rejected <= 3 * samples.len(), "{} rejects too many files to judge the merge", reader.0);
+        failures.truncate(SHOWN);
+        failures
+    }
+
+    /// The setting's value, and after it each other value that some document has, such as one for a Spring profile.
+    fn answer(&self, reader: Reader, meaning: &Value) -> String {
+        let documents = reader.documents(meaning).iter();
+        let all = documents.filter_map(|document| document.pointer(self.pointer));
+        // Only to Spring can a document be inactive.
+        let is_spring = self.file.starts_with("application");
+        let value = if is_spring { reader.find(meaning, self.pointer) } else { all.clone().next_back() };
+        let others = all.filter(|other| Some(*other) != value).map(|other| format!(" and elsewhere {other}"));
+        value.map_or("nothing".to_owned(), Value::to_string) + &others.collect::<String>()
+    }
+}
