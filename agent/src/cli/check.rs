@@ -22,6 +22,10 @@ pub(crate) struct Flags {
     #[arg(long, short = 'A', conflicts_with_all = ["named", "namespace", "paths"])]
     all_namespaces: bool,
 
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -43,7 +47,8 @@ pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
         Some(Err(why)) => return Err(unpicked(why)),
     };
     flags.output.print(&report, |style| text(&report, style))?;
-    Ok(if report.errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let passes = report.errors == 0 && !(flags.strict && report.warnings > 0);
+    Ok(if passes { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 async fn read_cluster(flags: &Flags, choice: &mut Choice) -> Result<ClusterState> {

@@ -44,6 +44,8 @@ const YAML: &[Piece] = &[
     ["", "k#: &a# ~0\n", ""],
     ["", "k#: !t@ ~0\n", ""],
     ["", "k#: *m\n", ""],
+    ["", "L_[#].%a: ~0\n", ""],
+    ["", "@[0][#]: *m\n", ""],
     ["", "k#: *d\n", ""],
     ["", "k#: *s\n", ""],
     ["", "k#: {<<: *m}\n", ""],
@@ -120,6 +122,13 @@ const LINES: &[Piece] = &[
     ["a=\n", " b=~\n", ""],
     ["a=", "\\u0000", "\n"],
     ["a='", "~\n", "'\n"],
+    ["", "[mysqld-1#]\na=~\n", ""],
+    ["[server]\n", "k#=~\n", ""],
+    ["[%@] ;\n", "k#=~\n", ""],
+    ["", "[%#]\n", ""],
+    ["", "[a]\nk#=~\n", ""],
+    ["", "Match #\na ~\n", ""],
+    ["a=\n", " \"@#\"='~'\n", ""],
 ];
 
 const CERTIFICATES: &[Piece] = &[
@@ -129,7 +138,7 @@ const CERTIFICATES: &[Piece] = &[
     ["", "\r", ""],
 ];
 
-pub const FORMATS: [Format; 7] = [
+pub const FORMATS: [Format; 12] = [
     Format { name: "yaml", nesting: ["{a: ", "}"], pieces: YAML },
     Format { name: "json", nesting: ["{\"a\":", "}"], pieces: JSON },
     Format { name: "toml", nesting: ["{a=", "}"], pieces: TOML },
@@ -137,6 +146,11 @@ pub const FORMATS: [Format; 7] = [
     Format { name: "env", nesting: ["", ""], pieces: LINES },
     Format { name: "ini", nesting: ["", ""], pieces: LINES },
     Format { name: "pem", nesting: ["", ""], pieces: CERTIFICATES },
+    Format { name: "spring", nesting: ["{a: ", "}"], pieces: YAML },
+    Format { name: "dotnet", nesting: ["{\"a\":", "}"], pieces: JSON },
+    Format { name: "php", nesting: ["(", ")"], pieces: LINES },
+    Format { name: "mysql", nesting: ["skip-", ""], pieces: LINES },
+    Format { name: "sshd", nesting: ["", ""], pieces: LINES },
 ];
 
 const OPTIONS: &[Piece] = &[
@@ -148,6 +162,8 @@ const OPTIONS: &[Piece] = &[
     ["'*': {lists: {", "'*#': append,", "'*': {by: name}}}"],
     ["'*': {lists: {'*': {by: @}}}", "", ""],
     ["'*': {lists: {'*': append}, documents: all}", "", ""],
+    ["'*': {lists: {'*': prepend}}", "", ""],
+    ["'*': {lists: {'*': {by: [", "name,", "name]}}}"],
     ["'*': {dots: literal, documents: all}", "", ""],
     ["'*': {format: concat}", "", ""],
     ["", "'*@#z': {}\n", ""],
@@ -168,7 +184,8 @@ struct Run {
 struct Plan {
     runs: Vec<Run>,
     options: Run,
-    weight: i32,
+    /// `None` for the base.
+    weight: Option<i32>,
     /// How many files it is cut into, and how many folders deep they are.
     files: usize,
     folders: usize,
@@ -229,8 +246,8 @@ impl Case {
             let each = (size as f64 / shares.max(1.0)) as usize / plan.files;
             let body: String = plan.runs.iter().map(|run| run.text(self.nesting, each, version)).collect();
             let text = match self.format {
-                "json" => format!("{{{body}\"z\":1}}"),
-                "yaml" => format!(
+                "json" | "dotnet" => format!("{{{body}\"z\":1}}"),
+                "yaml" | "spring" => format!(
                     "m: &m {{a: 1, b: 1}}\nd: &d {{{}: 1}}\ns: &s x\n{body}",
                     ".".repeat(plan.options.name.min(900))
                 ),
@@ -238,15 +255,18 @@ impl Case {
             };
             let mut object = Object::new(ObjectId::new(Kind::ConfigMap, "", &format!("layer-{index}")))
                 .with_label(label::STACK, "s")
-                .with_annotation(annotation::WEIGHT, &plan.weight.to_string())
                 .with_annotation(annotation::DIR, &"d/".repeat(self.layers[0].folders));
             let options = plan.options.text(self.nesting, size / 4, 0);
-            let options = if self.format == "pem" && options.is_empty() {
-                "'*': {format: pem}".to_owned()
-            } else {
-                options
-            };
-            object = object.with_annotation(annotation::MERGE, &options);
+            // No extension stands for these, so each layer declares them.
+            let declared = format!("'*.{0}': {{format: {0}}}\n", self.format);
+            let is_declared = FORMATS[6..].iter().any(|format| format.name == self.format);
+            object = object.with_annotation(
+                annotation::MERGE,
+                &(if is_declared { declared + &options } else { options }),
+            );
+            if let Some(weight) = plan.weight {
+                object = object.with_annotation(annotation::WEIGHT, &weight.to_string());
+            }
             let files = plan.files.min(size / (text.len() + 16)).max(1);
             (0..files)
                 .fold(object, |object, file| object.with_file(&format!("{file}.{}", self.format), &*text))
@@ -306,7 +326,7 @@ impl Search {
         Plan {
             runs,
             options,
-            weight: self.rng.i32(-1..=1),
+            weight: Some(self.rng.i32(-1..=2)).filter(|weight| *weight < 2),
             files,
             folders: [0, 0, 0, 400][self.rng.usize(..4)],
         }

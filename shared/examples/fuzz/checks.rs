@@ -100,7 +100,13 @@ pub fn a_lone_file_is_copied(case: &Case) -> Result<(), &'static str> {
 pub fn the_output_parses_to_what_was_merged(case: &Case) -> Result<(), &'static str> {
     let Some(file) = case.merged() else { return Ok(()) };
     let again = case.only(file.content.expose()).merged().ok_or("the output parses")?;
-    ensure(meaning(&again) == meaning(&file), "the output means what was merged")
+    let [mut again, mut merged] = [&again, &file].map(|file| meaning(file));
+    // In php.ini a setting's name has the header above it, which a merge can change.
+    for settings in [&mut again, &mut merged].into_iter().filter(|_| case.file.ends_with(".php")) {
+        settings.iter_mut().for_each(|(path, _)| path.clear());
+        settings.sort();
+    }
+    ensure(again == merged, "the output means what was merged")
 }
 
 pub fn a_layer_merged_with_itself_means_the_same(case: &Case) -> Result<(), &'static str> {

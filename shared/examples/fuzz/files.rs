@@ -13,7 +13,7 @@ pub const CHECKS: &[Check] = &[
     checks::no_message_quotes_a_layer,
 ];
 
-pub const SEEDS: [(&str, &[u8]); 7] = [
+pub const SEEDS: [(&str, &[u8]); 15] = [
     ("yaml", include_bytes!("seeds/seed.yaml")),
     ("json", include_bytes!("seeds/seed.json")),
     ("toml", include_bytes!("seeds/seed.toml")),
@@ -21,6 +21,14 @@ pub const SEEDS: [(&str, &[u8]); 7] = [
     ("env", include_bytes!("seeds/seed.env")),
     ("ini", include_bytes!("seeds/seed.ini")),
     ("pem", include_bytes!("seeds/seed.pem")),
+    ("spring", b"a:\n  max-size: 1\n  l[0]: x # c\n  l[1].id: y\n  \"[k.b]\": [${X}]\n"),
+    ("dotnet", b"// c\n{\n  \"A\": {\"b\": [1, 2,], /* d */\n  \"c:d\": null}, // e\n  \"f\": 1\n}\n"),
+    ("configparser", b"[s]\nKey: 1\nlong = a\n  b = c\n; c\n[t]\nkey = 2\n"),
+    ("php", b"[PHP]\na = \"x\ny\" ; c\nextension=p\n[Date]\nextension=q\nb = E_ALL & ~C\n[PATH=/w]\nb = 1\n"),
+    ("mysql", b"[mysqld]\na-b = 1 # c\nskip-c\n!include /x\n[client]\nd = '#'\n[mysqld]\nloose-a_b\n"),
+    ("postgresql", b"a = 'x#' # c\nB 2\ninclude 'x'\nb = 3\n"),
+    ("redis", b"save 1 1\n# c\nsave 2 2\nrename-command A \"\"\nport 1\n"),
+    ("sshd", b"Port 1\nPort 2\nUsePAM=yes # c\nSubsystem sftp x\nMatch User a\n  Banner none\n"),
 ];
 
 /// Pieces that mean something in one format or another, between section signs.
@@ -47,7 +55,18 @@ impl Mutator {
     }
 
     pub fn case(&self, rng: &mut Rng) -> Case {
-        let options = if self.extension == "pem" { "format: pem" } else { "documents: all" };
+        let options = match self.extension {
+            "pem" => "format: pem",
+            "spring" => "format: spring, documents: all",
+            "dotnet" => "format: dotnet",
+            "configparser" => "format: configparser",
+            "php" => "format: php",
+            "mysql" => "format: mysql",
+            "postgresql" => "format: postgresql",
+            "redis" => "format: redis",
+            "sshd" => "format: sshd",
+            _ => "documents: all",
+        };
         let mut base = Input { kind: Kind::ConfigMap, weight: 100, options, content: self.mutant(rng) };
         if rng.u8(..8) == 0 {
             let separator = if self.extension == "yaml" { "...\n" } else { "#---\n" };

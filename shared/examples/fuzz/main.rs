@@ -2,7 +2,7 @@
 //!
 //! `cargo run --release -p laminate-shared --example fuzz -- TARGET SECONDS [SEED [FOLDER]]`
 //!
-//! `TARGET` is an extension, or `merge`. The files in `FOLDER` with that extension are mutated too.
+//! `TARGET` is a format, or `merge`. The files in `FOLDER` with that extension are mutated too.
 
 mod checks;
 mod files;

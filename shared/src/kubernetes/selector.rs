@@ -174,18 +174,23 @@ impl From<Structured> for Selector {
 /// Reads the downward API's labels file, which has one `key="value"` a line.
 pub fn read_labels_file(text: &str) -> Result<Labels, String> {
     let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
-    let label = |line: &str| {
-        let (key, value) = line.split_once('=')?;
+    let label = |(line, number): (&str, usize)| {
+        let (key, value) =
+            line.split_once('=').ok_or_else(|| format!("line {number} is not of the form key=\"value\""))?;
         let (key, value) = (key.trim(), value.trim());
         let value = value.strip_prefix('"').and_then(|value| value.strip_suffix('"')).unwrap_or(value);
-        (is_label_key(key) && is_label_value(value)).then(|| (key.to_owned(), value.to_owned()))
+        let rule = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
+        if !is_label_key(key) {
+            Err(format!(
+                "line {number}: the key is not that of a label: use an optional `DOMAIN/`, then {rule}"
+            ))
+        } else if !is_label_value(value) {
+            Err(format!("line {number}: the value of {key} is not that of a label: use {rule}"))
+        } else {
+            Ok((key.to_owned(), value.to_owned()))
+        }
     };
-    lines
-        .filter(|(line, _): &(&str, usize)| !line.is_empty())
-        .map(|(line, number)| {
-            label(line).ok_or_else(|| format!("line {number} is not of the form key=\"value\""))
-        })
-        .collect()
+    lines.filter(|(line, _)| !line.is_empty()).map(label).collect()
 }
 
 #[cfg(test)]

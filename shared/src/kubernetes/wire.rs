@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Deserializer};
 
-use crate::model::contract::is_ours;
+use crate::model::contract::{has_wrong_domain, is_ours};
 use crate::model::{
     Content, Kind, Labels, Namespace, Object, ObjectId, Owner, Place, Problem, Reason, annotation,
 };
@@ -113,7 +113,7 @@ fn strings<'de, D: Deserializer<'de>>(input: D) -> Result<impl Iterator<Item = (
 }
 
 fn only_ours<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, String>, D::Error> {
-    Ok(strings(input)?.filter(|(key, _)| is_ours(key)).collect())
+    Ok(strings(input)?.filter(|(key, _)| is_ours(key) || has_wrong_domain(key)).collect())
 }
 
 fn values<'de, D: Deserializer<'de>>(input: D) -> Result<Values, D::Error> {

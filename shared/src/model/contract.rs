@@ -81,6 +81,17 @@ pub fn is_ours(key: &str) -> bool {
     key.get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX))
 }
 
+/// Whether `key` was meant as one of ours, and has another domain: `laminate.io/weight`, or `laminate/weight`.
+pub(crate) fn has_wrong_domain(key: &str) -> bool {
+    let is_near = |domain: &str| {
+        let name = domain.split('.').next().unwrap_or_default();
+        domain.matches('.').count() <= 1
+            && name.len() < 12
+            && strsim::osa_distance(&name.to_ascii_lowercase(), "laminate") <= 1
+    };
+    !is_ours(key) && key.split_once('/').is_some_and(|(domain, _)| is_near(domain))
+}
+
 fn is_made_of(text: &str, edge: fn(&u8) -> bool, inner: &[u8]) -> bool {
     let bytes = text.as_bytes();
     bytes.first().is_some_and(edge)

@@ -14,6 +14,22 @@ pub struct Unreadable {
     pub message: String,
 }
 
+impl Unreadable {
+    /// A no-break space in `text` cannot be seen, and is the likeliest cause of any error.
+    pub(crate) fn blame_no_break_space(self, text: &str) -> Self {
+        let column = |line: &str| line.split('#').next()?.chars().position(|c| c == '\u{a0}');
+        match text.lines().zip(1..).find_map(|(line, number)| Some(Position::new(number, column(line)? + 1)))
+        {
+            Some(position) if self.position != Some(position) || !self.message.contains("no-break") => {
+                let message =
+                    format!("replace this no-break space with an ordinary one; with it, {}", self.message);
+                Self { position: Some(position), message }
+            }
+            _ => self,
+        }
+    }
+}
+
 /// Parses one YAML or JSON document.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
     parse_with(text, serde_saphyr::Options::default())
@@ -21,11 +37,22 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
 
 /// Like [`parse`], for text that a tenant writes: aliases may make it only so much larger.
 pub(crate) fn parse_annotation<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
+    parse_with(text, bounded(text))
+}
+
+/// Like [`parse_annotation`], where `n`, `on` and their like are words, and no booleans.
+pub(crate) fn parse_with_plain_words<T: DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
+    let mut options = bounded(text);
+    options.strict_booleans = true;
+    parse_with(text, options)
+}
+
+fn bounded(text: &str) -> serde_saphyr::Options {
     let (nodes, bytes) = (100 + 2 * text.len().min(100_000), 64 * text.len());
     let budget = serde_saphyr::budget! {
         max_nodes: nodes, max_recorded_anchor_events: 2 * nodes, max_total_scalar_bytes: bytes + 100, max_recorded_anchor_bytes: bytes
     };
-    parse_with(text, serde_saphyr::options! { budget: budget })
+    serde_saphyr::options! { budget: budget }
 }
 
 fn parse_with<T: DeserializeOwned>(text: &str, options: serde_saphyr::Options) -> Result<T, Unreadable> {
@@ -36,7 +63,7 @@ fn parse_with<T: DeserializeOwned>(text: &str, options: serde_saphyr::Options) -
         if let Some(end) = message.rfind(" at line ") {
             message.truncate(end);
         }
-        Unreadable { position, message }
+        Unreadable { position, message }.blame_no_break_space(text)
     })
 }
 

@@ -16,8 +16,11 @@ pub fn unknown_keys(object: &Object) -> Vec<Problem> {
     let short = |key: &'static str| key.trim_start_matches(PREFIX);
     let mut warnings = Vec::new();
     for (side, keys, known, other_side, known_there) in sides {
-        for key in keys.keys().filter(|key| contract::is_ours(key) && !known.contains(&key.as_str())) {
-            let name = key.get(PREFIX.len()..).unwrap_or_default();
+        let is_unknown = |key: &&String| {
+            contract::is_ours(key) && !known.contains(&key.as_str()) || contract::has_wrong_domain(key)
+        };
+        for key in keys.keys().filter(is_unknown) {
+            let name = key.split_once('/').map_or("", |(_, name)| name);
             let remedy = match text::nearest(name, known.iter().copied().map(short)) {
                 _ if known_there.contains(&key.as_str()) => format!("make it {other_side}"),
                 Some(near) => format!("did you mean {PREFIX}{near}?"),

@@ -74,6 +74,22 @@ reasons! {
     DottedKey = "dotted-key",
     /// A merge option is not applied, since it could soften a policy.
     OptionIgnored = "option-ignored",
+    /// A weaker layer could change what the app reads for a policy's setting.
+    PolicyBypass = "policy-bypass",
+    /// A key differs from a policy's only in case, `-` or `_`.
+    SimilarKey = "similar-key",
+    /// A file is not merged, so one layer's replaces another's.
+    ReplacedWhole = "replaced-whole",
+    /// A merge option matches no file or setting.
+    UnusedOption = "unused-option",
+    /// Two files' names differ only in how their extension is spelt.
+    SimilarFile = "similar-file",
+    /// A `.env` value uses a variable that is set further down.
+    VariableOrder = "variable-order",
+    /// A policy overrides an anchored value, and its aliases keep the old one.
+    StaleAlias = "stale-alias",
+    /// A layer's name ends in kustomize's hash, so each edit adds a layer.
+    HashedName = "hashed-name",
 
     // Publishing.
     /// The source is of a kind that is never published, or asks for what this publisher cannot do.

@@ -25,6 +25,16 @@ impl Weight {
     pub fn is_policy(self) -> bool {
         self < Self::Ranked(0)
     }
+
+    /// Whether it is neither the base's nor a policy's.
+    pub(crate) fn is_weighted(self) -> bool {
+        matches!(self, Self::Ranked(0..))
+    }
+
+    /// The same, but for zero, which a Secret has by default.
+    pub(crate) fn is_above_zero(self) -> bool {
+        matches!(self, Self::Ranked(1..))
+    }
 }
 
 impl FromStr for Weight {

@@ -151,7 +151,7 @@ impl Checker {
             }
         }
         for layers in stacks.values() {
-            problems.extend(pipeline::problems(layers, memory));
+            problems.extend(pipeline::problems_of_stack(layers, memory));
         }
         problems.retain(|problem| problem.places.iter().all(|place| is_asked_about(&place.object)));
         problems.into_iter().for_each(|problem| self.add(cluster.locate(problem), None));

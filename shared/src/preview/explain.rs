@@ -117,8 +117,17 @@ pub fn report(
             Escaped(&query.file)
         )
     })?;
-    let asked =
-        |setting: &&generation::Setting| query.setting.as_ref().is_none_or(|name| setting.is_within(name));
+    // In php.ini a key alone names its setting, whichever header it stands under.
+    let has_heading = |setting: &generation::Setting, name: &str| {
+        file.ignores_sections()
+            && setting
+                .path
+                .strip_suffix(name)
+                .is_some_and(|heading| heading.find('.').is_some_and(|dot| dot + 1 == heading.len()))
+    };
+    let asked = |setting: &&generation::Setting| {
+        query.setting.as_ref().is_none_or(|name| setting.is_within(name) || has_heading(setting, name))
+    };
     if let Some(name) = query.setting.as_ref().filter(|_| !explanation.settings.iter().any(|own| asked(&own)))
     {
         let hint = did_you_mean(name, explanation.settings.iter().flat_map(|own| with_parents(&own.path)));

@@ -59,6 +59,12 @@ impl FromStr for Rules {
     type Err = Unreadable;
 
     fn from_str(text: &str) -> Result<Self, Unreadable> {
+        Self::read(text).map_err(|error| error.blame_no_break_space(text))
+    }
+}
+
+impl Rules {
+    fn read(text: &str) -> Result<Self, Unreadable> {
         let refuse = |message| Unreadable { position: None, message };
         // The version comes first: a later one may have fields that this release would call unknown.
         if document::parse::<Option<Versioned>>(text)?.and_then(|file| file.version) != Some(VERSION) {

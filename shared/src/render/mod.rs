@@ -5,11 +5,13 @@
 //! 3. `format`: parses to that tree, and emits from it.
 //! 4. [`options`], [`layer`], `rules`: a layer's annotations, and which merge options hold for a file.
 //! 5. `merge`: one file's trees become one.
-//! 6. [`generation`]: every file, with its explanation and its diff.
+//! 6. `guard`: refuses a merged tree in which a weaker layer could undo a policy.
+//! 7. [`generation`]: every file, with its explanation and its diff.
 
 pub mod budget;
 mod format;
 pub mod generation;
+mod guard;
 pub mod layer;
 pub mod memory;
 mod merge;

@@ -26,6 +26,13 @@ pub(super) struct FileOptions {
     pub replace: Vec<String>,
 }
 
+impl FileOptions {
+    /// The patterns of the settings that it names: those of `lists`, then those of `replace`.
+    pub fn patterns(&self) -> impl Iterator<Item = &String> {
+        self.lists.keys().chain(&self.replace)
+    }
+}
+
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Dots {
@@ -38,7 +45,7 @@ pub(super) enum Documents {
     All,
 }
 
-/// By hand, so that `KEY` is asked for as a string: left to guess, YAML takes `n` or `on` for a boolean.
+/// By hand, for a message that lists the choices.
 impl<'de> Deserialize<'de> for ListRule {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(ListRuleVisitor)
@@ -48,7 +55,7 @@ impl<'de> Deserialize<'de> for ListRule {
 struct ListRuleVisitor;
 
 impl ListRuleVisitor {
-    const CHOICES: &str = "`replace`, `append` or `{by: KEY}`";
+    const CHOICES: &str = "`replace`, `append`, `prepend`, `concat`, `{by: KEY}` or `{by: [KEY, …]}`";
 
     fn refusal<E: de::Error>() -> E {
         E::custom(format_args!("a list's rule is {}", Self::CHOICES))
@@ -66,19 +73,54 @@ impl<'de> Visitor<'de> for ListRuleVisitor {
         match word {
             "replace" => Ok(ListRule::Replace),
             "append" => Ok(ListRule::Append),
+            "prepend" => Ok(ListRule::Prepend),
+            "concat" => Ok(ListRule::Concatenate),
             _ => Err(Self::refusal()),
         }
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<ListRule, A::Error> {
-        match fields.next_entry::<String, Option<String>>()? {
-            Some((field, Some(key)))
-                if field == "by" && !key.is_empty() && fields.next_key::<String>()?.is_none() =>
+        match fields.next_entry::<String, Option<Keys>>()? {
+            Some((field, Some(Keys(keys))))
+                if field == "by"
+                    && !keys.is_empty()
+                    && !keys.iter().any(String::is_empty)
+                    && fields.next_key::<String>()?.is_none() =>
             {
-                Ok(ListRule::By(key))
+                Ok(ListRule::By(keys))
             }
             _ => Err(Self::refusal()),
         }
+    }
+}
+
+/// `KEY`, or `[KEY, …]`.
+struct Keys(Vec<String>);
+
+impl<'de> Deserialize<'de> for Keys {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "`by` takes a key, or a list of keys")]
+        enum Written {
+            One(Key),
+            Several(Vec<Key>),
+        }
+        #[derive(Deserialize)]
+        #[serde(untagged)]
+        enum Key {
+            Text(String),
+            Number(i64),
+            Switch(bool),
+        }
+        let text = |key| match key {
+            Key::Text(text) => text,
+            Key::Number(number) => number.to_string(),
+            Key::Switch(switch) => switch.to_string(),
+        };
+        Ok(Self(match Written::deserialize(deserializer)? {
+            Written::One(key) => vec![text(key)],
+            Written::Several(keys) => keys.into_iter().map(text).collect(),
+        }))
     }
 }
 
@@ -87,7 +129,7 @@ impl FromStr for Options {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let files: Option<BTreeMap<String, FileOptions>> =
-            document::parse_annotation(text).map_err(|error| error.to_string())?;
+            document::parse_with_plain_words(text).map_err(|error| error.to_string())?;
         let mut options = Self::default();
         for (written, file) in files.unwrap_or_default() {
             let pattern = written.trim().trim_start_matches("./");

@@ -102,6 +102,14 @@ pub fn regenerate(layers: &[Layer], previous: &Generation) -> Result<Generation,
 ///
 /// That agent may have a higher limit than `memory`. So to be past the budget is only a warning, with the reason `limit`.
 pub fn problems(layers: &[Layer], memory: u64) -> Vec<Problem> {
+    // An option may be for a file or a setting of a layer that is not here.
+    let mut problems = problems_of_stack(layers, memory);
+    problems.retain(|problem| problem.reason != Reason::UnusedOption);
+    problems
+}
+
+/// The same, for all the layers of a stack.
+pub(crate) fn problems_of_stack(layers: &[Layer], memory: u64) -> Vec<Problem> {
     let held = layers.iter().map(|layer| memory::of_layer(&layer.object)).sum();
     match assemble(layers, Limits { held, ..Limits::of(memory) }, &Generation::default()) {
         Ok(generation) => generation.warnings,

@@ -1,14 +1,20 @@
 //! Which of the layers' merge options hold for one file, and for which of its layers.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::budget::{Account, Budget};
 use super::options::FileOptions;
 use super::tree::ListRule;
-use crate::model::{Content, ObjectId, Place, Position, Problem, Reason, Weight, annotation, glob};
+use crate::model::{
+    Content, ObjectId, Place, Position, Problem, Problems, Reason, Severity, Weight, annotation, glob,
+};
 use crate::render::format::Format;
 use crate::render::layer::Layer;
+
+/// The bytes for one entry of [`Used`].
+pub(super) const USED: usize = 80;
 
 /// One layer's part in one file.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,6 +36,8 @@ impl Part {
 struct Declaration {
     layer: ObjectId,
     weight: Weight,
+    /// The path or glob that it is for.
+    pattern: String,
     is_glob: bool,
     options: Arc<FileOptions>,
     /// The steps that comparing `options` takes.
@@ -60,25 +68,63 @@ impl<'a> Declarations<'a> {
         let (mut all, mut seen) = (Self::default(), BTreeSet::new());
         for layer in layers.iter().rev() {
             // Skip a declaration that a stronger layer has too: it changes nothing, and would cost time for every file.
-            for (pattern, options) in layer.merge.0.iter().filter(|declared| seen.insert(*declared)) {
+            // Only the base's says more than a weighted layer's.
+            let is_base = layer.weight == Weight::Base;
+            for (pattern, options) in
+                layer.merge.0.iter().filter(|declared| seen.insert((is_base, *declared)))
+            {
                 let is_glob = glob::is_glob(pattern);
                 let declaration = Declaration {
                     layer: layer.id().clone(),
                     weight: layer.weight,
+                    pattern: pattern.clone(),
                     is_glob,
                     options: Arc::clone(options),
-                    size: options
-                        .lists
-                        .keys()
-                        .chain(&options.replace)
-                        .map(|pattern| 2 + pattern.len() / 8)
-                        .sum(),
+                    size: options.patterns().chain([pattern]).map(|pattern| 2 + pattern.len() / 8).sum(),
                 };
                 let by_pattern = if is_glob { &mut all.globs } else { &mut all.exact };
                 by_pattern.entry(pattern).or_default().push(Arc::new(declaration));
             }
         }
         all
+    }
+
+    /// Warnings for the options that match nothing. `files` are the rules of every file, with what they matched there.
+    pub(crate) fn unused<'r>(
+        &self,
+        files: impl Iterator<Item = (&'r Rules, &'r [(usize, usize)])>,
+        problems: &mut Problems,
+    ) {
+        let mut matched: BTreeMap<(&ObjectId, &str), BTreeSet<usize>> = BTreeMap::new();
+        for (rules, used) in files {
+            for (index, one) in rules.iter().enumerate() {
+                let own = used[used.partition_point(|(other, _)| *other < index)..]
+                    .iter()
+                    .take_while(|(other, _)| *other == index);
+                matched
+                    .entry((&one.layer, &one.pattern))
+                    .or_default()
+                    .extend(own.map(|(_, pattern)| *pattern));
+            }
+        }
+        for one in self.exact.values().chain(self.globs.values()).flatten() {
+            let mut warn = |what: &str, pattern: &str| {
+                problems.push_with(Severity::Warning, Reason::UnusedOption, || {
+                    let message = format!("the option for {pattern:?} matches no {what} of any layer");
+                    Problem::warning(Reason::UnusedOption, message, "correct the name, or remove the option")
+                        .at(one.place())
+                });
+            };
+            let Some(matched) = matched.get(&(&one.layer, &*one.pattern)) else {
+                warn("file", &one.pattern);
+                continue;
+            };
+            for (index, pattern) in
+                one.options.patterns().enumerate().filter(|(index, _)| !matched.contains(index))
+            {
+                warn(if index < one.options.lists.len() { "list" } else { "map" }, pattern);
+            }
+        }
     }
 
     /// Adds to `spent`, for each layer, the steps that its options take here.
@@ -95,7 +141,7 @@ impl<'a> Declarations<'a> {
             // Each file keeps its declarations, and compares them with the next generation's.
             for declaration in declarations.iter().filter(|_| matches) {
                 budget.bytes(size_of::<Arc<Declaration>>());
-                budget.steps(40 + declaration.size);
+                budget.steps(100 + declaration.size);
                 matching.push(Arc::clone(declaration));
             }
             budget.steps(30);
@@ -108,6 +154,9 @@ impl<'a> Declarations<'a> {
 /// The declarations that match one file.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Rules(Vec<Arc<Declaration>>);
+
+/// The patterns of settings that have matched in one file, each by the index of its declaration and its own.
+pub(crate) type Used = RefCell<BTreeSet<(usize, usize)>>;
 
 /// A value given for an option, and whether it was given for a glob of settings.
 type Candidate<'a, T> = (&'a Declaration, bool, &'a T);
@@ -136,19 +185,52 @@ impl Rules {
         self.0.get(index).map(|declaration| &declaration.layer)
     }
 
-    /// Whether `pattern`, of the declaration of that `index`, matches the setting at `path`.
-    fn matches(index: usize, pattern: &str, path: &str, budget: &Budget) -> bool {
-        let before = budget.charge_to(Account::Declaration(index));
-        let matches = budget.glob(pattern, path, &[]);
-        budget.steps(15 + if matches { pattern.len() } else { 0 });
+    /// Whether `pattern` matches the setting by one of its `names`.
+    fn matches(pattern: &str, index: (usize, usize), names: &[&str], used: &Used, budget: &Budget) -> bool {
+        let before = budget.charge_to(Account::Declaration(index.0));
+        let matches = names.iter().any(|name| budget.glob(pattern, name, &[]));
+        budget.steps(15 + if matches { 30 + pattern.len() } else { 0 });
+        budget.bytes(if matches && used.borrow_mut().insert(index) { USED } else { 0 });
         budget.charge_to(before);
         matches
     }
 
+    pub(crate) fn declares_format(&self, format: Format) -> bool {
+        self.iter().any(|one| one.options.format == Some(format))
+    }
+
     /// The format of the file at `path`, which `parts` make, weakest first.
     pub(crate) fn format(&self, path: &str, parts: &[Part], problems: &mut Vec<Problem>) -> Format {
+        let declares_raw = |one: &Declaration| one.options.format == Some(Format::Raw);
+        let is_agreed = self.iter().any(|one| declares_raw(one) && !one.weight.is_weighted());
+        let is_refused = |one: &Declaration| declares_raw(one) && one.weight.is_above_zero() && !is_agreed;
+        if let Some(policy) = parts.last().filter(|strongest| strongest.weight.is_policy())
+            && let Some(raw) = self.iter().find(|one| is_refused(one))
+            && self.format_among(&|one| !is_refused(one), path, parts, &mut Vec::new()) != Format::Raw
+        {
+            let message =
+                "`format: raw` would drop every other layer's settings from a file that a policy has";
+            let remedy = "remove the option, or have the base or the policy declare it";
+            problems.push(
+                Problem::error(Reason::PolicyBypass, message, remedy).at(raw.place()).at(policy.place(None)),
+            );
+            return Format::Raw;
+        }
+        self.format_among(&|_| true, path, parts, problems)
+    }
+
+    fn format_among(
+        &self,
+        counts: &dyn Fn(&Declaration) -> bool,
+        path: &str,
+        parts: &[Part],
+        problems: &mut Vec<Problem>,
+    ) -> Format {
         let usual = Format::of(path);
-        let candidates = self.iter().filter_map(|one| Some((one, false, one.options.format.as_ref()?)));
+        let candidates = self
+            .iter()
+            .filter(|one| counts(one))
+            .filter_map(|one| Some((one, false, one.options.format.as_ref()?)));
         let (declaration, format) = match decide(candidates, "the format") {
             Ok(Some((declaration, format))) => (declaration, *format),
             Ok(None) => return usual,
@@ -158,9 +240,12 @@ impl Rules {
             }
         };
         // Another format would let weaker layers into a policy's file, or have it misread. Only `raw` does
-        // neither, unless it would replace a second, weaker policy.
+        // neither, unless it would replace a second, weaker policy. A base knows its app better than a file's name does.
         let policies = parts.iter().filter(|part| part.weight.is_policy()).count();
-        let is_harmless = format == usual || format == Format::Raw && policies == 1;
+        let is_base = declaration.weight == Weight::Base;
+        let is_harmless = format == usual
+            || format == Format::Raw && policies == 1
+            || is_base && format == Format::of_extension(path);
         match parts.last().filter(|strongest| !declaration.binds(strongest.weight) && !is_harmless) {
             None => format,
             Some(policy) => {
@@ -168,7 +253,11 @@ impl Rules {
                 let warning =
                     Problem::warning(Reason::OptionIgnored, message, "declare the format on the policy too");
                 problems.push(warning.at(declaration.place()).at(policy.place(None)));
-                usual
+                if is_base {
+                    usual
+                } else {
+                    self.format_among(&|one| one.weight == Weight::Base, path, parts, &mut Vec::new())
+                }
             }
         }
     }
@@ -190,32 +279,33 @@ impl Rules {
         self.iter().any(|one| !one.options.replace.is_empty())
     }
 
-    /// How a layer of `weight` combines its list at `path` with the weaker ones.
+    /// How a layer of `weight` combines its list, which has these `names`, with the weaker ones.
     pub(super) fn list(
         &self,
-        path: &str,
+        names: &[&str],
         weight: Weight,
+        used: &Used,
         budget: &Budget,
     ) -> Result<&ListRule, Box<Problem>> {
-        let candidates =
-            self.iter().enumerate().filter(|(_, one)| one.binds(weight)).flat_map(|(index, one)| {
-                let matching = one
-                    .options
-                    .lists
-                    .iter()
-                    .filter(move |(pattern, _)| Self::matches(index, pattern, path, budget));
-                matching.map(move |(pattern, rule)| (one, glob::is_glob(pattern), rule))
+        let candidates = self.iter().enumerate().flat_map(|(index, one)| {
+            let rules = one.options.lists.iter().enumerate();
+            let matching = rules.filter(move |(own, (pattern, _))| {
+                Self::matches(pattern, (index, *own), names, used, budget)
             });
-        Ok(decide(candidates, "how this list is merged")?.map_or(&ListRule::Replace, |(_, rule)| rule))
+            matching.map(move |(_, (pattern, rule))| (one, glob::is_glob(pattern), rule))
+        });
+        let binding = candidates.filter(|(one, ..)| one.binds(weight));
+        Ok(decide(binding, "how this list is merged")?.map_or(&ListRule::Replace, |(_, rule)| rule))
     }
 
     /// The strongest weight that asks for the map at `path` to be replaced whole.
-    pub(super) fn replaces(&self, path: &str, budget: &Budget) -> Option<Weight> {
+    pub(super) fn replaces(&self, path: &str, used: &Used, budget: &Budget) -> Option<Weight> {
         let asks = |(index, one): &(usize, &Declaration)| {
-            let matches = |pattern: &String| {
-                Self::matches(*index, pattern, path, budget) && (path != "$" || pattern == "$")
+            let matches = |(own, pattern): &(usize, &String)| {
+                (path != "$" || *pattern == "$")
+                    && Self::matches(pattern, (*index, *own), &[path], used, budget)
             };
-            one.options.replace.iter().any(matches)
+            (one.options.lists.len()..).zip(&one.options.replace).filter(matches).count() > 0
         };
         self.iter().enumerate().filter(asks).map(|(_, one)| one.weight).min()
     }

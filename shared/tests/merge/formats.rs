@@ -66,7 +66,7 @@ fn indexed_properties_are_one_list() {
     merged("a.properties", base, "l=\nm[3]=c\n").gives("l=\nm[3]=c\n");
     merged("a.properties", base, "l[0].id=b\nl[0].x=2\nm[0]=c\n")
         .options("lists: {l: {by: id}, m: append}")
-        .gives("l[0].id=a\nl[0].x=1\nl[1].id=b\nl[1].x=2\nm[0]=a\nm[1]=b\nm[2]=c\n");
+        .gives("l[1].id=b\nl[1].x=2\nl[0].id=a\nl[0].x=1\nm[0]=a\nm[1]=b\nm[2]=c\n");
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn env_names_match_with_or_without_export_and_by_case() {
 #[test]
 fn ini_keeps_top_keys_first_and_takes_repeated_keys_as_a_list() {
     let base = "[s] ; c\n\tk=a\n\tk=b\n\tswitch\n[t]\nlong =\n  x = 1\n[s]\nj: 1\n";
-    let rest = "switch\nj: u=v\n[t]\nlong =\n  x = 1\n";
+    let rest = "switch\n[t]\nlong =\n  x = 1\n[s]\nj: u=v\n";
     let stack = merged("a.ini", base, "top = 1\n[s]\nk = c\nj = u=v\n");
     stack.gives(&format!("top = 1\n[s] ; c\nk=c\n{rest}"));
     stack.options("lists: {s.k: append}").gives(&format!("top = 1\n[s] ; c\nk=a\nk=b\nk=c\n{rest}"));
@@ -123,7 +123,7 @@ fn a_pem_bundle_holds_nothing_but_whole_certificates() {
 }
 
 const SAMPLES: [(&str, &str, &str); 6] = [
-    ("a.yaml", "# c\na: 1\nb: |\n  é\n  x\n", "a: 2\n"),
+    ("a.yaml", "# c\na: 1\nb: |\n  é\n  x\nc: 3\n", "a: 2\n"),
     ("a.json", "{\n  \"a\": 1,\n  \"b\": \"é\"\n}\n", "{\"a\": 2}\n"),
     ("a.toml", "# c\na = 1\nb = '''\né'''\n", "a = 2\n"),
     ("a.properties", "# c\na=1\nb=é\\\n  x\n", "a=2\n"),

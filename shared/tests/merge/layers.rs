@@ -28,7 +28,7 @@ fn an_annotation_that_cannot_be_read_makes_the_layer_invalid() {
                 "a.yaml: {fromat: raw}",
                 "a.yaml: {format: xml}",
                 "a.yaml: {dots: true}",
-                "a.yaml: {lists: {l: prepend}}",
+                "a.yaml: {lists: {l: shuffle}}",
                 "a.yaml: {lists: {l: {by: a, and: b}}}",
                 "a.yaml: {}\na.yaml: {}",
                 "/etc/a.yaml: {}",

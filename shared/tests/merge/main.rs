@@ -3,14 +3,18 @@
 #![cfg(test)]
 
 mod cases;
+mod dialects;
 mod formats;
 mod layers;
 mod limits;
 mod options;
+mod policy;
 mod properties;
 mod provenance;
 mod rules;
+mod slips;
 mod support;
+mod untouched;
 
 #[path = "../../examples/fuzz/checks.rs"]
 mod checks;

@@ -113,7 +113,7 @@ fn a_weaker_layer_cannot_join_its_own_text_to_a_policys_file() {
         ("none\n", vec!["warning option-ignored".to_owned()])
     );
     stack.options("format: concat").gives("all\nnone\n");
-    Stack::of("t.json").layer(100, "{{ a }}").options("format: raw").layer(-1, "{{ b }}").gives("{{ b }}");
+    Stack::of("t.json").base("{{ a }}").options("format: raw").layer(-1, "{{ b }}").gives("{{ b }}");
 }
 
 #[test]
@@ -199,4 +199,28 @@ fn equal_weights_that_replace_one_map_conflict_wherever_any_lacks_a_setting() {
     for maps in [[one, both, both], [both, one, both], [both, both, one], [one, one, both]] {
         assert_eq!(stack(maps).problems(), ["error conflict r.b"]);
     }
+}
+
+#[test]
+fn concat_keeps_repeats_and_prepend_puts_the_strongest_first() {
+    yaml()
+        .base("l: [-q, a]\n")
+        .options("lists: {l: concat}")
+        .layer(10, "l: [-q, b]\n")
+        .gives("l: [-q, a, -q, b]\n");
+    let base = yaml().base("l: [a, b]\n").options("lists: {l: prepend}");
+    base.layer(20, "l: [c, d]\n").layer(10, "l: [e, b]\n").gives("l: [e, b, c, d, a]\n");
+    let team = yaml().base("l: [a]\n").layer(10, "l: [b, p]\n").options("lists: {l: append}");
+    team.layer(-10, "l: [p]\n").options("lists: {l: prepend}").gives("l: [p, b, a]\n");
+}
+
+#[test]
+fn items_can_be_keyed_by_several_keys() {
+    let base = || {
+        yaml().base("l:\n  - {n: 53, on: tcp}\n  - {n: 53, on: udp}\n").options("lists: {l: {by: [n, on]}}")
+    };
+    base()
+        .layer(10, "l: [{n: 53, on: udp, x: 1}]\n")
+        .gives("l:\n  - {n: 53, on: tcp}\n  - {n: 53, on: udp, x: 1}\n");
+    assert_eq!(base().layer(10, "l: [{n: 53}]\n").problems(), ["error bad-list-item l"]);
 }

@@ -17,13 +17,13 @@ fn a_delete_follows_every_spelling_that_a_layer_used_but_no_prefix() {
 
 #[test]
 fn a_setting_that_was_deleted_comes_back_as_the_base_spelt_it() {
-    let base = || yaml().layer(100, "a:\n  b: 1\n  c: 2\nz: 1\n");
+    let base = || yaml().base("a:\n  b: 1\n  c: 2\nz: 1\n");
     base().layer(50, "a.b: null\n").layer(-10, "a.b: 3\n").gives("a:\n  b: 3\n  c: 2\nz: 1\n");
     base().layer(50, "a: null\n").layer(-10, "a.b: 3\n").gives("a:\n  b: 3\nz: 1\n");
     base().layer(50, "a: null\n").layer(10, "a.b: 3\n").layer(0, "a: null\n").gives("z: 1\n");
     let replaced = base().layer(50, "a: {d: 4}\n").options("replace: [a]");
     replaced.layer(-10, "a.b: 3\n").gives("a:\n  b: 3\n  d: 4\nz: 1\n");
-    yaml().layer(100, "a.b: 1\n").layer(50, "a.b: ~\n").layer(-10, "a: {b: 3}\n").gives("a.b: 3\n");
+    yaml().base("a.b: 1\n").layer(50, "a.b: ~\n").layer(-10, "a: {b: 3}\n").gives("a.b: 3\n");
     // Here the key is taken.
     base().layer(50, "a: null\n").layer(10, "a: 5\n").layer(0, "a.b: 3\n").gives("z: 1\na: 5\na.b: 3\n");
 }
@@ -213,10 +213,10 @@ fn an_unparsed_file_goes_whole_to_the_strongest_layer_even_if_empty() {
     let bytes: Vec<u8> = (0..=255).collect();
     let generation = Stack::of("blob").layer(10, "a").layer(0, &bytes).generation();
     assert_eq!(generation.files["blob"].content.expose(), bytes);
-    Stack::of("motd").layer(10, "a").layer(0, "").gives("");
+    Stack::of("motd").layer(10, "a").layer(0, "").options("format: raw").gives("");
     Stack::of("motd").layer(10, "a").layer(10, "a").gives("a");
     assert_eq!(
         Stack::of("motd").layer(10, "a").layer(10, "b").layer(0, "c").problems(),
-        ["warning conflict $"]
+        ["warning replaced-whole", "warning conflict $"]
     );
 }

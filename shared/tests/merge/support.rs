@@ -32,6 +32,12 @@ impl Stack {
         self.with(Kind::ConfigMap, weight, content)
     }
 
+    pub fn base(self, content: impl AsRef<[u8]>) -> Self {
+        let mut stack = self.layer(0, content);
+        stack.objects.last_mut().unwrap().annotations.clear();
+        stack
+    }
+
     pub fn secret(self, weight: i32, content: impl AsRef<[u8]>) -> Self {
         self.with(Kind::Secret, weight, content)
     }
@@ -48,6 +54,20 @@ impl Stack {
     pub fn options(mut self, options: &str) -> Self {
         let last = self.objects.pop().unwrap();
         self.objects.push(last.with_annotation(annotation::MERGE, &format!("{}: {{{options}}}", self.file)));
+        self
+    }
+
+    /// Declares this format on every layer so far.
+    pub fn format(mut self, format: &str) -> Self {
+        let options = format!("{}: {{format: {format}}}", self.file);
+        self.objects =
+            self.objects.into_iter().map(|own| own.with_annotation(annotation::MERGE, &options)).collect();
+        self
+    }
+
+    pub fn annotated(mut self, name: &str, value: &str) -> Self {
+        let last = self.objects.pop().unwrap();
+        self.objects.push(last.with_annotation(name, value));
         self
     }
 
@@ -88,6 +108,22 @@ impl Stack {
     #[track_caller]
     pub fn refusal(&self) -> String {
         lines(&self.generate().expect_err("the merge should fail"))
+    }
+
+    /// The messages of a merge that succeeds.
+    #[track_caller]
+    pub fn warnings(&self) -> String {
+        lines(&self.generation().warnings)
+    }
+
+    /// Checks that the layer of this index is refused, since it could undo a policy.
+    #[track_caller]
+    pub fn refuses(&self, layer: usize) {
+        let problems = self.generate().map(|_| self.text()).expect_err("the merge should fail");
+        let blames = |problem: &Problem| {
+            problem.reason.code() == "policy-bypass" && problem.places[0].object.name == format!("l{layer}")
+        };
+        assert!(problems.iter().filter(|problem| problem.is_error()).all(blames), "{}", lines(&problems));
     }
 
     /// Checks the exact output, and that there is no warning.

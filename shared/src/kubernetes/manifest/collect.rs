@@ -223,7 +223,8 @@ fn near_misses(item: &Item, object: &Object) -> Vec<Finding> {
     let mut warn = |message: String, remedy: String| {
         problems.push(Problem::warning(Reason::UnknownKey, message, remedy).at(Place::of(&object.id)));
     };
-    for key in object.labels.keys().filter(|key| !contract::is_ours(key) && key.contains("amin")) {
+    let is_reported = |key: &str| contract::is_ours(key) || contract::has_wrong_domain(key);
+    for key in object.labels.keys().filter(|key| !is_reported(key) && key.contains("amin")) {
         if let Some(near) = text::nearest(key, label::OF_OBJECT) {
             warn(format!("the label {key} means nothing"), format!("did you mean {near}?"));
         }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Out;
 use super::reader::{Flaw, Lines, NODE, Reader, rest_of_line, slice};
 use crate::model::Position;
-use crate::render::tree::{Key, Node, Value};
+use crate::render::tree::{Key, Line, Node, Notes, Value};
 
 const BLANK: [char; 2] = [' ', '\t'];
 
@@ -40,7 +40,8 @@ pub(super) fn parse<'a>(text: &'a str, reader: &mut Reader<'a, '_>) -> Result<Ve
             Some(index) if separator.is_empty() && key.written != key.name => entries[*index].key = key,
             _ => {
                 by_name.insert(key.name, entries.len());
-                entries.push(Node { key, notes: reader.notes(lines.notes(), "", separator), ..entry });
+                let notes = Notes { before: lines.notes(), separator, ..*Notes::NONE };
+                entries.push(Node { key, notes: reader.on_line(position, notes, Line::default()), ..entry });
             }
         }
         lines.take_through(end);

@@ -2,35 +2,49 @@
 
 mod env;
 mod escape;
-mod ini;
+mod indexed;
+pub(crate) mod ini;
 mod json;
 mod out;
 mod pem;
 mod properties;
 mod reader;
+pub(crate) mod spring;
 mod toml;
 mod unparsed;
+mod variable;
 mod yaml;
 
 use crate::render::budget::{Budget, Cost};
 use bumpalo::Bump;
 use serde::Deserialize;
 
+use self::ini::Syntax;
+use self::json::Grammar;
 use self::out::Out;
 pub(crate) use self::reader::Flaw;
 use self::reader::Reader;
-use crate::render::tree::{Dialect, ListRule, Node};
+use crate::render::tree::{Dialect, FlatKeys, ListRule, Node};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Format {
     #[serde(alias = "yml")]
     Yaml,
+    Spring,
     Json,
+    Jsonc,
+    Dotnet,
     Toml,
     Properties,
     Env,
     Ini,
+    Configparser,
+    Php,
+    Mysql,
+    Postgresql,
+    Redis,
+    Sshd,
     Pem,
     Concat,
     Raw,
@@ -59,8 +73,19 @@ impl Parsed<'_> {
 }
 
 impl Format {
-    /// The format that a file's extension stands for.
+    /// The format that a file's name stands for.
     pub(crate) fn of(path: &str) -> Self {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        let begins = |start: &str| name.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start));
+        match Self::of_extension(path) {
+            Self::Yaml if begins("application") => Self::Spring,
+            Self::Json if begins("appsettings") => Self::Dotnet,
+            Self::Ini if name.eq_ignore_ascii_case("php.ini") => Self::Php,
+            format => format,
+        }
+    }
+
+    pub(crate) fn of_extension(path: &str) -> Self {
         let extension = path.rsplit_once('.').map_or("", |(_, extension)| extension);
         match extension.to_ascii_lowercase().as_str() {
             "yaml" | "yml" => Self::Yaml,
@@ -78,14 +103,60 @@ impl Format {
         !matches!(self, Self::Pem | Self::Concat | Self::Raw)
     }
 
+    /// Its row, if it is INI or one of INI's dialects.
+    pub(crate) fn syntax(self) -> Option<&'static Syntax> {
+        Some(match self {
+            Self::Ini => &ini::INI,
+            Self::Configparser => &ini::CONFIGPARSER,
+            Self::Php => &ini::PHP,
+            Self::Mysql => &ini::MYSQL,
+            Self::Postgresql => &ini::POSTGRESQL,
+            Self::Redis => &ini::REDIS,
+            Self::Sshd => &ini::SSHD,
+            _ => return None,
+        })
+    }
+
     /// All that the merge needs to know of it.
     pub(crate) fn dialect(self) -> Dialect {
-        let every_list = match self {
-            Self::Pem => Some(&ListRule::Append),
-            Self::Concat => Some(&ListRule::Concatenate),
-            _ => None,
+        let plain = Dialect::default();
+        let nested = Dialect { joins_dots: true, ..plain };
+        let is_conditional: Option<fn(&Node<'_>) -> bool> = Some(spring::is_conditional);
+        match self {
+            Self::Yaml | Self::Json | Self::Jsonc => nested,
+            Self::Spring => {
+                Dialect { flat_keys: FlatKeys::WithDots, fold: Some(spring::fold), is_conditional, ..nested }
+            }
+            Self::Dotnet => {
+                Dialect { flat_keys: FlatKeys::WithColons, fold: Some(json::fold_for_dotnet), ..nested }
+            }
+            Self::Properties => Dialect { is_conditional, ..plain },
+            Self::Pem => Dialect { every_list: Some(&ListRule::Append), ..plain },
+            Self::Concat => Dialect { every_list: Some(&ListRule::Concatenate), ..plain },
+            _ => Dialect {
+                is_line_based: self == Self::Env || self.syntax().is_some(),
+                fold: self.syntax().map(|syntax| syntax.fold),
+                winner_spells: self == Self::Mysql,
+                ..plain
+            },
+        }
+    }
+
+    /// The comments of a file that has no settings, as whole lines.
+    pub(crate) fn comments(self, bytes: &[u8]) -> String {
+        let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n").replace('\r', "\n");
+        // The others would begin a document, or join the line below.
+        let is_comment = |line: &&str| match self {
+            Self::Yaml | Self::Spring => {
+                !line.starts_with(['-', '.', '%']) && !line.contains(['\u{85}', '\u{2028}', '\u{2029}'])
+            }
+            Self::Properties => !matches!(line.trim(), "#---" | "!---" | "\\"),
+            _ => self.has_settings(),
         };
-        Dialect { joins_dots: matches!(self, Self::Yaml | Self::Json), every_list }
+        let lines = text.trim_start_matches('\u{feff}').lines().filter(is_comment);
+        Some(lines.flat_map(|line| [line, "\n"]).collect::<String>())
+            .filter(|all| !all.trim().is_empty())
+            .unwrap_or_default()
     }
 
     pub(crate) fn parse<'a>(
@@ -100,18 +171,29 @@ impl Format {
         reader.scratch(if matches!(self, Self::Raw | Self::Concat) { 0 } else { 6 * bytes.len() })?;
         let documents = match self {
             Self::Yaml => yaml::parse(reader.decode(bytes)?, &mut reader),
-            Self::Json => json::parse(reader.decode(bytes)?, &mut reader),
+            Self::Spring => yaml::parse(reader.decode(bytes)?, &mut reader).and_then(|documents| {
+                documents
+                    .into_iter()
+                    .map(|root| Ok(spring::gather(&root, &mut reader)?.unwrap_or(root)))
+                    .collect()
+            }),
+            Self::Json => json::parse(reader.decode(bytes)?, Grammar::Strict, &mut reader),
+            Self::Jsonc | Self::Dotnet => json::parse(reader.decode(bytes)?, Grammar::Commented, &mut reader),
             Self::Toml => toml::parse(reader.decode(bytes)?, &mut reader),
             Self::Properties => properties::parse(bytes, &mut reader),
             Self::Env => env::parse(reader.decode_leniently(bytes)?, &mut reader),
-            Self::Ini => ini::parse(reader.decode_leniently(bytes)?, &mut reader),
             Self::Pem => pem::parse(bytes, &mut reader),
             Self::Concat => unparsed::parse_part(bytes, &reader),
-            Self::Raw => Ok(unparsed::parse_whole(bytes, &reader)),
+            _ if let Some(syntax) = self.syntax() => {
+                ini::parse(reader.decode_leniently(bytes)?, syntax, &mut reader)
+            }
+            _ => Ok(unparsed::parse_whole(bytes, &reader)),
         };
         budget.release(reader.scratch.get());
-        let documents =
-            documents.map_err(|flaw| flaw.blame_no_break_space(&String::from_utf8_lossy(bytes)))?;
+        let documents = documents.map_err(|flaw| {
+            let text = String::from_utf8_lossy(bytes);
+            flaw.blame_no_break_space(&text).blame_template(&text)
+        })?;
         let cost = Cost::new(budget.held().bytes - before.bytes, budget.held().steps - before.steps);
         let Reader { flaws, size, scratch, .. } = reader;
         Ok(Parsed {
@@ -124,18 +206,18 @@ impl Format {
     }
 
     /// `None` if the file would be past the size limit, or past the budget.
-    pub(crate) fn emit(self, documents: &[Node<'_>], budget: &Budget) -> Option<Vec<u8>> {
+    pub(crate) fn emit<'a>(self, documents: &'a [Node<'a>], budget: &Budget) -> Option<Vec<u8>> {
         let mut out = Out::within(budget);
         for (index, document) in documents.iter().enumerate() {
             match self {
-                Self::Yaml => yaml::emit(document, index == 0, &mut out),
-                Self::Json => json::emit(document, &mut out),
+                Self::Yaml | Self::Spring => yaml::emit(document, index == 0, &mut out),
+                Self::Json | Self::Jsonc | Self::Dotnet => json::emit(document, &mut out),
                 Self::Toml => toml::emit(document, &mut out),
                 Self::Properties => properties::emit(document, index == 0, &mut out),
                 Self::Env => env::emit(document, &mut out),
-                Self::Ini => ini::emit(document, &mut out),
                 Self::Pem => pem::emit(document, &mut out),
-                Self::Concat | Self::Raw => unparsed::emit(document, &mut out),
+                _ if let Some(syntax) = self.syntax() => ini::emit(document, syntax, &mut out),
+                _ => unparsed::emit(document, &mut out),
             }
         }
         out.finish(budget)

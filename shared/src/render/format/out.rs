@@ -2,12 +2,23 @@
 
 use crate::model::limit;
 use crate::render::budget::Budget;
+use crate::render::tree::Rank;
 
 /// Stops growing at the size limit, so that an emitter need not check.
 pub(super) struct Out {
     bytes: Vec<u8>,
     most: usize,
     overflowed: bool,
+    /// Where each piece begins that is still to be sorted.
+    pieces: Vec<(Order, usize)>,
+}
+
+/// The place of a piece of text: that of its table, which of the tables in that place it is, and that of its line.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Order {
+    pub table: Rank,
+    pub count: u32,
+    pub line: Rank,
 }
 
 /// The buffer grows by doubling, and is then copied.
@@ -19,6 +30,7 @@ impl Out {
             bytes: Vec::new(),
             most: limit::FILE_BYTES.min(budget.left().bytes / COPIES),
             overflowed: false,
+            pieces: Vec::new(),
         }
     }
 
@@ -51,6 +63,23 @@ impl Out {
             self.push_all(&[" ", comment]);
         }
         self.push("\n");
+    }
+
+    /// Begins a piece, which [`Self::sort`] moves to its place.
+    pub(super) fn begin(&mut self, order: Order) {
+        self.pieces.push((order, self.bytes.len()));
+    }
+
+    pub(super) fn sort(&mut self) {
+        let pieces = std::mem::take(&mut self.pieces);
+        let Some(&(_, first)) = pieces.first().filter(|_| !pieces.is_sorted()) else { return };
+        let mut sorted: Vec<usize> = (0..pieces.len()).collect();
+        sorted.sort_unstable_by_key(|index| pieces[*index]);
+        let (end, text) = (self.bytes.len(), self.bytes.split_off(first));
+        for index in sorted {
+            let end = pieces.get(index + 1).map_or(end, |next| next.1);
+            self.bytes.extend_from_slice(&text[pieces[index].1 - first..end - first]);
+        }
     }
 
     pub(super) fn is_at_line_start(&self) -> bool {

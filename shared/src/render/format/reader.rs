@@ -7,7 +7,7 @@ use std::cell::Cell;
 use bumpalo::Bump;
 
 use crate::model::{Position, Reason, limit};
-use crate::render::tree::{Node, Notes, Value};
+use crate::render::tree::{Line, Node, Notes, Rank, Value};
 
 pub(super) const NODE: usize = size_of::<Node<'_>>();
 
@@ -62,6 +62,40 @@ impl Flaw {
             }
             false => self,
         }
+    }
+
+    /// A Go template is no file of its format until it is rendered. In quotes, `{{ }}` is only text.
+    pub(super) fn blame_template(self, text: &str) -> Self {
+        const ACTIONS: [&str; 12] = [
+            ".",
+            "$",
+            "/*",
+            "if ",
+            "else",
+            "end",
+            "range ",
+            "with ",
+            "define ",
+            "template ",
+            "include ",
+            "toYaml ",
+        ];
+        let Some(position) = self.position.filter(|_| self.reason == Reason::Syntax) else { return self };
+        let has_action = |(line, number): (&str, u32)| {
+            line.split_once("{{").is_some_and(|(before, action)| {
+                let is_quoted = before.matches(['"', '\'']).count() % 2 == 1;
+                let action = action.trim_start_matches(['-', ' ']);
+                number.abs_diff(position.line) <= 1
+                    && !is_quoted
+                    && ACTIONS.iter().any(|word| action.starts_with(word))
+            })
+        };
+        if !text.lines().zip(1..).any(has_action) {
+            return self;
+        }
+        let message = format!("it is a Go template, and so {}", self.message).into();
+        let remedy = "render it first or, if the app does that, give the file the merge option `format: raw`";
+        Self { message, remedy, ..self }
     }
 
     pub(super) fn remedy(self, remedy: &'static str) -> Self {
@@ -148,12 +182,21 @@ impl<'a, 'b> Reader<'a, 'b> {
     }
 
     pub(super) fn notes(&self, before: &'a str, after: &'a str, separator: &'a str) -> &'a Notes<'a> {
-        let notes = Notes { before, after, separator };
-        if notes == *Notes::NONE {
+        if before.is_empty() && after.is_empty() && separator.is_empty() {
             return Notes::NONE;
         }
-        self.budget.bytes(size_of::<Notes<'_>>());
-        self.arena.alloc(notes)
+        self.store(Notes { before, after, separator, ..*Notes::NONE })
+    }
+
+    /// `notes`, for an entry that keeps its place among the lines of the file.
+    pub(super) fn on_line(&self, position: Position, notes: Notes<'a>, line: Line<'a>) -> &'a Notes<'a> {
+        let rank = Rank { layer: self.layer, line: position.line };
+        self.store(Notes { line: Some(self.store(Line { rank, ..line })), ..notes })
+    }
+
+    pub(super) fn store<T: Copy>(&self, value: T) -> &'a T {
+        self.budget.bytes(size_of::<T>());
+        self.arena.alloc(value)
     }
 
     /// The document that `entries` make, if there are any. `footer` is the comments that follow them.

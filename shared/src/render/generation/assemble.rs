@@ -15,9 +15,6 @@ use crate::render::layer::{self, Layer};
 use crate::render::memory::{self, ENTRY, PART, PATH_BYTE};
 use crate::render::rules::{Declarations, Part, Rules};
 
-/// What kubelet gives the files of a ConfigMap.
-const DEFAULT_MODE: u32 = 0o644;
-
 /// What a merge has to fit in.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
@@ -82,21 +79,31 @@ pub(crate) fn assemble(
     let budget = Budget::new(Cost { bytes: allowed.bytes / 3 * 2, ..allowed });
     let (matching, files, problems) = Default::default();
     let mut assembly = Assembly { limits, layers, allowed, budget, matching, files, problems };
-    let over_budget = assembly.plan(previous).and_then(|planned| assembly.make(planned, previous)).err();
-    let Assembly { files, problems, .. } = assembly;
+    let declarations = Declarations::of(&assembly.layers);
+    let over_budget =
+        assembly.plan(&declarations, previous).and_then(|planned| assembly.make(planned, previous)).err();
+    let Assembly { files, mut problems, .. } = assembly;
     if over_budget.is_some() || problems.has_error() {
         return Err(Refusal { problems, over_budget });
     }
+    declarations.unused(
+        files.values().filter_map(|file| Some((&file.inputs.as_ref()?.rules, &*file.used))),
+        &mut problems,
+    );
     Ok(Generation { files, warnings: problems.into_vec() })
 }
 
 impl<'a> Assembly<'a> {
-    fn plan(&mut self, previous: &'a Generation) -> Result<Vec<Planned<'a>>, Box<Problem>> {
+    fn plan(
+        &mut self,
+        declarations: &Declarations<'_>,
+        previous: &'a Generation,
+    ) -> Result<Vec<Planned<'a>>, Box<Problem>> {
         let names: usize = self.layers.iter().map(|layer| names_of(layer, PART, 1)).sum();
         self.budget.bytes(usize::try_from(self.limits.held).unwrap_or(usize::MAX).saturating_add(names));
         self.check()?;
         self.budget.release(names);
-        let (declarations, mut planned) = (Declarations::of(&self.layers), Vec::<Planned<'a>>::new());
+        let mut planned = Vec::<Planned<'a>>::new();
         for (path, sources) in paths::gather(&self.layers, &mut self.problems) {
             let folders = paths::new_folders(&path, planned.last().map_or("", |last| &last.path));
             self.budget
@@ -109,11 +116,7 @@ impl<'a> Assembly<'a> {
                 None => drop(self.matching.insert(layer.clone(), steps)),
             });
             self.check()?;
-            let mode = sources
-                .iter()
-                .filter_map(|source| source.layer.mode)
-                .reduce(|a, b| a & b)
-                .unwrap_or(DEFAULT_MODE);
+            let mode = paths::mode(&path, &sources, &mut self.problems);
             let before = previous.files.get(&*path);
             let is_unchanged = before.is_some_and(|file| {
                 file.mode == mode && file.inputs.as_ref().is_some_and(|old| old.is_made_of(&sources, &rules))
@@ -164,6 +167,7 @@ impl<'a> Assembly<'a> {
                         layers: inputs.parts.iter().map(|part| part.layer.clone()).collect(),
                         inputs: Some(inputs),
                         warnings: made.problems,
+                        used: made.used,
                         summaries: made.summaries.map(Arc::new),
                         work: (work.peak(), work.costliest(|cost| cost.steps)),
                         memory_limit: self.limits.memory,

@@ -14,7 +14,7 @@ use crate::render::budget::Budget;
 use crate::render::format::Format;
 use crate::render::memory;
 use crate::render::merge::{Summaries, Summary};
-use crate::render::rules::{Part, Rules};
+use crate::render::rules::{Part, Rules, Used};
 use crate::render::tree::Path;
 
 /// One setting that differs between two generations.
@@ -37,9 +37,12 @@ pub fn diff(old: &Generation, new: &Generation) -> Vec<Change> {
     for file in changed_files(old, new) {
         let limit = file.new.or(file.old).map_or(memory::NO_LIMIT, |file| file.memory_limit);
         let budget = Budget::new(memory::allowance(limit.saturating_mul(2)));
-        let start = changes.len();
+        let (start, mut has_whole) = (changes.len(), false);
         file.visit(&budget, &mut |_, change| {
             let change = change();
+            if change.setting == Path::ROOT && std::mem::replace(&mut has_whole, true) {
+                return;
+            }
             let values = [&change.old, &change.new].into_iter().flatten().map(|value| value.text.len());
             budget.bytes(
                 4 * size_of::<Change>() + change.file.len() + change.setting.len() + values.sum::<usize>(),
@@ -98,8 +101,13 @@ impl ChangedFile<'_> {
             compare(&Side::new(&old), &Side::new(&new), budget, &mut |Difference { before, after }| {
                 // An item's label may come from a Secret, which only a file with known layers can tell.
                 let named = if new_known.is_some() { after.or(before) } else { before.or(after) };
-                let setting = named.map_or(Path::ROOT, |setting| setting.path);
+                let shown =
+                    named.into_iter().chain(before).chain(after).find(|setting| !setting.has_secret_key);
                 has_changes = true;
+                let Some(setting) = shown.map(|setting| setting.path) else {
+                    // The key is all that changed, and it is secret. Its name decides the level, and is shown nowhere.
+                    return visit(named.map_or(Path::ROOT, |setting| setting.identity), &|| self.whole());
+                };
                 visit(setting, &|| Change {
                     file: self.path.to_owned(),
                     setting: setting.to_owned(),
@@ -171,7 +179,7 @@ fn summaries(
         return Arc::clone(kept);
     }
     let (before, mut all) = (budget.held().bytes, Summaries::default());
-    if let Some(merged) = inputs.merge_by_setting(&Bump::new(), whole_lists, budget) {
+    if let Some(merged) = inputs.merge_by_setting(&Bump::new(), &Used::default(), whole_lists, budget) {
         all = Summaries::of(&merged.documents);
     } else if let Some(Setting { path, value: Some(value), winner, .. }) =
         inputs.as_one_setting(&file.content)
@@ -187,6 +195,7 @@ fn summaries(
                 spelling: 0,
                 text,
                 secret: value.secret,
+                has_secret_key: false,
                 layer,
             });
         }

@@ -10,7 +10,8 @@ use super::inputs::{FileInputs, Merged};
 use super::{Claim, File, Setting, Value};
 use crate::model::Content;
 use crate::render::format::Format;
-use crate::render::rules::Part;
+use crate::render::merge::SecretKeys;
+use crate::render::rules::{Part, Used};
 use crate::render::tree::{Node, Path};
 
 /// A merged file to show, with what stands on its lines.
@@ -41,15 +42,20 @@ impl File {
     fn explain_within(&self, reveal: bool, budget: &Budget) -> Explanation {
         let (Some(inputs), arena) = (&self.inputs, Bump::new()) else { return Explanation::default() };
         let masks = !reveal && self.layers.iter().any(|layer| layer.kind.is_secret());
-        let Some(merged) = inputs.merge_by_setting(&arena, None, budget) else {
+        let used = Used::default();
+        let Some(merged) = inputs.merge_by_setting(&arena, &used, None, budget) else {
             let settings: Vec<Setting> = inputs.as_one_setting(&self.content).into_iter().collect();
             let is_secret =
                 settings.iter().any(|setting| setting.value.as_ref().is_none_or(|value| value.secret));
             return Explanation { text: (reveal || !is_secret).then(|| self.content.clone()), settings };
         };
-        let text = if masks && merged.lone.is_none_or(|part| part.layer.kind.is_secret()) {
+        let text = if masks
+            && (merged.lone.is_none_or(|part| part.layer.kind.is_secret())
+                || inputs.base_comments(&merged, true) != inputs.base_comments(&merged, false))
+        {
             let trees: Vec<Node<'_>> = merged.documents.iter().map(|document| document.tree(true)).collect();
-            inputs.format.emit(&trees, budget).map(Content::from)
+            let comments = inputs.base_comments(&merged, true);
+            inputs.format.emit(&trees, budget).map(|text| [comments.into_bytes(), text].concat().into())
         } else {
             Some(self.content.clone())
         };
@@ -58,11 +64,15 @@ impl File {
         // The parser skips a document that is printed empty, and then the lines would belong to the wrong documents.
         let printed =
             printed.map(|parsed| parsed.documents).filter(|all| all.len() == merged.documents.len());
-        let mut settings = Vec::new();
+        let (mut settings, keys) = (Vec::new(), if reveal { SecretKeys::Shown } else { SecretKeys::Hidden });
         for (index, document) in merged.documents.iter().enumerate() {
-            document.settings(index, printed.and_then(|all| all.get(index)), &mut settings);
+            document.settings(index, printed.and_then(|all| all.get(index)), keys, &mut settings);
         }
         Explanation { text, settings }
+    }
+
+    pub(crate) fn ignores_sections(&self) -> bool {
+        self.inputs.as_ref().is_some_and(|inputs| inputs.format == Format::Php)
     }
 
     /// Its settings, with their lines in [`File::content`].
@@ -76,11 +86,12 @@ impl FileInputs {
     pub(super) fn merge_by_setting<'a>(
         &'a self,
         arena: &'a Bump,
+        used: &'a Used,
         whole_lists: Option<&'a HashSet<String>>,
         budget: &'a Budget,
     ) -> Option<Merged<'a>> {
         let merged =
-            self.format.has_settings().then(|| self.merge(arena, whole_lists, budget, &mut Vec::new()));
+            self.format.has_settings().then(|| self.merge(arena, used, whole_lists, budget, &mut Vec::new()));
         merged.flatten().filter(|merged| merged.is_faithful)
     }
 

@@ -6,12 +6,14 @@ use bumpalo::Bump;
 
 use super::File;
 use super::paths::Source;
+use super::slips;
 use super::trees::Trees;
-use crate::model::{Content, ObjectId, Problem, Problems, Reason, limit};
+use crate::model::{Content, ObjectId, Problem, Problems, Reason, Weight, limit};
 use crate::render::budget::{Account, Budget, Cost};
-use crate::render::format::{Flaw, Format};
+use crate::render::format::{Flaw, Format, ini::mysql::ServerSections};
+use crate::render::guard;
 use crate::render::merge::{self, Context, Documents, Merge, Summaries};
-use crate::render::rules::{Part, Rules};
+use crate::render::rules::{Part, Rules, Used};
 use crate::render::tree::{self, Node};
 
 /// All that a file's content depends on.
@@ -27,6 +29,9 @@ pub(super) struct FileInputs {
 /// The merge of a file's parts.
 pub(super) struct Merged<'a> {
     pub documents: Vec<Merge<'a>>,
+    /// Of the parts that hold anything.
+    layers: Vec<Documents<'a>>,
+    used: &'a Used,
     /// The part that is copied as it is, since no other holds anything.
     pub lone: Option<&'a Part>,
     /// Whether `documents` hold every setting of the file. A file with one layer may have duplicate keys.
@@ -43,6 +48,7 @@ pub(super) struct Made {
     /// `None` if one of the problems is an error.
     pub content: Option<Content>,
     pub problems: Problems,
+    pub used: Box<[(usize, usize)]>,
     pub summaries: Option<Summaries>,
 }
 
@@ -65,11 +71,16 @@ impl FileInputs {
     ) -> (Self, Made) {
         let mut problems = Vec::new();
         let format = rules.format(path, &parts, &mut problems);
+        if format == Format::Raw && !rules.declares_format(Format::Raw) && problems.is_empty() {
+            problems.extend(slips::replaced_whole(path, &parts));
+        }
         let before = before.and_then(|file| file.inputs.as_ref()).filter(|old| old.format == format);
         let trees =
             Trees::of(&parts, format, before.map(|old| (&old.parts[..], &old.trees)), caches.trees, budget);
         let (mut inputs, mut summaries) = (Self { parts, rules, format, trees }, None);
+        let mut used = Box::default();
         let summarise = |merged: &Merged<'_>| {
+            used = merged.used.take().into_iter().collect();
             if caches.summaries.bytes > 0 && merged.is_faithful && format.has_settings() {
                 let steps;
                 (summaries, steps) = budget.apart(caches.summaries, || Summaries::of(&merged.documents));
@@ -87,7 +98,7 @@ impl FileInputs {
         let mut seen = BTreeSet::new();
         problems.retain(|problem| seen.insert(problem.clone()));
         let problems = problems.into_iter().map(|problem| problem.file(path)).collect();
-        (inputs, Made { content, problems, summaries })
+        (inputs, Made { content, problems, used, summaries })
     }
 
     /// The layer that an account stands for.
@@ -110,38 +121,82 @@ impl FileInputs {
         problems: &mut Vec<Problem>,
         inspect: impl FnOnce(&Merged<'_>),
     ) -> Option<Content> {
-        let arena = Bump::new();
-        let merged = self.merge(&arena, None, budget, problems)?;
+        let (arena, used) = (Bump::new(), Used::default());
+        let merged = self.merge(&arena, &used, None, budget, problems)?;
         inspect(&merged);
-        if let Some(part) = merged.lone {
-            return Some(part.content.clone());
+        let (comments, has_policy) = (
+            self.base_comments(&merged, false),
+            self.parts.last().is_some_and(|part| part.weight.is_policy()),
+        );
+        let needs_trees =
+            merged.lone.is_none() || self.format == Format::Env || has_policy && self.parts.len() > 1;
+        let trees = merged.documents.into_iter().filter(|_| needs_trees).map(|document| document.tree(false));
+        let trees: Vec<Node<'_>> = trees.collect();
+        if merged.is_faithful {
+            problems.extend(
+                trees.iter().flat_map(|root| slips::variable_order(self.format, root, &self.parts, budget)),
+            );
         }
-        let trees: Vec<Node<'_>> =
-            merged.documents.into_iter().map(|document| document.tree(false)).collect();
-        let Some(bytes) = self.format.emit(&trees, budget) else {
+        if needs_trees && !merged.layers.is_empty() {
+            problems.extend(guard::check(self.format, &self.parts, &merged.layers, &trees, budget));
+        }
+        let text = match merged.lone {
+            _ if problems.iter().any(Problem::is_error) => return None,
+            Some(part) if comments.is_empty() => return Some(part.content.clone()),
+            Some(part) => {
+                let text = part.content.expose();
+                budget.bytes(text.len());
+                Some(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).to_vec())
+            }
+            None => self.format.emit(&trees, budget),
+        };
+        let Some(mut bytes) = text.filter(|text| comments.len() + text.len() <= limit::FILE_BYTES) else {
             problems.extend(self.parts.last().map(|part| problem(Flaw::too_large(None), part)));
             return None;
         };
+        budget.bytes(4 * comments.len());
+        bytes.splice(..0, comments.into_bytes());
         // If the result equals one layer's text, share that layer's bytes.
         let same = self.parts.iter().rev().find(|part| part.content.expose() == bytes);
         Some(same.map_or_else(|| bytes.into(), |part| part.content.clone()))
+    }
+
+    /// What a base of comments alone has, to stand above the other layers' settings. With `masked`, not if it is secret.
+    pub(super) fn base_comments(&self, merged: &Merged<'_>, masked: bool) -> String {
+        let first = merged.layers.first().map_or(0, |layer| usize::from(layer.roots[0].layer));
+        let base =
+            self.parts[..first].iter().find(|part| part.weight == Weight::Base && !part.content.is_empty());
+        let base = base.filter(|part| !(masked && part.layer.kind.is_secret()));
+        base.map(|part| self.format.comments(part.content.expose())).unwrap_or_default()
     }
 
     /// `None` if there is an error among what is added to `problems`, or if the budget is spent.
     pub(super) fn merge<'a>(
         &'a self,
         arena: &'a Bump,
+        used: &'a Used,
         whole_lists: Option<&'a HashSet<String>>,
         budget: &'a Budget,
         problems: &mut Vec<Problem>,
     ) -> Option<Merged<'a>> {
         // These stop a merge, but not a file that has one layer.
         let mut obstacles = Vec::new();
-        let (layers, is_complete) = self.parse(arena, budget, problems, &mut obstacles);
+        let (mut layers, is_complete) = self.parse(arena, budget, problems, &mut obstacles);
+        if self.format == Format::Mysql && layers.len() > 1 {
+            let mut sections = ServerSections::default();
+            for layer in &mut layers {
+                budget.charge_to(Account::Part(layer.roots[0].layer.into()));
+                layer.roots = arena.alloc([sections.spread(&layer.roots[0], arena, budget)]);
+            }
+        }
         let context = Context {
             parts: &self.parts,
             rules: &self.rules,
             dialect: self.format.dialect(),
+            used,
+            has_aliases: layers
+                .iter()
+                .any(|layer| layer.size > self.parts[usize::from(layer.roots[0].layer)].content.len()),
             whole_lists,
             arena,
             budget,
@@ -173,7 +228,7 @@ impl FileInputs {
             },
             None => obstacle,
         }));
-        is_usable.then_some(Merged { documents, lone, is_faithful })
+        is_usable.then_some(Merged { documents, layers, used, lone, is_faithful })
     }
 
     /// The documents of each part that has any, and whether every part could be read.
@@ -194,7 +249,13 @@ impl FileInputs {
             };
             let parsed = match parsed {
                 Ok(parsed) => parsed,
-                Err(flaw) => {
+                Err(mut flaw) => {
+                    if flaw.remedy.contains("format: raw")
+                        && part.weight.is_above_zero()
+                        && self.parts.last().is_some_and(|last| last.weight.is_policy())
+                    {
+                        flaw.remedy = "correct the file, which has to merge with a policy's";
+                    }
                     errors.push(problem(flaw, part));
                     is_complete = false;
                     continue;
@@ -214,7 +275,7 @@ impl FileInputs {
                 parsed.flaws.into_iter().take_while(|_| !budget.is_spent()).map(|flaw| problem(flaw, part));
             obstacles.extend(flaws.inspect(|problem| budget.problem(problem)));
             for root in parsed.documents {
-                tree::duplicates(root, budget, &mut |path, first, second| {
+                tree::duplicates(root, part.layer.kind.is_secret(), budget, &mut |path, first, second| {
                     let duplicate =
                         Problem::error(Reason::Duplicate, "this is a duplicate key", "keep one of them");
                     let at = |node: &Node<'_>| part.place(node.position);

@@ -7,6 +7,7 @@ mod explain;
 mod inputs;
 pub(crate) mod parsed;
 mod paths;
+mod slips;
 mod trees;
 
 use std::collections::BTreeMap;
@@ -42,6 +43,8 @@ pub struct File {
     /// `None` for a file that was found on disk.
     inputs: Option<FileInputs>,
     warnings: Problems,
+    /// The patterns of its options that matched, sorted.
+    used: Box<[(usize, usize)]>,
     summaries: Option<Arc<Summaries>>,
     /// What merging it took, and who caused most of those steps.
     work: (Cost, Account),
@@ -58,6 +61,7 @@ impl File {
             layers: Vec::new(),
             inputs: None,
             warnings,
+            used: Box::default(),
             summaries: None,
             work,
             memory_limit: memory::NO_LIMIT,
@@ -74,7 +78,7 @@ impl File {
         let is_shared =
             self.inputs.iter().flat_map(|inputs| &inputs.parts).any(|part| part.content.is(&self.content));
         let own = if is_shared { 0 } else { self.content.len() };
-        own + self.content.len().next_multiple_of(PAGE) + self.warnings.bytes()
+        own + self.content.len().next_multiple_of(PAGE) + self.warnings.bytes() + size_of_val(&*self.used)
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Included, Unbounded};
 
-use crate::model::{Content, Place, Problem, Problems, Reason};
+use crate::model::{Content, Place, Problem, Problems, Reason, annotation};
 use crate::render::layer::Layer;
 use crate::render::rules::Part;
 
@@ -12,6 +12,9 @@ use crate::render::rules::Part;
 const LONGEST_NAME: usize = 255;
 /// Leaves room within Linux's 4,096 bytes for the output folder.
 const LONGEST_PATH: usize = 2_048;
+
+/// What kubelet gives the files of a ConfigMap.
+const DEFAULT_MODE: u32 = 0o644;
 
 /// One file of one layer.
 pub(super) struct Source<'a> {
@@ -65,7 +68,38 @@ pub(super) fn gather<'a>(
     if files.keys().any(|path| path.contains('/')) {
         files.iter().for_each(|(path, sources)| report_folder_at(path, sources, &files, problems));
     }
+    for (path, sources) in &files {
+        let other = path.strip_suffix(".yml").and_then(|stem| files.get(&*format!("{stem}.yaml"))?.last());
+        if let Some((own, other)) =
+            sources.last().zip(other).filter(|(own, other)| own.layer.id() != other.layer.id())
+        {
+            let message =
+                "these are two files, and are not merged, since one ends in .yml and the other in .yaml";
+            problems.push(
+                Problem::warning(Reason::SimilarFile, message, "rename one of them")
+                    .file(path)
+                    .at(own.place())
+                    .at(other.place()),
+            );
+        }
+    }
     files
+}
+
+/// The bits that all explicit modes share. A weighted layer may not shut the app out of a policy's file.
+pub(super) fn mode(path: &str, sources: &[Source<'_>], problems: &mut Problems) -> u32 {
+    let shuts_out = |source: &&Source<'_>| source.layer.mode.is_some_and(|mode| mode & 0o400 == 0);
+    if let Some(policy) = sources.last().filter(|strongest| strongest.layer.weight.is_policy())
+        && sources.iter().filter(shuts_out).all(|source| source.layer.weight.is_weighted())
+    {
+        for source in sources.iter().filter(shuts_out) {
+            let message = "this mode takes the owner's read bit from a file that a policy has";
+            let problem =
+                Problem::error(Reason::PolicyBypass, message, "give it a mode with 0400 in it").file(path);
+            problems.push(problem.at(source.layer.place().annotation(annotation::MODE)).at(policy.place()));
+        }
+    }
+    sources.iter().filter_map(|source| source.layer.mode).reduce(|a, b| a & b).unwrap_or(DEFAULT_MODE)
 }
 
 /// Reports the layers that need a folder at `path`, where `sources` have a file.

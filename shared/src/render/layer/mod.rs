@@ -12,7 +12,7 @@ pub use select::{Candidate, PassedOver, Request, Selection, Why, select};
 
 use crate::kubernetes::{Selector, selector};
 use crate::model::keys::unknown_keys;
-use crate::model::{Object, ObjectId, Place, Problem, Reason, Weight, annotation, contract, limit};
+use crate::model::{Kind, Object, ObjectId, Place, Problem, Reason, Weight, annotation, contract, limit};
 use crate::render::options::Options;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -34,6 +34,7 @@ impl Layer {
     pub fn read(object: &Arc<Object>, problems: &mut Vec<Problem>) -> Option<Self> {
         problems.extend(Problems::from_iter(unknown_keys(object)).into_vec());
         problems.extend(selector::warnings(object));
+        problems.extend(hashed_name(object));
         let weight = read(object, annotation::WEIGHT, str::parse, problems);
         let pods = read(object, annotation::PODS, str::parse, problems);
         let require = read(object, annotation::REQUIRE, Requirement::list, problems);
@@ -73,6 +74,16 @@ impl Layer {
 pub(crate) fn too_many(count: usize) -> Problem {
     let message = format!("{count} layers are past the limit of {} for one agent", limit::LAYERS);
     Problem::error(Reason::Limit, message, "combine layers, or split the stack")
+}
+
+/// kustomize ends a generated name in ten hexadecimal digits, with five of them replaced so that they spell no word.
+fn hashed_name(object: &Object) -> Option<Problem> {
+    let (_, hash) = object.id.name.rsplit_once('-').filter(|_| object.id.kind != Kind::Folder)?;
+    let is_hash = hash.len() == 10 && hash.bytes().all(|byte| b"2456789bcdfghkmt".contains(&byte));
+    let message = "its name ends in kustomize's hash, so each edit makes a new layer, and the old ones stay and conflict with it";
+    let remedy = "set `disableNameSuffixHash: true` in the generator's options, and delete the old layers";
+    (is_hash && hash.contains(char::is_alphabetic))
+        .then(|| Problem::warning(Reason::HashedName, message, remedy).at(Place::of(&object.id)))
 }
 
 /// `Some(None)` if the annotation is absent, and `None` if it is unreadable.

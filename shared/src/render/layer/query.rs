@@ -75,11 +75,13 @@ impl FromStr for Secrets {
     }
 }
 
-/// A layer that must be present: `[KIND/]NAME`.
+/// A layer that must be present: `[KIND/]NAME`, or `policy/NAME`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Requirement {
     pub kind: Option<Kind>,
     pub name: String,
+    /// Whether only a layer with a weight below zero will do.
+    pub is_policy: bool,
 }
 
 impl Requirement {
@@ -92,18 +94,24 @@ impl FromStr for Requirement {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let unreadable = || format!("{text:?} is not NAME, configmap/NAME or secret/NAME");
+        let unreadable = || format!("{text:?} is not NAME, policy/NAME, configmap/NAME or secret/NAME");
+        let is_policy =
+            text.split_once('/').is_some_and(|(word, _)| word.trim().eq_ignore_ascii_case("policy"));
         let (kind, name) = match text.split_once('/') {
+            Some((_, name)) if is_policy => (None, name.trim()),
             Some((kind, name)) => (Some(Kind::parse(kind).ok_or_else(unreadable)?), name.trim()),
             None => (None, text.trim()),
         };
-        contract::is_object_name(name).then(|| Self { kind, name: name.to_owned() }).ok_or_else(unreadable)
+        contract::is_object_name(name)
+            .then(|| Self { kind, name: name.to_owned(), is_policy })
+            .ok_or_else(unreadable)
     }
 }
 
 impl Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.kind.iter().try_for_each(|kind| write!(f, "{kind}/"))?;
+        f.write_str(if self.is_policy { "policy/" } else { "" })?;
         f.write_str(&self.name)
     }
 }

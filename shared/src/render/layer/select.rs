@@ -3,7 +3,7 @@
 use crate::model::{Problems, Severity};
 use crate::render::memory;
 use std::cell::LazyCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use super::{Layer, LayerQuery, Requirement, Secrets};
@@ -162,9 +162,22 @@ fn missing(selection: &Selection, taken: &[&Candidate], request: Request, proble
     };
     let present: LazyCell<BTreeSet<(&str, Kind)>, _> =
         LazyCell::new(|| taken.iter().map(|own| (&*own.object.id.name, own.object.id.kind)).collect());
+    // A layer that cannot be read is reported as that, and not as missing too.
+    let is_weak = |layer: &&Layer| !layer.weight.is_policy();
+    let weak: LazyCell<BTreeMap<(&str, Kind), &Layer>, _> = LazyCell::new(|| {
+        selection
+            .layers
+            .iter()
+            .filter(is_weak)
+            .map(|layer| ((&*layer.id().name, layer.id().kind), layer))
+            .collect()
+    });
     let unmet = |required: &&Requirement| {
         let kinds = required.kind.map_or([Kind::ConfigMap, Kind::Secret], |kind| [kind; 2]);
-        !kinds.iter().any(|kind| present.contains(&(&*required.name, *kind)))
+        !kinds
+            .map(|kind| (&*required.name, kind))
+            .iter()
+            .any(|id| present.contains(id) && !(required.is_policy && weak.contains_key(id)))
     };
     let stacks = format!("{}: {}", label::STACK, query.stacks.join(" or "));
     let remedy = format!("create or publish it in namespace {namespace} with the label {stacks}");
@@ -173,6 +186,18 @@ fn missing(selection: &Selection, taken: &[&Candidate], request: Request, proble
             other.id.name == required.name && required.kind.is_none_or(|kind| kind == other.id.kind)
         });
         let (state, remedy) = match passed_over.map(|other| other.why) {
+            None if let Some(layer) = [Kind::Secret, Kind::ConfigMap]
+                .iter()
+                .find_map(|kind| weak.get(&(&*required.name, *kind)))
+                .filter(|_| required.is_policy) =>
+            {
+                let remedy = format!(
+                    "{} has the weight {}: give it one below zero, or publish the policy",
+                    layer.id(),
+                    layer.weight
+                );
+                ("is not there as a policy", remedy)
+            }
             None => ("is not there", remedy.clone()),
             Some(Why::OtherStack) => ("is in another stack", format!("label it {stacks}")),
             Some(Why::SecretNotRead) => ("is a Secret that is not read", format!("name it in {secrets}")),
@@ -194,7 +219,7 @@ fn missing(selection: &Selection, taken: &[&Candidate], request: Request, proble
     for name in query.secrets.names() {
         // A named Secret must be there, but may be meant for other pods.
         let for_others = PassedOver { id: ObjectId::new(Kind::Secret, namespace, name), why: Why::OtherPods };
-        let required = Requirement { kind: Some(Kind::Secret), name: name.clone() };
+        let required = Requirement { kind: Some(Kind::Secret), name: name.clone(), is_policy: false };
         if unmet(&&required)
             && !selection.passed_over.contains(&for_others)
             && !query.require.contains(&required)

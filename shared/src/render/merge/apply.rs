@@ -6,7 +6,7 @@ use super::slots::Slot;
 use super::writes::{Role, Segment, Write};
 use super::{Merge, SlotId, WriteId};
 use crate::model::{Problem, Reason, limit};
-use crate::render::tree::{Style, Value};
+use crate::render::tree::{FlatKeys, Style, Value};
 
 impl<'a> Merge<'a> {
     /// Applies this round's writes, which stop at `end`.
@@ -39,6 +39,10 @@ impl<'a> Merge<'a> {
         }
     }
 
+    pub(super) fn is_prepended(&self, id: WriteId<'a>) -> bool {
+        self.writes[id].item.is_some_and(|item| item.is_prepended)
+    }
+
     fn set(&mut self, id: WriteId<'a>) {
         let Some(first) = self.names[self.writes[id].name].values else {
             self.open(id);
@@ -48,6 +52,12 @@ impl<'a> Merge<'a> {
         if self.is_appended_item(id) {
             // The layer that created the list may repeat an item. Stronger layers add only new items.
             if self.writes[id].parent == Some(self.slots[parent].creator) {
+                self.add_slot(id, parent, None);
+            } else if self.is_prepended(id) && creator < self.round.start {
+                self.spellings(Some(first))
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .for_each(|slot| self.drop_slot(slot));
                 self.add_slot(id, parent, None);
             }
         } else if winner < self.round.start || self.writes[winner].role == Role::Bare {
@@ -83,6 +93,9 @@ impl<'a> Merge<'a> {
     fn matching_map(&self, id: WriteId<'a>) -> Option<SlotId<'a>> {
         let first = self.names[self.writes[id].name].maps?;
         let same_key = self.slot_at_own_key(id).filter(|slot| self.role_of(*slot) == Role::Map);
+        if self.round.guards_spelling {
+            return self.map_for_policy(id, same_key);
+        }
         same_key.or_else(|| (self.layer(self.slots[first].creator) != self.layer(id)).then_some(first))
     }
 
@@ -180,10 +193,11 @@ impl<'a> Merge<'a> {
     /// Another layer's map in `parent` whose key is the beginning of the dotted key of `id`.
     fn map_beside_dotted_key(&self, id: WriteId<'a>, parent: SlotId<'a>) -> Option<SlotId<'a>> {
         let write = &self.writes[id];
-        let (prefix, _) =
-            write.node.key.name.rsplit_once('.').filter(|_| self.joins_dots && write.item.is_none())?;
+        let (dialect, is_key) = (self.context.dialect, self.joins_dots && write.item.is_none());
+        let key = (is_key && write.node.key.name.contains('.')).then(|| dialect.key(write.node))?;
+        let (prefix, _) = key.rsplit_once('.').filter(|_| dialect.flat_keys != FlatKeys::WithDots)?;
         let mut name = self.writes[write.parent?].name;
-        for text in prefix.split('.') {
+        for text in prefix.split(dialect.separators(true)) {
             self.context.budget.steps(15);
             name = *self.name_index.get(&(name, Segment { text, is_item: false }))?;
             let is_others_map = |slot: &SlotId<'a>| {

@@ -54,7 +54,14 @@ impl<'a> Merge<'a> {
                 |claim: &&WriteId<'a>| self.is_decisive(**claim) && !self.agree(own[0], **claim, true);
             if let Some(second) = own.iter().skip(1).find(is_second_value) {
                 let message = "this layer gives the setting twice, in two spellings with different values";
-                let remedy = "keep one or, if the app tells them apart, give the file the merge option `dots: literal`";
+                let remedy = match self.context.dialect.fold {
+                    None => {
+                        "keep one or, if the app tells them apart, give the file the merge option `dots: literal`"
+                    }
+                    Some(_) => {
+                        "keep one or, if the app tells them apart, give the file the `format` of its extension"
+                    }
+                };
                 self.report(Problem::error(Reason::Duplicate, message, remedy), own[0], &[own[0], *second]);
             }
         }

@@ -8,7 +8,8 @@
 //!
 //! Layers go in one weight at a time: first all that they remove ([`remove`]), then all that they set
 //! ([`apply`]). Conflicts are found from the claims alone ([`conflict`]), so that no order among equal
-//! weights can hide one. [`result`] and [`provenance`] read the tables back.
+//! weights can hide one. A policy first takes back what weighted layers have spelt anew ([`spelling`]).
+//! [`result`] and [`provenance`] read the tables back.
 //!
 //! # An example
 //!
@@ -32,6 +33,7 @@
 //! - Only weights, layers' names and the order within a layer decide the result. The order of arrival never does.
 //! - A scalar's text is never changed.
 
+mod aliases;
 mod apply;
 mod conflict;
 mod documents;
@@ -39,6 +41,7 @@ mod provenance;
 mod remove;
 mod result;
 mod slots;
+mod spelling;
 mod summary;
 mod table;
 mod walk;
@@ -56,9 +59,10 @@ pub use self::provenance::{Claim, Setting, Value};
 use self::slots::Slot;
 pub(crate) use self::summary::{Summaries, Summary};
 use self::table::{Id, Table};
+pub(crate) use self::walk::SecretKeys;
 use self::writes::{Name, Segment, Write};
 use crate::model::{Problem, Weight};
-use crate::render::rules::{Part, Rules};
+use crate::render::rules::{Part, Rules, Used};
 use crate::render::tree::{Dialect, Node};
 
 /// The tables of one document, while they are nearly empty.
@@ -74,7 +78,10 @@ pub(crate) struct Context<'a> {
     /// Weakest first. A node's `layer` is an index into these.
     pub parts: &'a [Part],
     pub rules: &'a Rules,
+    pub used: &'a Used,
     pub dialect: Dialect,
+    /// Whether any of the layers has a YAML alias.
+    pub has_aliases: bool,
     /// Lists that are one setting, whatever the rules say.
     pub whole_lists: Option<&'a HashSet<String>>,
     pub arena: &'a Bump,
@@ -94,6 +101,10 @@ pub(crate) struct Merge<'a> {
     other_spellings: HashMap<(SlotId<'a>, NameId<'a>), SlotId<'a>, RandomState>,
     /// Whether the layers now going in have their dotted keys matched with nested ones.
     joins_dots: bool,
+    /// Whether any key so far has several segments, so that a setting can have several spellings.
+    has_flat_keys: bool,
+    /// Whether a layer has gone in that is neither the base nor a policy.
+    has_weighted: bool,
     round: Round<'a>,
     conflicts: Vec<Conflict<'a>>,
     problems: Vec<Problem>,
@@ -112,6 +123,8 @@ struct Round<'a> {
     is_weakest: bool,
     /// Whether it may change only the settings that are there already.
     only_existing: bool,
+    /// Whether it is a policy's, whose settings a weighted layer may have spelt in another way.
+    guards_spelling: bool,
     /// Its deletes, and its maps that replace: those with the weight that asked for it.
     removals: Vec<(WriteId<'a>, Option<Weight>)>,
     /// Which layer sets which name, if there are removals.
@@ -136,6 +149,8 @@ impl<'a> Merge<'a> {
             slots: Table::starting_with(Slot::above_root()),
             other_spellings: HashMap::default(),
             joins_dots: false,
+            has_flat_keys: false,
+            has_weighted: false,
             round: Round::default(),
             conflicts: Vec::new(),
             problems: Vec::new(),
@@ -171,12 +186,26 @@ impl<'a> Merge<'a> {
             // The layers of one weight are applied together, and the largest is charged for that.
             context.budget.charge_to(Account::Part(largest.1.into()));
             let end = merge.writes.next_id();
+            merge.has_weighted |= weight(peers[0]).is_weighted();
+            merge.round.guards_spelling = weight(peers[0]).is_policy()
+                && merge.has_weighted
+                && merge.has_flat_keys
+                && !merge.round.only_existing;
+            let of_base = merge.reclaim_spellings(end);
+            // A weighted layer's `replace` makes the policy's map take the base's slots out once more.
+            let is_imposed =
+                merge.round.removals.iter().any(|(_, asked_at)| asked_at.is_some_and(Weight::is_weighted));
             merge.apply_removals();
+            if is_imposed {
+                merge.reclaim_spellings(end);
+            }
             merge.apply_values(end);
+            merge.warn_of_nested_keys(end, &of_base);
             merge.find_conflicts();
         }
         merge.mark_overridden_conflicts();
         merge.report_conflicts();
+        merge.warn_of_stale_aliases();
         problems.append(&mut merge.problems);
         merge
     }
@@ -199,6 +228,10 @@ impl<'a> Merge<'a> {
 
     fn part(&self, id: WriteId<'a>) -> &'a Part {
         &self.context.parts[usize::from(self.layer(id))]
+    }
+
+    fn weight(&self, id: WriteId<'a>) -> Weight {
+        self.part(id).weight
     }
 
     /// A problem with the setting that `id` writes, at the place of each of `causes`.

@@ -1,6 +1,6 @@
 //! Who won and who lost each setting.
 
-use super::walk::{Visit, name};
+use super::walk::{SecretKeys, Visit, name};
 use super::writes::Role;
 use super::{Merge, WriteId};
 use crate::model::{Content, ObjectId, Position, Weight};
@@ -54,8 +54,14 @@ impl Setting {
 
 impl<'a> Merge<'a> {
     /// `document` counts from zero. `printed` is the result, emitted and parsed again, for its lines.
-    pub(crate) fn settings(&self, document: usize, printed: Option<&Node<'_>>, settings: &mut Vec<Setting>) {
-        self.walk(printed, &mut |Visit { trail, winner, value, line }| {
+    pub(crate) fn settings(
+        &self,
+        document: usize,
+        printed: Option<&Node<'_>>,
+        keys: SecretKeys,
+        settings: &mut Vec<Setting>,
+    ) {
+        self.walk(printed, keys, &mut |Visit { trail, winner, value, line }| {
             let others = self.chain(self.names[self.writes[winner].name].claims);
             let mut losers: Vec<_> =
                 others.filter(|claim| self.layer(*claim) != self.layer(winner)).collect();

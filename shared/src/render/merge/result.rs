@@ -4,7 +4,7 @@ use super::slots::Slot;
 use super::writes::Role;
 use super::{Merge, SlotId};
 use crate::model::Position;
-use crate::render::tree::{Key, Node, Notes, Style, Value};
+use crate::render::tree::{Key, Line, Node, Notes, Style, Value};
 
 /// A string in every format.
 const MASK: &str = "\"<hidden>\"";
@@ -33,11 +33,45 @@ impl<'a> Merge<'a> {
             }
             _ => (*self.writes[slot.winner].node, slot.winner == slot.spelling),
         };
-        (node.key, node.notes) = (spelling.key, spelling.notes);
-        if masked && self.part(slot.spelling).layer.kind.is_secret() {
-            (node.notes, is_untouched) = (Notes::NONE, false);
+        (node.key, node.notes) = (self.shown_key(id, masked), spelling.notes);
+        let (arena, speller) = (self.context.arena, self.key_of(id));
+        let is_secret = |write| masked && self.part(write).layer.kind.is_secret();
+        if speller != slot.spelling && self.context.dialect.is_line_based {
+            // Where the sign and the comment are on the key's line, they too can change how it is read.
+            let Notes { separator, after, .. } = *self.writes[speller].node.notes;
+            let keeps_comment =
+                self.context.dialect.winner_spells && !self.weight(slot.spelling).is_weighted();
+            let after = if keeps_comment {
+                spelling.notes.after
+            } else if is_secret(speller) {
+                ""
+            } else {
+                after
+            };
+            self.context.budget.bytes(size_of::<Notes<'_>>());
+            node.notes = arena.alloc(Notes { separator, after, ..*spelling.notes });
         }
+        if is_secret(slot.spelling) {
+            let line = spelling.rank().map(|rank| &*arena.alloc(Line { rank, ..Line::default() }));
+            node.notes = arena.alloc(Notes { line, ..*Notes::NONE });
+        }
+        is_untouched &= speller == slot.spelling && !is_secret(slot.spelling);
         (node, is_untouched)
+    }
+
+    pub(super) fn shown_key(&self, id: SlotId<'a>, masked: bool) -> Key<'a> {
+        let winner = self.slots[id].winner;
+        if masked && self.has_secret_key(winner) {
+            let name = self.context.arena.alloc_str(&self.writes[winner].node.hidden_key());
+            return Key { name, written: name };
+        }
+        let (own, spelt) =
+            (self.writes[self.key_of(id)].node.key, self.writes[self.slots[id].spelling].node.key);
+        if self.context.dialect.joins_dots || self.context.dialect.winner_spells {
+            own
+        } else {
+            Key { written: own.written, ..spelt }
+        }
     }
 
     fn build_members(&self, id: SlotId<'a>, masked: bool) -> (Node<'a>, bool) {

@@ -172,6 +172,13 @@ impl<'a> Merge<'a> {
             successors(self.slots[parent].last_child, |id| self.slots[*id].sibling).inspect(|_| self.step());
         let mut children: Vec<_> = all.filter(|id| self.slots[*id].is_live).collect();
         children.sort_unstable_by_key(|id| self.slots[*id].order);
+        if children.iter().any(|id| self.is_prepended(self.slots[*id].creator)) {
+            // The strongest weight that prepends comes first.
+            let weight = |write: WriteId<'a>| self.is_prepended(write).then(|| self.weight(write));
+            children.sort_by_key(|id| {
+                weight(self.slots[*id].creator).map_or((true, None), |own| (false, Some(own)))
+            });
+        }
         children
     }
 }

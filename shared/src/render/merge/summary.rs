@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::Merge;
 use super::provenance::Value;
-use super::walk::{Visit, name};
+use super::walk::{SecretKeys, Visit, name};
 use crate::render::budget::Cost;
 
 #[derive(Default)]
@@ -25,6 +25,7 @@ struct Row {
     layer: u16,
     /// Whether its value is secret; `None` if it was removed.
     secret: Option<bool>,
+    has_secret_key: bool,
 }
 
 /// One setting.
@@ -38,6 +39,8 @@ pub(crate) struct Summary<'a> {
     /// `None` if it was removed.
     pub text: Option<&'a [u8]>,
     pub secret: bool,
+    /// Whether `path` has a stand-in for its last key.
+    pub has_secret_key: bool,
     /// The winner, as an index into the file's parts.
     pub layer: u16,
 }
@@ -70,6 +73,7 @@ impl Summaries {
             spelling: row.spelling,
             text: row.secret.and_then(|_| self.values.get(before.value_end as usize..row.value_end as usize)),
             secret: row.secret == Some(true),
+            has_secret_key: row.has_secret_key,
             layer: row.layer,
         }
     }
@@ -82,15 +86,16 @@ impl Summaries {
         self.names.push_str(if setting.identity == setting.path { "" } else { setting.identity });
         self.values.extend_from_slice(setting.text.unwrap_or_default());
         let (identity_end, value_end) = (end(self.names.len()), end(self.values.len()));
-        let (Summary { spelling, layer, .. }, secret) = (setting, setting.text.map(|_| setting.secret));
-        self.rows.push(Row { path_end, identity_end, value_end, spelling, layer, secret });
+        let (Summary { spelling, layer, has_secret_key, .. }, secret) =
+            (setting, setting.text.map(|_| setting.secret));
+        self.rows.push(Row { path_end, identity_end, value_end, spelling, layer, secret, has_secret_key });
     }
 
     /// Those of the documents of one file.
     pub(crate) fn of(documents: &[Merge<'_>]) -> Self {
         let mut all = Self::default();
         for (index, merge) in documents.iter().enumerate() {
-            merge.walk(None, &mut |Visit { trail, winner, value, .. }| {
+            merge.walk(None, SecretKeys::Hidden, &mut |Visit { trail, winner, value, .. }| {
                 let before = all.bytes();
                 all.push(Summary {
                     path: &name(trail.path.as_str(), index),
@@ -98,6 +103,7 @@ impl Summaries {
                     spelling: trail.spelling as u32,
                     text: value.as_ref().map(|(text, _)| &text[..]),
                     secret: value.as_ref().is_some_and(|(_, secret)| *secret),
+                    has_secret_key: merge.has_secret_key(winner),
                     layer: merge.layer(winner),
                 });
                 let bytes = all.bytes() - before;

@@ -30,6 +30,13 @@ pub(super) struct Visit<'a, 'v> {
     pub line: Option<u32>,
 }
 
+/// Whether a key that is all of a Secret's line is shown.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum SecretKeys {
+    Hidden,
+    Shown,
+}
+
 /// The name of the setting at `path` in a document, which counts from zero.
 pub(super) fn name(path: &str, document: usize) -> Cow<'_, str> {
     if document == 0 { path.into() } else { format!("{path}[document {}]", document + 1).into() }
@@ -37,9 +44,14 @@ pub(super) fn name(path: &str, document: usize) -> Cow<'_, str> {
 
 impl<'a> Merge<'a> {
     /// Visits the settings in the order that they are written, then those that were removed.
-    pub(super) fn walk(&self, printed: Option<&Node<'_>>, visit: &mut dyn FnMut(Visit<'a, '_>)) {
+    pub(super) fn walk(
+        &self,
+        printed: Option<&Node<'_>>,
+        keys: SecretKeys,
+        visit: &mut dyn FnMut(Visit<'a, '_>),
+    ) {
         if let Some(root) = self.root() {
-            self.descend(root, &mut Trail::default(), printed, visit);
+            self.descend(root, &mut Trail::default(), printed, keys, visit);
         }
         let unset = self.names.ids().map(|name| &self.names[name]).filter(|name| name.values.is_none());
         for name in unset.take_while(|_| !self.is_spent()) {
@@ -61,6 +73,7 @@ impl<'a> Merge<'a> {
         id: SlotId<'a>,
         trail: &mut Trail,
         printed: Option<&Node<'_>>,
+        keys: SecretKeys,
         visit: &mut dyn FnMut(Visit<'a, '_>),
     ) {
         let children =
@@ -71,8 +84,9 @@ impl<'a> Merge<'a> {
             return visit(Visit { trail, winner: self.slots[id].winner, value, line });
         }
         let members = printed.map_or(&[][..], Node::children);
-        let by_key: HashMap<&str, &Node<'_>> =
-            members.iter().map(|member| (member.key.name, member)).collect();
+        let dialect = self.context.dialect;
+        let by_key: HashMap<Cow<'_, str>, &Node<'_>> =
+            members.iter().map(|member| (dialect.key(member), member)).collect();
         let (path, identity, spelling) = (trail.path.len(), trail.identity.len(), trail.spelling);
         for (index, child) in children.into_iter().enumerate().take_while(|_| !self.is_spent()) {
             let write = &self.writes[self.slots[child].spelling];
@@ -85,14 +99,19 @@ impl<'a> Merge<'a> {
                     members.get(index)
                 }
                 None => {
-                    let key = write.node.key;
-                    trail.path = take(&mut trail.path).key(key.name);
-                    trail.identity = take(&mut trail.identity).key(key.name);
+                    let (key, shown) =
+                        (self.shown_key(child, false), self.shown_key(child, keys == SecretKeys::Hidden));
+                    trail.path = take(&mut trail.path).key(shown.name);
+                    let folded =
+                        |key| dialect.key(&Node { key, ..*self.writes[self.slots[child].winner].node });
+                    // In php.ini a name has the header that the line is under, which a merge can change.
+                    let identity_key = if dialect.is_line_based { folded(key) } else { key.name.into() };
+                    trail.identity = take(&mut trail.identity).key(&identity_key);
                     trail.spelling = FixedState::with_seed(spelling).hash_one(key.written);
-                    by_key.get(key.name).copied()
+                    printed.and_then(|_| by_key.get(&folded(shown)).copied())
                 }
             };
-            self.descend(child, trail, printed, visit);
+            self.descend(child, trail, printed, keys, visit);
             trail.path.truncate(path);
             trail.identity.truncate(identity);
             trail.spelling = spelling;

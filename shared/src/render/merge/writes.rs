@@ -1,11 +1,13 @@
 //! Turns a layer's tree into writes, and gives each its name.
 
+use std::borrow::Cow;
 use std::iter::successors;
 
 use super::table::{Id, Table};
 use super::{Context, Merge, NAME, NameId, SlotId, WRITE, WriteId};
 use crate::model::{Problem, Reason};
-use crate::render::tree::{Key, ListRule, Node, Notes, Path, Style, Value};
+use crate::render::budget::Cost;
+use crate::render::tree::{Key, ListRule, Node, Notes, Path, Style, Value, quote};
 
 #[derive(Clone, Copy)]
 pub(super) struct Write<'a> {
@@ -61,6 +63,8 @@ impl Role<'_> {
 
 pub(super) struct Item<'a> {
     pub index: usize,
+    /// Whether it goes before the items of weaker layers.
+    pub is_prepended: bool,
     /// What tells it from the other items. This is a value, and may be a Secret's.
     pub label: &'a str,
 }
@@ -79,7 +83,7 @@ pub(super) struct Name<'a> {
     pub maps: Option<SlotId<'a>>,
     /// The first slot that held a value of it and was removed, and the start of the last round to remove one.
     pub former: Option<(SlotId<'a>, WriteId<'a>)>,
-    /// For an item: whether its label stands in a ConfigMap, and so may be shown.
+    /// Whether its key, or an item's label, stands in a ConfigMap, and so may be shown.
     pub is_public: bool,
 }
 
@@ -126,7 +130,7 @@ impl<'a> Merge<'a> {
                 match rule {
                     ListRule::Replace => Role::Value,
                     ListRule::By(_) => Role::Keyed,
-                    ListRule::Append | ListRule::Concatenate => Role::Appended,
+                    ListRule::Append | ListRule::Prepend | ListRule::Concatenate => Role::Appended,
                 }
             }
         };
@@ -141,10 +145,10 @@ impl<'a> Merge<'a> {
     }
 
     fn record_entries(&mut self, id: WriteId<'a>) {
-        let Context { rules, budget, .. } = self.context;
+        let Context { rules, used, budget, .. } = self.context;
         budget.steps(2 * rules.len());
         if rules.has_replace_rules()
-            && let Some(weight) = rules.replaces(self.private_path(id).as_str(), budget)
+            && let Some(weight) = rules.replaces(self.private_path(id).as_str(), used, budget)
         {
             self.round.removals.push((id, Some(weight)));
             self.writes[id].is_whole = true;
@@ -161,7 +165,17 @@ impl<'a> Merge<'a> {
             return context.dialect.every_list.unwrap_or(&ListRule::Replace);
         }
         let path = self.private_path(id);
-        match context.rules.list(path.as_str(), self.part(id).weight, context.budget) {
+        // Where sections do not count, the key alone names the setting too.
+        let Node { key, notes, .. } = self.writes[id].node;
+        let has_heading =
+            notes.line.is_some_and(|line| !line.key.is_empty() && line.key.len() < key.name.len());
+        let names = [path.as_str(), key.written];
+        match context.rules.list(
+            &names[..=usize::from(has_heading)],
+            self.weight(id),
+            context.used,
+            context.budget,
+        ) {
             Ok(ListRule::By(_)) if context.whole_lists.is_some_and(|whole| whole.contains(path.as_str())) => {
                 &ListRule::Replace
             }
@@ -181,26 +195,49 @@ impl<'a> Merge<'a> {
         };
         for (index, node) in items.iter().enumerate().take_while(|_| !budget.is_spent()) {
             let label = match rule {
-                ListRule::By(key) => field(node, key).and_then(Node::scalar),
-                ListRule::Append => Some(&*arena.alloc_str(&node.fingerprint())),
+                ListRule::By(keys) => self.label(node, keys),
+                ListRule::Append | ListRule::Prepend => Some(&*arena.alloc_str(&node.fingerprint())),
                 _ => Some(&*arena.alloc_str(&format!("{}/{index}", node.layer))),
             };
             budget.bytes(size_of::<Node<'_>>() + size_of::<Item<'_>>() + label.map_or(0, str::len));
             let (item, mut fault) = (self.writes.next_id(), None);
             if let Some(label) = label {
-                self.record(node, Some(id), Some(arena.alloc(Item { index, label })));
+                self.record(
+                    node,
+                    Some(id),
+                    Some(arena.alloc(Item { index, label, is_prepended: *rule == ListRule::Prepend })),
+                );
                 let earlier =
                     self.writes[item].earlier.filter(|earlier| self.writes[*earlier].parent == Some(id));
                 fault = earlier.map(|_| "has the same value under that key as an earlier one");
             }
-            if let (ListRule::By(key), Some(fault)) = (rule, label.map_or(Some("has no such key"), |_| fault))
+            if let (ListRule::By(keys), Some(fault)) =
+                (rule, label.map_or(Some("has no such key"), |_| fault))
             {
-                let message = format!("this list is merged by `{key}`, and item {index} {fault}");
+                let message =
+                    format!("this list is merged by `{}`, and item {index} {fault}", keys.join("` and `"));
                 let problem =
                     Problem::error(Reason::BadListItem, message, "give every item a value of its own there");
                 self.report(problem.at(self.part(id).place(node.position)), id, &[]);
             }
         }
+    }
+
+    /// An item's values under `keys`. Several are joined by commas, and quoted if they have one.
+    fn label(&self, item: &'a Node<'a>, keys: &[String]) -> Option<&'a str> {
+        let value = |key: &String| {
+            self.context.budget.steps(5 + item.children().len());
+            field(item, key).and_then(Node::scalar)
+        };
+        if let [key] = keys {
+            return value(key);
+        }
+        let part = |key| {
+            let text = value(key).filter(|_| !self.is_spent())?;
+            self.context.budget.bytes(16 * text.len() + 32);
+            Some(if text.contains([',', '"']) { quote(text) } else { text.to_owned() })
+        };
+        Some(self.context.arena.alloc_str(&keys.iter().map(part).collect::<Option<Vec<_>>>()?.join(",")))
     }
 
     fn name_for(
@@ -211,7 +248,10 @@ impl<'a> Merge<'a> {
     ) -> NameId<'a> {
         let Some(parent) = parent else { return Id::FIRST };
         let mut name = self.writes[parent].name;
-        let budget = self.context.budget;
+        let (budget, key) = (self.context.budget, if item.is_some() { "" } else { self.folded(node) });
+        let separators = self.context.dialect.separators(self.joins_dots);
+        let is_flat = key.bytes().any(|byte| separators.contains(&byte.into()));
+        self.has_flat_keys |= is_flat;
         let mut step = |text: &'a str, is_item| {
             budget.steps(10 + text.len() / 8);
             name = *self.name_index.entry((name, Segment { text, is_item })).or_insert_with(|| {
@@ -222,17 +262,24 @@ impl<'a> Merge<'a> {
         match item {
             Some(item) => step(item.label, true),
             // Two keys have the same segments exactly when they are the same text once joined with dots.
-            None if self.joins_dots && node.key.name.as_bytes().contains(&b'.') => {
-                node.key
-                    .name
-                    .split('.')
-                    .take_while(|_| !budget.is_spent())
-                    .for_each(|text| step(text, false));
+            None if is_flat => {
+                key.split(separators).take_while(|_| !budget.is_spent()).for_each(|text| step(text, false))
             }
-            None => step(node.key.name, false),
+            None => step(key, false),
         }
         self.names[name].is_public |= !self.context.parts[usize::from(node.layer)].layer.kind.is_secret();
         name
+    }
+
+    /// The key of `entry`, as the app compares it.
+    fn folded(&self, entry: &Node<'a>) -> &'a str {
+        match self.context.dialect.key(entry) {
+            Cow::Borrowed(key) => key,
+            Cow::Owned(key) => {
+                self.context.budget.spend(Cost::new(key.len(), 30 + 2 * key.len()));
+                self.context.arena.alloc_str(&key)
+            }
+        }
     }
 
     /// Puts a write at the head of its name's chain.
@@ -273,7 +320,13 @@ impl<'a> Merge<'a> {
         self.writes[id].parent.is_some_and(|parent| self.writes[parent].role == Role::Appended)
     }
 
-    /// The setting's name for people: an item whose label is only in Secrets goes by its index.
+    /// Whether it is a key with no value that only Secrets have. Such a key may be a line of a pasted private key.
+    pub(super) fn has_secret_key(&self, id: WriteId<'a>) -> bool {
+        let Write { node, name, parent, item, .. } = self.writes[id];
+        !self.names[name].is_public && parent.is_some() && item.is_none() && node.has_no_value()
+    }
+
+    /// The setting's name for people: an item whose label is only in Secrets goes by its index, and such a key by its line.
     pub(super) fn public_path(&self, id: WriteId<'a>) -> Path {
         self.path(id, false)
     }
@@ -292,6 +345,7 @@ impl<'a> Merge<'a> {
         match write.item {
             Some(item) if reveals || self.names[write.name].is_public => above.item(item.label),
             Some(item) => above.item(&item.index.to_string()),
+            None if !reveals && self.has_secret_key(id) => above.key(&write.node.hidden_key()),
             None => above.key(write.node.key.name),
         }
     }

@@ -1,13 +1,13 @@
 //! When two values are equal, and a text that equal values share.
 
-use super::{Node, Value, looks_typed, quote};
+use super::{Node, Style, Value, looks_typed, quote};
 
 impl Node<'_> {
     /// Lists are compared item by item, and maps key by key in any order.
     pub(crate) fn same_value(&self, other: &Node<'_>) -> bool {
         let same = |(a, b): (&Node<'_>, &Node<'_>)| a.key.name == b.key.name && a.same_value(b);
         self.tag == other.tag
-            && match (self.value, other.value) {
+            && match (self.as_read().value, other.as_read().value) {
                 (Value::Text(a), Value::Text(b))
                 | (Value::Typed(a), Value::Typed(b))
                 | (Value::Untyped(a), Value::Untyped(b))
@@ -20,9 +20,19 @@ impl Node<'_> {
             }
     }
 
+    /// Of a key's several lines, the one that the app takes.
+    fn as_read(&self) -> &Self {
+        match (self.value, self.style) {
+            (Value::List([line, ..]), Style::FirstCounts) | (Value::List([.., line]), Style::LastCounts) => {
+                line
+            }
+            _ => self,
+        }
+    }
+
     /// The value for people to read: like [`Self::fingerprint`], without quotes that say nothing.
     pub(crate) fn text(&self) -> Vec<u8> {
-        match self.value {
+        match self.as_read().value {
             Value::Bytes(bytes) => bytes.to_vec(),
             Value::Untyped(text) => text.into(),
             Value::Text(text) if self.tag.is_none() && reads_as_text(text) => text.into(),

@@ -9,7 +9,7 @@ mod dialect;
 mod path;
 mod scalar;
 
-pub(crate) use self::dialect::{Dialect, ListRule};
+pub(crate) use self::dialect::{Dialect, FlatKeys, ListRule, NESTS};
 pub(crate) use path::{Path, duplicates};
 pub(crate) use scalar::{looks_typed, quote};
 
@@ -72,10 +72,15 @@ pub(crate) enum Style {
     Implied,
     /// A scalar that is also a list of one, as an INI key is.
     Repeatable,
+    /// The lines of a key that is given several times, of which the app takes only the first, or only the last.
+    FirstCounts,
+    LastCounts,
+    /// A collection that is written as keys with indexes, such as `x[0].name`.
+    Indexed,
 }
 
 /// What surrounds an entry. It stays with the key when the value is replaced.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(crate) struct Notes<'a> {
     /// The comments and blank lines above it.
     pub before: &'a str,
@@ -83,10 +88,33 @@ pub(crate) struct Notes<'a> {
     pub after: &'a str,
     /// What stands between key and value, in the formats that give a choice.
     pub separator: &'a str,
+    /// The comments above a collection's closing bracket.
+    pub closing: &'a str,
+    /// Set in the formats whose lines need not be in the order of the tree.
+    pub line: Option<&'a Line<'a>>,
 }
 
 impl Notes<'_> {
-    pub(crate) const NONE: &'static Notes<'static> = &Notes { before: "", after: "", separator: "" };
+    pub(crate) const NONE: &'static Notes<'static> =
+        &Notes { before: "", after: "", separator: "", closing: "", line: None };
+}
+
+/// Where an entry stood in its layer.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Line<'a> {
+    pub rank: Rank,
+    pub indent: &'a str,
+    /// Its key as written, which an item of a list has nowhere else.
+    pub key: &'a str,
+    /// The header above it, if that opens its section for a second time.
+    pub reopened: Option<&'a Node<'a>>,
+}
+
+/// Sorts lines as a merged file has them: those of weaker layers first, and each layer's in its own order.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rank {
+    pub layer: u16,
+    pub line: u32,
 }
 
 impl<'a> Node<'a> {
@@ -117,6 +145,25 @@ impl<'a> Node<'a> {
             Value::Text(text) | Value::Typed(text) | Value::Untyped(text) => Some(text),
             _ => None,
         }
+    }
+
+    pub(crate) fn rank(&self) -> Option<Rank> {
+        self.notes.line.map(|line| line.rank)
+    }
+
+    /// Whether it is a key alone, as each line of pasted base64 is, with or without its padding.
+    pub(crate) fn has_no_value(&self) -> bool {
+        match self.value {
+            Value::Bare => true,
+            Value::Untyped(_) => self.written.bytes().all(|byte| byte == b'='),
+            Value::List(lines) => !lines.is_empty() && lines.iter().all(Self::has_no_value),
+            _ => false,
+        }
+    }
+
+    /// What is shown in place of a key that is all that a Secret's line holds.
+    pub(crate) fn hidden_key(&self) -> String {
+        format!("hidden-key-{}", self.position.line)
     }
 
     /// Whether replacing it loses nothing.

@@ -57,15 +57,17 @@ impl Path {
 /// Calls `found` with each key that a map under `root` has twice: its name, its first entry and the later one.
 pub(crate) fn duplicates<'a>(
     root: &'a Node<'a>,
+    is_secret: bool,
     budget: &Budget,
     found: &mut dyn FnMut(Path, &Node<'a>, &Node<'a>),
 ) {
-    search(root, &mut Vec::new(), budget, found);
+    search(root, is_secret, &mut Vec::new(), budget, found);
 }
 
 /// `trail` holds the way down: each collection, and the index taken in it.
 fn search<'a>(
     node: &'a Node<'a>,
+    is_secret: bool,
     trail: &mut Vec<(&'a Node<'a>, usize)>,
     budget: &Budget,
     found: &mut dyn FnMut(Path, &Node<'a>, &Node<'a>),
@@ -83,16 +85,18 @@ fn search<'a>(
                 *seen.entry(child.key.name).or_insert(index)
             };
             if first != index {
-                let step = |path: Path, (parent, index): &(&Node<'_>, usize)| match parent.is_map() {
-                    true => path.key(parent.children()[*index].key.name),
-                    false => path.item(&index.to_string()),
+                let step = |path: Path, (parent, index): &(&Node<'_>, usize)| match &parent.children()[*index]
+                {
+                    _ if !parent.is_map() => path.item(&index.to_string()),
+                    entry if is_secret && entry.has_no_value() => path.key(&entry.hidden_key()),
+                    entry => path.key(entry.key.name),
                 };
                 budget.steps(30 * trail.len());
                 found(trail.iter().fold(Path::default(), step), &children[first], child);
             }
         }
         if child.is_collection() {
-            search(child, trail, budget, found);
+            search(child, is_secret, trail, budget, found);
         }
         trail.pop();
     }

@@ -1,6 +1,6 @@
 //! Sorts the changes of one write into levels, within a budget, and records them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::pending::{OF_A_FILE, PendingChanges};
 use super::rules::{Level, OnChange};
@@ -34,10 +34,15 @@ impl Changes {
         for file in changed_files(old, new) {
             let (levels, budget) = (rules.for_file(file.path), Budget::new(allowed));
             let (mut first, mut counts) = (Vec::new(), BTreeMap::<Level, usize>::new());
+            let mut whole = BTreeSet::new();
             file.visit(&budget, &mut |setting, change| {
                 let level = levels.level(setting, &budget);
-                *counts.entry(level).or_default() += 1;
-                first.extend((first.len() <= OF_A_FILE).then(|| (change(), level)));
+                let change = (first.len() <= OF_A_FILE).then(change);
+                // Each change of a secret key is one of the whole file.
+                if change.as_ref().is_none_or(|change| change.setting != "$" || whole.insert(level)) {
+                    *counts.entry(level).or_default() += 1;
+                    first.extend(change.map(|change| (change, level)));
+                }
             });
             allowed.steps = budget.left().steps;
             if budget.is_spent() {

@@ -92,7 +92,7 @@ impl AgentFlags {
 }
 
 fn check_together(spec: &AgentSpec) -> Result<(), BadFlag> {
-    for Requirement { kind, name } in &spec.wants.require {
+    for Requirement { kind, name, .. } in &spec.wants.require {
         let readable = *kind != Some(Kind::Secret) || spec.wants.secrets.includes(name);
         ensure(readable, "require", &format!("the Secret {name} can never arrive: --secrets leaves it out"))?;
     }

@@ -3,6 +3,7 @@
 mod cost;
 mod emit;
 mod parse;
+mod variables;
 
 pub(super) use emit::emit;
 pub(super) use parse::parse;

@@ -6,7 +6,7 @@ use toml_edit::{Decor, Document, Item, RawString, Table, TableLike, TomlError};
 
 use crate::model::{Position, Reason, limit};
 use crate::render::format::reader::{Flaw, NODE, Positions, Reader, slice};
-use crate::render::tree::{Key, Node, Style, Value, quote};
+use crate::render::tree::{Key, Line, Node, Notes, Style, Value, quote};
 
 pub(in crate::render::format) fn parse<'a>(
     text: &'a str,
@@ -14,7 +14,8 @@ pub(in crate::render::format) fn parse<'a>(
 ) -> Result<Vec<Node<'a>>, Flaw> {
     super::cost::charge(text, reader)?;
     let builder = Builder { text, positions: Positions::new(text), reader };
-    let document = Document::parse(text).map_err(|error| builder.flaw(&error))?;
+    let masked = super::variables::mask(text);
+    let document = Document::parse(&*masked).map_err(|error| builder.flaw(&error))?;
     let entries = builder.entries(document.as_table(), 1)?;
     Ok(reader.document(&entries, builder.source(document.trailing().span())).into_iter().collect())
 }
@@ -47,18 +48,24 @@ impl<'a> Builder<'a, '_> {
             let position = self.position(key.span());
             if depth > limit::DEPTH {
                 return Err(Flaw::too_deep(Some(position)));
+            } else if !self.source(key.span()).starts_with(['"', '\''])
+                && self.source(key.span()).contains('$')
+            {
+                return Err(Flaw::syntax(position, "invalid TOML: a variable stands in a key"));
             }
             let node = match item {
                 Item::None => continue,
                 Item::Value(value) => {
                     let (before, after) = self.comments(key.leaf_decor(), value.decor());
-                    Node { notes: self.reader.notes(before, after, ""), ..self.value(value, depth)? }
+                    Node { notes: self.notes(position, before, after), ..self.value(value, depth)? }
                 }
                 Item::Table(table) => self.table(table, depth)?,
                 Item::ArrayOfTables(tables) => {
                     let item = |table| self.reader.member(NODE).and_then(|()| self.table(table, depth + 1));
                     let items: Result<Vec<_>, _> = tables.iter().map(item).collect();
-                    self.reader.node(Value::List(self.reader.nodes(&items?)), position)
+                    let items = self.reader.nodes(&items?);
+                    let notes = self.notes(items.first().map_or(position, |first| first.position), "", "");
+                    Node { notes, ..self.reader.node(Value::List(items), position) }
                 }
             };
             let written = match self.source(key.span()) {
@@ -78,15 +85,28 @@ impl<'a> Builder<'a, '_> {
             _ => Style::Plain,
         };
         let (before, after) = self.comments(table.decor(), table.decor());
-        let value = Value::Map(self.reader.nodes(&self.entries(table, depth + 1)?));
-        let notes = self.reader.notes(before, after, "");
-        Ok(Node { style, notes, ..self.reader.node(value, self.position(table.span())) })
+        let (entries, position) =
+            (self.reader.nodes(&self.entries(table, depth + 1)?), self.position(table.span()));
+        // A table with no header stands where its first member does.
+        let first = entries.iter().filter_map(Node::rank).min().filter(|_| style != Style::Plain);
+        let notes = self.notes(
+            first.map_or(position, |first| Position { line: first.line, column: 1 }),
+            before,
+            after,
+        );
+        Ok(Node { style, notes, ..self.reader.node(Value::Map(entries), position) })
+    }
+
+    fn notes(&self, position: Position, before: &'a str, after: &'a str) -> &'a Notes<'a> {
+        self.reader.on_line(position, Notes { before, after, ..*Notes::NONE }, Line::default())
     }
 
     fn value(&self, value: &toml_edit::Value, depth: usize) -> Result<Node<'a>, Flaw> {
         let (mut written, position) = (self.source(value.span()), self.position(value.span()));
         let value = match value {
-            toml_edit::Value::String(text) => Value::Text(self.reader.copy(text.value())),
+            toml_edit::Value::String(text) if written.starts_with(['"', '\'']) => {
+                Value::Text(self.reader.copy(text.value()))
+            }
             toml_edit::Value::Array(_) if depth >= limit::DEPTH => {
                 return Err(Flaw::too_deep(Some(position)));
             }

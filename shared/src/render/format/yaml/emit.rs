@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::render::format::Out;
-use crate::render::tree::{Node, Style, Value, quote};
+use crate::render::format::{Out, spring};
+use crate::render::tree::{Key, Node, Style, Value, quote};
 
 /// YAML allows 1,024 characters in a key that has no `?`.
 const LONGEST_KEY: usize = 1_000;
@@ -61,6 +61,10 @@ impl Emitter<'_> {
     /// With `follows_dash`, the first member goes on the line that is already begun.
     fn members(&mut self, parent: &Node<'_>, indent: usize, follows_dash: bool) {
         for (index, member) in parent.children().iter().enumerate() {
+            if parent.is_map() && is_indexed_list(member) {
+                self.indexed(member, &mut member.key.name.to_owned(), indent, follows_dash && index == 0);
+                continue;
+            }
             if index > 0 || !follows_dash {
                 self.comments_above(member, !parent.is_map(), indent);
                 self.out.indent(indent);
@@ -81,6 +85,26 @@ impl Emitter<'_> {
                 self.out.push(":");
             }
             self.value(member, member.notes.after, indent);
+        }
+    }
+
+    /// Writes each value in `node` under a key of its own, which begins with `key`.
+    fn indexed(&mut self, node: &Node<'_>, key: &mut String, indent: usize, follows_dash: bool) {
+        if node.style != Style::Indexed || node.children().is_empty() {
+            let written = spring::spell(key);
+            let entry = [Node { key: Key { name: key, written: &written }, ..*node }];
+            return self.members(&Node { value: Value::Map(&entry), ..*node }, indent, follows_dash);
+        }
+        self.comments(if follows_dash { "" } else { node.notes.before }, indent);
+        let length = key.len();
+        for (index, member) in node.children().iter().enumerate() {
+            match member.key.name {
+                name if node.is_map() => key.extend([".", name]),
+                "" => key.push_str(&format!("[{index}]")),
+                own_index => key.extend(["[", own_index, "]"]),
+            }
+            self.indexed(member, key, indent, follows_dash && index == 0);
+            key.truncate(length);
         }
     }
 
@@ -147,6 +171,10 @@ fn needs_indicator(node: &Node<'_>) -> bool {
         && node.written.trim_start_matches('\n').starts_with([' ', '\t'])
 }
 
+fn is_indexed_list(node: &Node<'_>) -> bool {
+    node.style == Style::Indexed && matches!(node.value, Value::List([_, ..]))
+}
+
 fn is_simple_key(key: &str) -> bool {
     (1..=LONGEST_KEY).contains(&key.len())
 }
@@ -174,6 +202,8 @@ fn fits_brackets(node: &Node<'_>) -> bool {
             members.is_empty() || style == Style::Inline && members.iter().all(member_fits)
         }
         (_, Style::Quoted) => !node.written.contains('\n'),
+        // An unquoted `${X}` that stood in brackets.
+        (_, Style::Inline) => true,
         (_, Style::Plain) => is_plain_in_brackets(node.written),
         _ => false,
     }

@@ -4,6 +4,7 @@ mod comments;
 mod emit;
 mod parse;
 mod scalar;
+mod variables;
 
 pub(super) use emit::emit;
 pub(super) use parse::parse;

@@ -10,7 +10,8 @@ use laminate_yaml::Events;
 use super::comments::Comments;
 use super::emit::key_text;
 use super::scalar::{self, position};
-use crate::model::{Position, limit};
+use super::variables;
+use crate::model::{Position, Reason, limit};
 use crate::render::format::reader::{Flaw, NODE, Positions, Reader, slice};
 use crate::render::tree::{Key, Node, Notes, Style, Value};
 
@@ -26,10 +27,27 @@ pub(in crate::render::format) fn parse<'a>(
         let remedy = "remove it, or write it as an escape within double quotes";
         reader.flaws.push(Flaw::ambiguous(Positions::new(text).at(offset), message, remedy));
     }
-    let events = Events::new(text);
+    let flaws = reader.flaws.len();
+    match build(text, None, reader) {
+        Err(flaw) if flaw.reason == Reason::Syntax => {
+            reader.flaws.truncate(flaws);
+            let masked = variables::mask(text).ok_or(flaw)?;
+            build(text, Some(reader.copy(&masked)), reader)
+        }
+        built => built,
+    }
+}
+
+fn build<'a>(
+    text: &'a str,
+    masked: Option<&'a str>,
+    reader: &mut Reader<'a, '_>,
+) -> Result<Vec<Node<'a>>, Flaw> {
+    let events = Events::new(masked.unwrap_or(text));
     let (comments, anchors) = (Comments::new(text), HashMap::new());
     let mut builder = Builder {
         text,
+        is_masked: masked.is_some(),
         events,
         reader,
         comments,
@@ -65,6 +83,8 @@ struct Anchored<'a> {
 
 struct Builder<'a, 'b, 'r> {
     text: &'a str,
+    /// Whether the events are of a text whose variables are masked.
+    is_masked: bool,
     events: Events<'a>,
     reader: &'r mut Reader<'a, 'b>,
     comments: Comments<'a>,
@@ -114,7 +134,18 @@ impl<'a> Builder<'a, '_, '_> {
         let (mut node, anchor, tag) = match event {
             Event::Scalar(text, style, anchor, tag) => {
                 let source = slice(self.text, start, offset(&span.end));
-                let node = scalar::scalar(text, style, source, &span, self.reader);
+                let has_variable = self.is_masked && variables::is_masked(&text);
+                let mut text = if has_variable { variables::unmask(&text).into() } else { text };
+                if offset(&span.end) == self.text.len()
+                    && scalar::lacks_line_end(style, source)
+                    && text.ends_with('\n')
+                {
+                    text.to_mut().pop();
+                }
+                let mut node = scalar::scalar(text, style, source, &span, self.reader);
+                if has_variable && self.brackets > 0 && node.style == Style::Plain && !source.contains('\n') {
+                    node.style = Style::Inline;
+                }
                 if !matches!(node.value, Value::Bare) {
                     self.comments.pass(start + source.trim_end().len());
                 }
@@ -288,8 +319,9 @@ fn is_merge_key(entry: &Node<'_>) -> bool {
     entry.key.name == "<<" && (entry.key.written == "<<" || entry.key.written.starts_with("!!merge "))
 }
 
+/// The tag `!` says only that a collection is what it looks like.
 fn unless_core<'a>(tag: Option<Cow<'a, Tag>>, name: &str) -> Option<Cow<'a, Tag>> {
-    tag.filter(|tag| !tag.is_yaml_core_schema_tag(name))
+    tag.filter(|tag| !tag.is_yaml_core_schema_tag(name) && scalar::tag(tag) != "!")
 }
 
 fn flaw(error: &ScanError) -> Flaw {

@@ -46,6 +46,12 @@ pub(super) fn scalar<'a>(
     Node { style, written, ..reader.node(value, position(span)) }
 }
 
+/// Whether a block scalar at the end of a file stops within a line. The parser adds a line end there, and apps' parsers do not.
+pub(super) fn lacks_line_end(style: ScalarStyle, source: &str) -> bool {
+    matches!(style, ScalarStyle::Literal | ScalarStyle::Folded)
+        && !source.trim_end_matches(' ').ends_with('\n')
+}
+
 /// Whether unquoted `text` is a string only in some places, such as between brackets or away from the margin.
 fn cannot_move(text: &str) -> bool {
     match text.as_bytes() {

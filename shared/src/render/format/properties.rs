@@ -1,13 +1,12 @@
 //! Java properties: flat keys, read as `java.util.Properties` reads them.
 
-mod lists;
-
 use indexmap::IndexMap;
 
-use super::Out;
 use super::escape::unescape;
+use super::indexed;
+use super::out::{Order, Out};
 use super::reader::{Flaw, Lines, NODE, Reader, rest_of_line, slice, without_mark};
-use crate::render::tree::{Key, Node, Value};
+use crate::render::tree::{Key, Line, Node, Notes, Rank, Value};
 
 const BLANK: [char; 3] = [' ', '\t', '\u{c}'];
 
@@ -20,7 +19,7 @@ pub(super) fn parse<'a>(bytes: &'a [u8], reader: &mut Reader<'a, '_>) -> Result<
         match lines.current().map(|line| (line.trim_end_matches(BLANK), line.trim_start_matches(BLANK))) {
             // To Spring these begin another document, whose keys are no duplicates.
             line @ (None | Some(("#---" | "!---", _))) => {
-                let entries = lists::gather(std::mem::take(&mut entries).into_values(), reader)?;
+                let entries = indexed::gather(std::mem::take(&mut entries).into_values(), escape, reader)?;
                 if let Some(document) = reader.document(&entries, lines.notes()) {
                     reader.member(2 * NODE)?;
                     documents.push(document);
@@ -92,7 +91,8 @@ fn entry<'a>(
         let flaw = Flaw::syntax(position, "invalid properties: a Unicode escape lacks its four digits");
         return Err(flaw.remedy("write a backslash that is meant as one twice"));
     };
-    let notes = reader.notes(before, "", slice(rest, 0, rest.len() - value.len()));
+    let separator = slice(rest, 0, rest.len() - value.len());
+    let notes = reader.on_line(position, Notes { before, separator, ..*Notes::NONE }, Line::default());
     let key = Key { name, written: written_key };
     Ok(Some(Node { key, written, notes, ..reader.node(Value::Untyped(text), position) }))
 }
@@ -107,14 +107,29 @@ fn key_length(line: &str) -> usize {
     line.find(ends_key).unwrap_or(line.len())
 }
 
+fn escape(key: &str, whole: Key<'_>) -> String {
+    let (mut out, to_ascii) = (String::new(), whole.written.is_ascii());
+    for c in key.chars() {
+        match c {
+            '\\' | '=' | ':' | ' ' | '#' | '!' => out.extend(['\\', c]),
+            _ if c.is_control() || to_ascii && !c.is_ascii() => {
+                out.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+            }
+            _ => out.push(c),
+        }
+    }
+    out
+}
+
 pub(super) fn emit(root: &Node<'_>, is_first: bool, out: &mut Out) {
     out.push(if is_first { "" } else { "#---\n" });
-    emit_members(root, &mut String::new(), out);
+    emit_members(root, &mut String::new(), &mut Rank::default(), out);
+    out.sort();
     out.lines(root.notes.after);
 }
 
-/// `key` is the part of each key that leads to `parent`.
-fn emit_members(parent: &Node<'_>, key: &mut String, out: &mut Out) {
+/// `key` is the part of each key that leads to `parent`, and `line` the place of the last line.
+fn emit_members(parent: &Node<'_>, key: &mut String, line: &mut Rank, out: &mut Out) {
     let length = key.len();
     for (index, member) in parent.children().iter().enumerate() {
         match member.key.written {
@@ -122,9 +137,12 @@ fn emit_members(parent: &Node<'_>, key: &mut String, out: &mut Out) {
             "" => key.push_str(&format!("[{index}]")),
             own_index => key.extend(["[", own_index, "]"]),
         }
+        // Another layer's items stand where the list does.
+        *line = member.rank().filter(|own| length == 0 || own.layer == line.layer).unwrap_or(*line);
+        out.begin(Order { line: *line, ..Order::default() });
         out.lines(member.notes.before);
         if member.is_collection() {
-            emit_members(member, key, out);
+            emit_members(member, key, line, out);
         } else {
             let separator = member.notes.separator;
             let needs_sign = separator.is_empty() || member.written.starts_with(['=', ':', '\\']);

@@ -4,18 +4,26 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
+use super::reader::{Flaw, NODE, Reader, slice};
 use crate::model::limit;
-use crate::render::format::reader::{Flaw, NODE, Reader, slice};
-use crate::render::tree::{Key, Node, Value};
+use crate::render::tree::{Key, Line, Node, Notes, Style, Value};
 
 /// A property, with the part of its key that is still to be read.
 type Pending<'a> = (&'a str, Node<'a>);
 
+/// Writes a part of a key, in the manner of the whole.
+type Spell = fn(&str, Key<'_>) -> String;
+
+pub(super) fn has_index(key: &str) -> bool {
+    !split(key).1.is_empty()
+}
+
 pub(super) fn gather<'a>(
     properties: impl Iterator<Item = Node<'a>>,
+    spell: Spell,
     reader: &mut Reader<'a, '_>,
 ) -> Result<Vec<Node<'a>>, Flaw> {
-    entries(properties.map(|property| (property.key.name, property)).collect(), 1, reader)
+    entries(properties.map(|property| (property.key.name, property)).collect(), 1, spell, reader)
 }
 
 /// The index that `text` begins with, and what follows it: nothing, another index, or a dot and a key.
@@ -36,6 +44,7 @@ fn split(key: &str) -> (&str, &str) {
 fn entries<'a>(
     properties: Vec<Pending<'a>>,
     depth: usize,
+    spell: Spell,
     reader: &mut Reader<'a, '_>,
 ) -> Result<Vec<Node<'a>>, Flaw> {
     let mut groups: IndexMap<&str, Vec<Pending<'a>>> = IndexMap::new();
@@ -46,13 +55,10 @@ fn entries<'a>(
     let mut entries = Vec::with_capacity(groups.len());
     for (name, group) in groups {
         let Some((_, Node { key: whole, .. })) = group.first().copied() else { continue };
-        let written = if whole.name == name {
-            whole.written
-        } else {
-            reader.keep(escape(name, whole.written.is_ascii()))
-        };
-        entries
-            .extend(value(group, depth, reader)?.map(|value| Node { key: Key { name, written }, ..value }));
+        let written = if whole.name == name { whole.written } else { reader.keep(spell(name, whole)) };
+        entries.extend(
+            value(group, depth, spell, reader)?.map(|value| Node { key: Key { name, written }, ..value }),
+        );
     }
     Ok(entries)
 }
@@ -61,6 +67,7 @@ fn entries<'a>(
 fn value<'a>(
     group: Vec<Pending<'a>>,
     depth: usize,
+    spell: Spell,
     reader: &mut Reader<'a, '_>,
 ) -> Result<Option<Node<'a>>, Flaw> {
     let Some((first_rest, first)) = group.first().copied() else { return Ok(None) };
@@ -81,18 +88,20 @@ fn value<'a>(
     reader.member(NODE)?;
     let value = if first_rest.starts_with('.') {
         let below = group.into_iter().map(|(rest, property)| (slice(rest, 1, rest.len()), property));
-        let entries = entries(below.collect(), depth + 1, reader)?;
+        let entries = entries(below.collect(), depth + 1, spell, reader)?;
         Value::Map(reader.nodes(&entries))
     } else {
-        let items = items(group, depth + 1, reader)?;
+        let items = items(group, depth + 1, spell, reader)?;
         Value::List(reader.nodes(&items))
     };
-    Ok(Some(reader.node(value, first.position)))
+    let notes = reader.on_line(first.position, *Notes::NONE, Line::default());
+    Ok(Some(Node { style: Style::Indexed, notes, ..reader.node(value, first.position) }))
 }
 
 fn items<'a>(
     group: Vec<Pending<'a>>,
     depth: usize,
+    spell: Spell,
     reader: &mut Reader<'a, '_>,
 ) -> Result<Vec<Node<'a>>, Flaw> {
     let mut by_index: BTreeMap<u32, Vec<Pending<'a>>> = BTreeMap::new();
@@ -106,22 +115,8 @@ fn items<'a>(
         // After a gap, an item keeps the index that it was given.
         let name = if index == expected { "" } else { reader.keep(index.to_string()) };
         items.extend(
-            value(group, depth, reader)?.map(|item| Node { key: Key { name, written: name }, ..item }),
+            value(group, depth, spell, reader)?.map(|item| Node { key: Key { name, written: name }, ..item }),
         );
     }
     Ok(items)
-}
-
-fn escape(key: &str, to_ascii: bool) -> String {
-    let mut out = String::new();
-    for c in key.chars() {
-        match c {
-            '\\' | '=' | ':' | ' ' | '#' | '!' => out.extend(['\\', c]),
-            _ if c.is_control() || to_ascii && !c.is_ascii() => {
-                out.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
-            }
-            _ => out.push(c),
-        }
-    }
-    out
 }

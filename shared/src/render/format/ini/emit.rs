@@ -1,0 +1,176 @@
+//! Writes the lines in the order that their layers have them.
+
+use super::syntax::{Sections, Sign, Syntax};
+use super::{BLANK, mysql};
+use crate::render::format::Out;
+use crate::render::tree::{Node, Notes, Rank, Value};
+
+/// One line of the file, with the comments above it.
+#[derive(Clone, Copy)]
+pub(crate) struct Row<'a> {
+    /// The header that it is under, if any: its section's, or one that opens the section again.
+    pub header: Option<&'a Node<'a>>,
+    /// The key and its value, which is one item if the key has several. `None` for a header's own row.
+    pub setting: Option<(&'a Node<'a>, &'a Node<'a>)>,
+    /// Those that hold its comments.
+    pub notes: &'a Notes<'a>,
+    place: Place,
+}
+
+/// The place of the header, and of the line below that. `None` is first.
+type Place = (Option<Rank>, Option<Rank>);
+
+impl<'a> Row<'a> {
+    /// The key as this line spells it, and what follows that.
+    pub(crate) fn spelling(&self) -> (&'a str, &'a str) {
+        match self.setting {
+            Some((entry, value)) => match value.notes.line.filter(|_| entry.is_collection()) {
+                Some(line) => (line.key, value.notes.separator),
+                None => (entry.key.written, entry.notes.separator),
+            },
+            None => ("", ""),
+        }
+    }
+}
+
+pub(crate) fn rows<'a>(root: &'a Node<'a>) -> Vec<Row<'a>> {
+    let mut rows = Vec::new();
+    add_rows(None, root.children().iter().filter(|entry| !entry.is_map()), &mut rows);
+    for section in root.children().iter().filter(|entry| entry.is_map()) {
+        let place = (Some(section.rank().unwrap_or_default()), None);
+        rows.push(Row { header: Some(section), setting: None, notes: section.notes, place });
+        add_rows(Some(section), section.children().iter(), &mut rows);
+    }
+    rows.sort_by_key(|row| row.place);
+    // A header that opens its section again has one row for each line below it.
+    rows.dedup_by(|a, b| {
+        a.setting.is_none()
+            && b.setting.is_none()
+            && a.place == b.place
+            && a.header.map(std::ptr::from_ref) == b.header.map(std::ptr::from_ref)
+    });
+    rows
+}
+
+fn add_rows<'a>(
+    section: Option<&'a Node<'a>>,
+    entries: impl Iterator<Item = &'a Node<'a>> + Clone,
+    rows: &mut Vec<Row<'a>>,
+) {
+    let lines_of = |entry: &'a Node<'a>| {
+        if entry.is_collection() { entry.children() } else { std::slice::from_ref(entry) }
+    };
+    let layer_of = |node: &Node<'_>| node.rank().map(|rank| rank.layer);
+    let reopened = |node: &Node<'a>| node.notes.line.and_then(|line| line.reopened);
+    // What a stronger layer adds goes under the last of the section's own headers.
+    let own = section.and_then(layer_of);
+    let headers =
+        entries.clone().flat_map(lines_of).filter_map(reopened).filter(|header| layer_of(header) == own);
+    let last = headers.max_by_key(|header| header.rank()).or(section);
+    let header_of = |node: &Node<'a>| reopened(node).or(if layer_of(node) == own { section } else { last });
+    for entry in entries {
+        let (mut header, mut rank) = (header_of(entry), entry.rank());
+        for (index, value) in lines_of(entry).iter().enumerate() {
+            // Another layer's lines stand where the key does, unless they have a header of their own.
+            if index > 0
+                && (reopened(value).is_some() || value.rank().is_some() && layer_of(value) == layer_of(entry))
+            {
+                (header, rank) = (header_of(value), value.rank());
+            }
+            let above = header.map(|header| header.rank().unwrap_or_default());
+            if let Some(again) =
+                header.filter(|header| section.is_none_or(|section| !std::ptr::eq(*header, section)))
+            {
+                rows.push(Row { header, setting: None, notes: again.notes, place: (above, None) });
+            }
+            let notes = if index == 0 { entry.notes } else { value.notes };
+            rows.push(Row {
+                header,
+                setting: Some((entry, value)),
+                notes,
+                place: (above, Some(rank.unwrap_or_default())),
+            });
+        }
+    }
+}
+
+pub(in crate::render::format) fn emit<'a>(root: &'a Node<'a>, syntax: &Syntax, out: &mut Out) {
+    let rows = rows(root);
+    for (index, row) in rows.iter().enumerate() {
+        emit_notes(row.notes.before, syntax, out);
+        emit_row(row, syntax, out);
+        // Some readers join a line that ends in a backslash to the next. A blank line keeps them from swallowing
+        // another layer's setting or a section's header, and means nothing to the others.
+        if let Some((_, value)) = row.setting.filter(|_| syntax.continues_lines()) {
+            let last = if matches!(value.value, Value::Bare) { row.spelling().0 } else { value.written };
+            let next = rows.get(index + 1).and_then(|next| next.setting);
+            if last.trim_end().ends_with('\\') && next.is_none_or(|(_, next)| next.layer != value.layer) {
+                out.push("\n");
+            }
+        }
+    }
+    emit_notes(root.notes.after, syntax, out);
+    if matches!(syntax.sign, Sign::EqualsOrSwitch) {
+        for row in abbreviated(&rows) {
+            emit_row(&Row { setting: None, notes: Notes::NONE, ..*row }, syntax, out);
+            emit_row(row, syntax, out);
+        }
+    }
+}
+
+/// MariaDB takes the beginning of an option's name for the option. Only it knows whether a weaker layer's
+/// `local-inf` is one, so the line that this could undo is given again at the end.
+fn abbreviated<'a, 'r>(rows: &'r [Row<'a>]) -> Vec<&'r Row<'a>> {
+    let for_server =
+        |row: &&Row<'a>| row.header.is_some_and(|header| mysql::is_for_server(&mysql::fold(header)));
+    let option = |(index, row): (usize, &'r Row<'a>)| {
+        row.setting.map(|(entry, value)| (mysql::fold(entry), index, value.layer, row))
+    };
+    let mut options: Vec<_> = rows.iter().filter(for_server).enumerate().filter_map(option).collect();
+    options.sort_by(|a, b| (&a.0, a.1).cmp(&(&b.0, b.1)));
+    // The options whose names begin the one at hand, each with the weakest layer and the last line so far.
+    let mut beginnings: Vec<(&str, u16, usize)> = Vec::new();
+    let mut again = Vec::new();
+    for lines in options.chunk_by(|a, b| a.0 == b.0) {
+        let Some((name, index, layer, row)) = lines.last() else { continue };
+        while beginnings.pop_if(|(start, ..)| !name.starts_with(*start)).is_some() {}
+        if beginnings.iter().any(|(_, weakest, last)| weakest < layer && last > index) {
+            again.push(*row);
+        }
+        beginnings.push((name, lines.iter().map(|line| line.2).min().unwrap_or(*layer), *index));
+    }
+    again
+}
+
+/// Where indentation continues a value, nothing is indented.
+fn emit_notes(notes: &str, syntax: &Syntax, out: &mut Out) {
+    let margin: &[char] = if syntax.continues_lines() { &BLANK } else { &[] };
+    notes.lines().for_each(|line| out.push_all(&[line.trim_start_matches(margin), "\n"]));
+}
+
+fn emit_row(row: &Row<'_>, syntax: &Syntax, out: &mut Out) {
+    out.push(row.notes.line.map_or("", |line| line.indent));
+    match (row.setting, row.header) {
+        (Some((_, value)), _) => {
+            let (key, separator) = row.spelling();
+            let is_switch = matches!(syntax.sign, Sign::EqualsOrSwitch)
+                && value.written.is_empty()
+                && !separator.contains('=');
+            let separator = match syntax.sign {
+                _ if is_switch || matches!(value.value, Value::Bare) => "",
+                Sign::Blanks(_) if separator.is_empty() && !value.written.is_empty() => " ",
+                Sign::Blanks(_) => separator,
+                _ if separator.contains('=') => separator,
+                // A colon is a safe separator only with a blank after it.
+                _ if separator.contains(':') => ": ",
+                _ => " = ",
+            };
+            out.push_all(&[key, separator, value.written]);
+        }
+        (None, Some(header)) if syntax.sections == Sections::Match => out.push(header.key.written),
+        (None, Some(header)) => out.push_all(&["[", header.key.written, "]"]),
+        (None, None) => {}
+    }
+    let gap = if row.notes.after.is_empty() || row.notes.after.starts_with(BLANK) { "" } else { " " };
+    out.push_all(&[gap, row.notes.after, "\n"]);
+}

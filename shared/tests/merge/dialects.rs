@@ -1,0 +1,141 @@
+//! What each dialect knows of its program. The programs themselves are asked in `tests/tests/formats`.
+
+use crate::support::{Stack, text};
+
+fn stack(format: &str, base: &str, team: &str, policy: &str) -> Stack {
+    Stack::of("f").base(base).layer(10, team).layer(-10, policy).format(format)
+}
+
+fn value(stack: &Stack, path: &str) -> String {
+    let settings = stack.generation().files["f"].settings();
+    text(&settings.into_iter().find(|setting| setting.path == path).unwrap().value.unwrap().text)
+}
+
+#[test]
+fn jsonc_keeps_comments_and_drops_trailing_commas() {
+    let base = "// head\n{\n  /* above\n   * a */\n  \"a\": 1, // beside\n  \"b\": \"x//y\",\n  // last\n}\n// foot\n";
+    stack("jsonc", base, "", r#"{"a": 2,}"#).gives(&base.replace('1', "2").replace("y\",", "y\""));
+    assert!(stack("json", base, "", "{}").refusal().contains("format: jsonc"));
+}
+
+#[test]
+fn dotnet_ignores_case_and_nests_at_colons() {
+    let base = || Stack::of("appsettings.Production.json").base(r#"{"Log": {"Level": 1}}"#);
+    for policy in [r#"{"log": {"level": 2}}"#, r#"{"LOG:level": 2}"#, r#"{"Log.Level": 2}"#] {
+        base().layer(-10, policy).gives("{\n  \"Log\": {\n    \"Level\": 2\n  }\n}\n");
+    }
+    stack("dotnet", "", r#"{"A.B": 1}"#, r#"{"a:b": 2}"#).gives("{\n  \"a:b\": 2\n}\n");
+    stack("dotnet", "", r#"{"Hosts:1": "x"}"#, r#"{"Hosts": ["a"]}"#).refuses(1);
+    stack("dotnet", "", r#"{"Hosts": ["x"]}"#, r#"{"Hosts:0": "a"}"#).refuses(1);
+}
+
+#[test]
+fn spring_takes_indexed_keys_for_a_list_and_binds_keys_loosely() {
+    let base = "g:\n  hosts[0]: a\n  hosts[1].name: b # c\n  max-size: 1\n";
+    let over = |policy| Stack::of("application-prod.yml").base(base).layer(-10, policy);
+    over("g: {hosts: [z]}\n").gives("g:\n  hosts: [z]\n  max-size: 1\n");
+    over("g.maxSize: 2\n").gives(&base.replace("size: 1", "size: 2"));
+    over("g.hosts[0]: z\n")
+        .options("lists: {g.hosts: append}")
+        .gives(&base.replace("  max", "  hosts[2]: z\n  max"));
+    stack("spring", "tls: {verify: 0}\n", "tls[verify]: 1\n", "tls.verify: 2\n").gives("tls: {verify: 2}\n");
+}
+
+#[test]
+fn in_spring_a_new_setting_goes_to_a_document_that_is_always_active() {
+    let dev = "spring.config.activate.on-profile: dev\ndebug: true\n";
+    let over = |base: &str| Stack::of("application.yml").base(base).layer(-10, "debug: false\n");
+    let quiet = dev.replace("true", "false");
+    over(&format!("{dev}---\nport: 1\n"))
+        .options("documents: all")
+        .gives(&format!("{quiet}---\nport: 1\ndebug: false\n"));
+    over(dev).gives(&format!("debug: false\n---\n{quiet}"));
+    stack("spring", "port: 1\n", dev, "debug: false\n")
+        .gives(&format!("port: 1\ndebug: false\n---\n{quiet}"));
+}
+
+#[test]
+fn a_declared_format_stands_over_the_files_name_but_a_team_cannot_undo_the_dialect() {
+    let (base, policy) = ("[PHP]\na = 1\n", "a = 2\n");
+    Stack::of("php.ini").base(base).options("format: ini").layer(-10, policy).gives("a = 2\n[PHP]\na = 1\n");
+    let team = Stack::of("php.ini").base(base).layer(10, "").options("format: ini").layer(-10, policy);
+    assert_eq!(
+        (team.text().as_str(), team.problems()),
+        ("[PHP]\na = 2\n", vec!["warning option-ignored".to_owned()])
+    );
+}
+
+#[test]
+fn php_has_no_sections_but_those_for_a_path_or_a_host() {
+    let base = "[PHP]\na = \"x\n;y\" ; c\nextension=p\n[Date]\nextension=q\n[PATH=/w]\nb = 1\n";
+    stack("php", base, "[Other]\nb = 2\n", "a = Off\n")
+        .gives("[PHP]\na = Off ; c\nextension=p\n[Date]\nextension=q\n[Other]\nb = 2\n[PATH=/w]\nb = 1\n");
+    let added = stack("php", base, "", "extension=r\n").options("format: php, lists: {extension: append}");
+    assert_eq!(value(&added, "PHP.extension"), r#"["p", "q", "r"]"#);
+    for team in [
+        "[PATH=/w]\na = On\n",
+        "a[] = 1\n",
+        "c = (\n",
+        "c = x=y\n",
+        "no = 1\n",
+        "c = on off\n",
+        "# (c)\nc = 1\n",
+        "c = x$\n",
+    ] {
+        stack("php", base, team, "a = Off\n").refuses(1);
+    }
+    assert_eq!(
+        stack("php", base, "c = E_ALL & ~(A | B)\nd = \"${X}/a\" 'b'\n", "a = Off\n").problems(),
+        [""; 0]
+    );
+}
+
+#[test]
+fn mysql_knows_an_option_in_every_spelling_and_every_section_of_the_server() {
+    let base = "[mysqld]\nlocal_infile = 1 # c\n[client]\nlocal-infile\n[mariadb]\nloose-local-infile\n";
+    stack("mysql", base, "", "[server]\nskip-local-infile\n")
+        .gives("[mysqld]\nskip-local-infile # c\n[client]\nlocal-infile\n[mariadb]\nskip-local-infile\n[server]\nskip-local-infile\n");
+    stack(
+        "mysql",
+        "[mysqld]\nlocal_infile = 1\n",
+        "[mysqld]\nlocal-inf = 1\n",
+        "[mysqld]\nlocal_infile = 0\n",
+    )
+    .gives("[mysqld]\nlocal_infile = 0\nlocal-inf = 1\n[mysqld]\nlocal_infile = 0\n");
+    stack("mysql", "", &format!("[mysqld]\n#{}\nb = 1\n", " ".repeat(4_100)), "[mysqld]\na = 0\n").refuses(1);
+}
+
+#[test]
+fn the_duplicate_that_the_program_takes_is_the_value_and_all_lines_stay_until_it_is_replaced() {
+    for (format, base, read) in [
+        ("postgresql", "a = 1\nb 0\nA 2\n", "2"),
+        ("redis", "a 1\nb 0\nA 2\n", "2"),
+        ("sshd", "a 1\nb 0\nA=2\n", "1"),
+    ] {
+        let untouched = stack(format, base, "", "c 3\n");
+        untouched.gives(&format!("{base}c 3\n"));
+        assert_eq!(value(&untouched, "a"), read);
+        stack(format, base, "", "A 3\n").gives(&format!("{}3\nb 0\n", base.split('1').next().unwrap()));
+    }
+}
+
+#[test]
+fn configparser_ignores_the_case_of_keys_and_not_of_sections() {
+    stack("configparser", "[s]\nkey: 1\nlong = a\n  b = c\n", "[S]\nkey = 2\n", "[s]\nLONG:x=y\n")
+        .gives("[s]\nkey: 1\nlong = x=y\n[S]\nkey = 2\n");
+}
+
+#[test]
+fn some_redis_lines_are_named_by_their_first_argument() {
+    let base = "save 1 1\nsave 2 2\nclient-output-buffer-limit normal 0 0 0\nclient-output-buffer-limit replica 1 1 1\n";
+    stack("redis", base, "slave-read-only no\n", "save \"\"\nclient-output-buffer-limit slave 2 2 2\nreplica-read-only yes\n")
+        .gives("save \"\"\nclient-output-buffer-limit normal 0 0 0\nclient-output-buffer-limit replica 2 2 2\nreplica-read-only yes\n");
+}
+
+#[test]
+fn sshds_new_settings_go_above_its_match_blocks() {
+    let base = "UsePAM yes\nMatch User git\n\tX11Forwarding no\n";
+    stack("sshd", base, "ChallengeResponseAuthentication yes\n", "KbdInteractiveAuthentication no\n")
+        .gives("UsePAM yes\nKbdInteractiveAuthentication no\nMatch User git\n\tX11Forwarding no\n");
+    stack("sshd", base, "match user git\nUsePAM yes\n", "UsePAM no\n").refuses(1);
+}
