@@ -88,7 +88,7 @@ impl Budget {
 
     /// Charges for a problem, of which sorting out the repeats makes copies.
     pub fn problem(&self, problem: &Problem) {
-        self.spend(Cost::new(3 * problem.bytes(), problem.bytes()));
+        self.spend(Cost::new(3 * problem.bytes(), 4 * problem.bytes()));
     }
 
     /// [`glob::matches_up_to`], which matches nothing once the budget is spent.

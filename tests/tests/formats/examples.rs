@@ -1,4 +1,4 @@
-//! Runs the examples of `docs/merging.md`.
+//! Runs the examples of `docs/merging.md` and `docs/formats.md`.
 //!
 //! An example is a code block whose parts each begin with `# == `: a layer as `NAME, weight N: FILE`,
 //! the last layer's `merge annotation`, and then `result`, `warning` or `error`.
@@ -7,7 +7,7 @@ use laminate_shared::model::{Object, annotation};
 
 use crate::support::{config_map, generation};
 
-const PAGE: &str = include_str!("../../../docs/merging.md");
+const PAGE: &str = concat!(include_str!("../../../docs/merging.md"), include_str!("../../../docs/formats.md"));
 
 #[test]
 fn every_example_comes_out_as_the_page_shows() {

@@ -98,6 +98,7 @@ fn no_weaker_appsettings_layer_changes_a_policys_setting() {
             (Some(r#"{"other": 1}"#), r#"{"tls": {"verify": ["policy"]}}"#),
         ],
         readers: &["dotnet"],
+        pointer: "/tls:verify",
         ..JSON
     }
     .run();

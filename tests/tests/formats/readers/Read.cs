@@ -11,7 +11,10 @@ while (Console.ReadLine() is string line)
     try
     {
         var text = new MemoryStream(Convert.FromBase64String(line));
-        Console.WriteLine(JsonSerializer.Serialize(Meaning(new ConfigurationBuilder().AddJsonStream(text).Build())));
+        var root = new ConfigurationBuilder().AddJsonStream(text).Build();
+        // Each section goes by its whole path, such as `a:b`, and in lower case, since a look-up ignores case.
+        var paths = root.AsEnumerable().Select(pair => pair.Key.ToLowerInvariant()).Distinct();
+        Console.WriteLine(JsonSerializer.Serialize(paths.ToDictionary(path => path, path => Meaning(root.GetSection(path)))));
     }
     catch (Exception error) when (error is FormatException or JsonException or InvalidOperationException)
     {
@@ -19,9 +22,5 @@ while (Console.ReadLine() is string line)
     }
 }
 
-// Keys come out in lower case, since a look-up ignores case. A section's own value hides its children.
-static object Meaning(IConfiguration section) =>
-    (object)(section as IConfigurationSection)?.Value
-    ?? section.GetChildren().DistinctBy(Name).ToDictionary(Name, Meaning);
-
-static string Name(IConfigurationSection section) => section.Key.ToLowerInvariant();
+static object Meaning(IConfigurationSection section) =>
+    section.Value ?? (object)section.GetChildren().ToDictionary(child => child.Key, Meaning);
