@@ -210,6 +210,8 @@ pub const PHP: Grammar = Grammar {
             "verify§verify§verify§verify§Verify§verify[]§verify[x]§\"verify\"§'verify'§#verify§x\tverify",
         ),
         ("sign", "="),
+        // PHP has a syntax error for most odd characters, and such layers are refused.
+        ("entry", "«honest»§«honest»§verify = team\n§«tricky»§«tricky»§«tricky»"),
         (
             "open",
             "«quote»§«quote»x§«quote»x«quote»§x«quote»§\"x\\\"§\"x\\\\\"§'x\\'§\"${§${X}§\"${X}\"§x§\"x\" '",

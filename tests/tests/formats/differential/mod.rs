@@ -25,6 +25,7 @@ const YAML: Trial = Trial {
         (Some("other: 1\n"), "tls:\n  verify: [policy]\n"),
         (Some(YAML_BASE), "tls:\n  verify: null\n"),
     ],
+    rare: &[&["tls: null\n", "tls: {verify: team}\n"], &["name: shop\n---\ntls: {verify: {x: team}}\n"]],
     readers: &["pyyaml", "go-yaml"],
     pointer: "/tls/verify",
 };
@@ -41,6 +42,7 @@ const JSON: Trial = Trial {
         (Some(JSON_BASE), r#"{"tls.verify": "policy"}"#),
         (Some(r#"{"other": 1}"#), r#"{"tls": {"verify": ["policy"]}}"#),
     ],
+    rare: &[&[r#"{"tls": null}"#, r#"{"tls": {"verify": "team"}}"#]],
     readers: &["go-json", "go-json-struct", "python-json"],
     ..YAML
 };
@@ -54,6 +56,11 @@ const INI: Trial = Trial {
         (None, INI_POLICY),
         (Some("[tls]\nverify = base\n"), INI_POLICY),
         (Some("[log]\nlevel = 1\n[tls]\nkey = base\n[last]\ntext = `a` \"\"\"b\"\"\"\n"), INI_POLICY),
+    ],
+    rare: &[
+        &["[tls]\na = 1\n[ tls ]\nb = 1\n"],
+        &["[log] ; note\ntls = x\n"],
+        &["[log]\na = \"\"\"\n[tls.verify]\n\"\"\"\n"],
     ],
     readers: &["configparser", "go-ini", "npm-ini"],
     ..YAML
@@ -97,6 +104,12 @@ fn no_weaker_appsettings_layer_changes_a_policys_setting() {
             (Some(JSON_BASE), r#"{"tls.verify": "policy"}"#),
             (Some(r#"{"other": 1}"#), r#"{"tls": {"verify": ["policy"]}}"#),
         ],
+        rare: &[
+            &[r#"{"tls:verify": {}}"#],
+            &[r#"{"tls.verify": {}}"#],
+            &[r#"{"tls:verify:x": "team"}"#],
+            &[r#"{"tl\u017f": {"verify": "team"}}"#],
+        ],
         readers: &["dotnet"],
         pointer: "/tls:verify",
         ..JSON
@@ -117,6 +130,7 @@ fn no_weaker_env_layer_changes_a_policys_setting() {
             (Some("OTHER=1\n"), "VERIFY=policy\nX=\"x\"\nY='y'\nZ=`z`\n"),
             (Some("VERIFY=base\n"), "VERIFY=\n"),
         ],
+        rare: &[],
         readers: &["python-dotenv", "node-dotenv"],
         pointer: "/VERIFY",
     }
@@ -144,6 +158,7 @@ fn no_weaker_php_layer_changes_a_policys_setting() {
             (Some("[PHP]\na = 1\nverify = base\n[last]\ntext = \"x\" ; it's\n"), "verify = policy\n"),
             (Some("[PHP]\nother = 1\n"), "[tls]\nverify = \"policy\"\n"),
         ],
+        rare: &[],
         readers: &["php"],
         pointer: "/verify",
     }
@@ -158,6 +173,7 @@ fn no_weaker_properties_layer_changes_a_policys_setting() {
         options: "",
         grammar: &grammar::PROPERTIES,
         fixed: &[(None, POLICY), (Some("a=1\ntls.verify=base\n"), POLICY), (Some("other=1\n"), POLICY)],
+        rare: &[],
         readers: &["jdk"],
         pointer: "/tls.verify",
     };

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use laminate_tests::Value;
 
 use super::grammar::Grammar;
-use crate::readers::Reader;
+use crate::readers::{Reader, is_always_active};
 use crate::stack::{Layer, Merged, Stack};
 
 const ROUNDS: u64 = 600;
@@ -26,6 +26,8 @@ pub struct Trial {
     pub grammar: &'static Grammar,
     /// Pairs of a base and a policy.
     pub fixed: &'static [(Option<&'static str>, &'static str)],
+    /// Weaker layers that the grammar makes too seldom for the usual number of rounds. They get the weight 10.
+    pub rare: &'static [&'static [&'static str]],
     pub readers: &'static [&'static str],
     /// The policy's setting, as a JSON pointer into a reader's meaning.
     pub pointer: &'static str,
@@ -43,11 +45,7 @@ impl Trial {
         let rounds = env::var("LAMINATE_ROUNDS").map_or(ROUNDS, |rounds| rounds.parse().expect("a number"));
         let (mut samples, mut seen) = (Vec::new(), BTreeSet::new());
         let (mut generated, mut refused, mut excused) = (0, 0, 0);
-        for (fixed, seed) in
-            (0..self.fixed.len()).flat_map(|fixed| (0..rounds).map(move |seed| (fixed, seed)))
-        {
-            let mut rng = Rng::with_seed(seed << 8 | fixed as u64);
-            let weaker: Vec<Layer> = (0..rng.usize(2..5) / 2).map(|_| self.weaker_layer(&mut rng)).collect();
+        for (fixed, weaker) in self.weaker_layers(rounds) {
             let stack = self.stack(fixed, weaker);
             generated += 1;
             match stack.merge() {
@@ -70,6 +68,20 @@ impl Trial {
             self.readers.iter().flat_map(|name| self.ask(Reader(name), &samples)).collect();
         assert!(failures.is_empty(), "{}", failures.join("\n\n"));
         assert!(4 * (generated - refused - excused) >= generated, "less than a quarter of the stacks merge");
+    }
+
+    /// Pairs of an index into [`Trial::fixed`] and the layers to put there.
+    fn weaker_layers(&self, rounds: u64) -> impl Iterator<Item = (usize, Vec<Layer>)> {
+        let plain = |text: &&str| Layer::weighted(10, text).with_options(self.options);
+        (0..self.fixed.len()).flat_map(move |fixed| {
+            let rare = self.rare.iter().map(move |texts| texts.iter().map(plain).collect());
+            let generated = (0..rounds).map(move |seed| {
+                let mut rng = Rng::with_seed(seed << 8 | fixed as u64);
+                let count = if rng.usize(..3) == 0 { 2 } else { 1 };
+                (0..count).map(|_| self.weaker_layer(&mut rng)).collect()
+            });
+            rare.chain(generated).map(move |layers| (fixed, layers))
+        })
     }
 
     fn weaker_layer(&self, rng: &mut Rng) -> Layer {
@@ -126,12 +138,18 @@ impl Trial {
     }
 
     /// The setting's value, and after it each other value that some document has, such as one for a Spring profile.
-    fn answer(&self, reader: Reader, meaning: &Value) -> String {
-        let documents = reader.documents(meaning).iter();
-        let all = documents.filter_map(|document| document.pointer(self.pointer));
-        // Only to Spring can a document be inactive.
+    fn answer<'v>(&self, reader: Reader, meaning: &'v Value) -> String {
+        // To Spring, a dotted key is the nested setting, a map holds other settings, and a document can be inactive.
         let is_spring = self.file.starts_with("application");
-        let value = if is_spring { reader.find(meaning, self.pointer) } else { all.clone().next_back() };
+        let dotted = format!("/{}", self.pointer[1..].replace('/', "."));
+        let pointers = if is_spring { vec![self.pointer, &dotted] } else { vec![self.pointer] };
+        let values = |document: &'v Value| {
+            let found = pointers.iter().filter_map(move |path| document.pointer(path));
+            found.filter(move |value| !(is_spring && value.is_object()))
+        };
+        let documents = reader.documents(meaning).iter();
+        let all = documents.clone().flat_map(values);
+        let value = documents.filter(|one| !is_spring || is_always_active(one)).flat_map(values).next_back();
         let others = all.filter(|other| Some(*other) != value).map(|other| format!(" and elsewhere {other}"));
         value.map_or("nothing".to_owned(), Value::to_string) + &others.collect::<String>()
     }

@@ -30,12 +30,8 @@ impl Reader<'_> {
     /// The value at a JSON pointer. Of several YAML documents, the last that has the value counts, and
     /// a document that is for a Spring profile does not.
     pub fn find<'v>(self, meaning: &'v Value, pointer: &str) -> Option<&'v Value> {
-        let is_always_active = |document: &&Value| {
-            ["/spring.config.activate.on-profile", "/spring/config/activate/on-profile"]
-                .iter()
-                .all(|condition| document.pointer(condition).is_none())
-        };
-        self.documents(meaning).iter().filter(is_always_active).rev().find_map(|one| one.pointer(pointer))
+        let active = self.documents(meaning).iter().filter(|document| is_always_active(document));
+        active.rev().find_map(|document| document.pointer(pointer))
     }
 
     pub fn documents(self, meaning: &Value) -> &[Value] {
@@ -50,4 +46,11 @@ impl Reader<'_> {
         command.arg(self.0);
         command
     }
+}
+
+/// Whether Spring would use this YAML document with no profile.
+pub fn is_always_active(document: &Value) -> bool {
+    ["/spring.config.activate.on-profile", "/spring/config/activate/on-profile"]
+        .iter()
+        .all(|condition| document.pointer(condition).is_none())
 }
