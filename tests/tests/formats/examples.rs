@@ -7,7 +7,8 @@ use laminate_shared::model::{Object, annotation};
 
 use crate::support::{config_map, generation};
 
-const PAGE: &str = concat!(include_str!("../../../docs/merging.md"), include_str!("../../../docs/formats.md"));
+const PAGE: &str =
+    concat!(include_str!("../../../docs/merging.md"), include_str!("../../../docs/formats.md"));
 
 #[test]
 fn every_example_comes_out_as_the_page_shows() {
