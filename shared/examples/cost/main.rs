@@ -2,12 +2,14 @@
 //! more than the budget allows. The tests run a short form of it, under a small limit.
 //!
 //! `cargo run --release -p laminate-shared --example cost -- FORMAT SECONDS [SEED [MIB]]`
+//!
+//! The seconds are those of CPU, which it reads as Linux gives them.
 
 mod cases;
 mod oracle;
 
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cases::{FORMATS, Search};
 
@@ -22,10 +24,14 @@ fn main() -> ExitCode {
         eprintln!("usage: cost {} SECONDS [SEED [MIB]]", FORMATS.map(|format| format.name).join("|"));
         return ExitCode::from(2);
     };
+    if !cfg!(target_os = "linux") {
+        eprintln!("it needs Linux, for its count of CPU time");
+        return ExitCode::from(2);
+    }
     let limit = number(3).unwrap_or(128) << 20;
-    let (mut search, start) = (Search::new(format, limit, number(2).unwrap_or(0)), Instant::now());
+    let mut search = Search::new(format, limit, number(2).unwrap_or(0));
     let (mut cases, mut merged, mut findings, mut worst) = (0, 0, 0, [0.0_f64; 3]);
-    while start.elapsed().as_secs() < seconds && findings < 5 {
+    while oracle::cpu_time().as_secs() < seconds && findings < 5 {
         let case = search.next();
         let usage = oracle::measure(&case, limit);
         let shares = [usage.memory, usage.steps, usage.cpu.div_duration_f64(CPU)];

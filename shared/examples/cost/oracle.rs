@@ -118,7 +118,7 @@ pub fn measure(case: &Case, limit: u64) -> Usage {
 }
 
 /// Of this thread, so that other work on the machine does not count.
-fn cpu_time() -> Duration {
+pub fn cpu_time() -> Duration {
     let statistics = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap_or_default();
     Duration::from_nanos(statistics.split(' ').next().and_then(|time| time.parse().ok()).unwrap_or(0))
 }

@@ -35,6 +35,8 @@ fn a_policys_setting_has_the_bases_spelling_whatever_came_between() {
         let stack = yaml().base("tls:\n  verify: base\n").layer(10, team).options(options).layer(-10, policy);
         assert_eq!(stack.text(), NESTED, "{team}{policy}");
     }
+    let equals = yaml().base(NESTED).layer(10, "tls: null\n").layer(10, "tls:\n  verify: x\n");
+    assert_eq!(equals.layer(-10, "tls.verify: policy\n").text(), NESTED);
     let flat =
         yaml().base("a.b: 1\n").layer(20, "a.b: {c: 1}\n").layer(10, "a: {b: 2}\n").layer(-10, "a.b: 3\n");
     assert_eq!(flat.text(), "a.b: 3\n");

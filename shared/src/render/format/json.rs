@@ -18,6 +18,8 @@ pub(super) enum Grammar {
 pub(super) fn fold_for_dotnet<'a>(entry: &Node<'a>) -> Cow<'a, str> {
     let fold = |c: char| match (c, c.to_uppercase()) {
         (':', _) => NESTS,
+        // It takes neither the long s nor the dotless i for a letter of ASCII.
+        ('ſ' | 'ı', _) => c,
         (_, mut upper) if upper.len() == 1 => upper.next().unwrap_or(c),
         _ => c,
     };

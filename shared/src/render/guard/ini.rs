@@ -21,18 +21,28 @@ struct Lines<'a, 'g> {
     syntax: &'g Syntax,
     /// The policies' settings by key, then by section. Those outside any have the section "".
     settings: HashMap<Cow<'a, str>, HashMap<Cow<'a, str>, &'a Node<'a>>>,
+    headers: HashMap<Cow<'a, str>, &'a Node<'a>>,
     /// One setting of each section.
     sections: HashMap<Cow<'a, str>, &'a Node<'a>>,
 }
 
 pub(super) fn check<'a>(guard: &Guard<'a>, format: Format, syntax: &Syntax, root: &'a Node<'a>) {
-    let mut lines = Lines { guard, format, syntax, settings: HashMap::new(), sections: HashMap::new() };
+    let mut lines = Lines {
+        guard,
+        format,
+        syntax,
+        settings: HashMap::new(),
+        headers: HashMap::new(),
+        sections: HashMap::new(),
+    };
     for entry in guard.policies.iter().flat_map(|root| root.children()) {
         let (section, entries) = if entry.is_map() {
             ((syntax.fold)(entry), entry.children())
         } else {
             ("".into(), std::slice::from_ref(entry))
         };
+        guard.budget.bytes(100 + section.len());
+        lines.headers.extend(entry.is_map().then(|| (section.clone(), entry)));
         for entry in entries.iter().take_while(|_| !guard.budget.is_spent()) {
             guard
                 .budget
@@ -125,6 +135,18 @@ impl<'a> Lines<'a, '_> {
                 );
             }
             Format::Php if !php::is_section(header.key.written) => self.refuse_php(at),
+            Format::Ini
+                if let Some(policy) =
+                    self.headers.get(section).filter(|policy| spelling(policy) != spelling(header)) =>
+            {
+                let message = "to some readers this is not the header of the policy's section, whose keys may come below it";
+                guard.refuse(
+                    at,
+                    Some(policy),
+                    message,
+                    "write it as the policy does, or open the section only once",
+                );
+            }
             // To npm's ini, `[a.b]` is the key `b` of `[a]`.
             Format::Ini => {
                 for name in readings(section) {
@@ -245,8 +267,12 @@ impl<'a> Lines<'a, '_> {
                     .copied()
                     .filter(|_| is_unseen)
             };
-            let as_section =
-                || self.sections.get(key).copied().filter(|_| row.header.is_none() && !key.is_empty());
+            let as_section = || {
+                self.sections
+                    .get(key)
+                    .copied()
+                    .filter(|_| (row.header.is_none() || is_unseen) && !key.is_empty())
+            };
             guard.budget.steps(
                 20 * sections.len()
                     + if is_unseen { 5 * self.settings.get(key).map_or(0, HashMap::len) } else { 0 },
@@ -270,9 +296,9 @@ impl<'a> Lines<'a, '_> {
             } else if let Some(inside) = statement.strip_prefix('[').filter(|inside| inside.contains(']')) {
                 let names = readings(inside.rsplit_once(']').map_or(inside, |(name, _)| name));
                 let nested = |name: &Cow<'_, str>| {
-                    name.split('.')
-                        .next()
-                        .and_then(|first| self.sections.get(first).or(self.settings.get(first)?.get("")))
+                    name.split('.').next().and_then(|first| {
+                        self.sections.get(first).or_else(|| self.settings.get(first)?.get(""))
+                    })
                 };
                 let own = sections.iter().chain(&names).find_map(|name| self.sections.get(name));
                 if let Some(policy) = own
@@ -318,6 +344,10 @@ impl<'a> Lines<'a, '_> {
             }
         }
     }
+}
+
+fn spelling<'a>(header: &Node<'a>) -> (&'a str, bool) {
+    (header.key.written, header.notes.after.is_empty())
 }
 
 /// The longest comes first.

@@ -11,6 +11,8 @@ use crate::render::tree::{Dialect, FlatKeys, Node, Value, looks_typed};
 pub(super) struct Named<'a, 'g> {
     guard: &'g Guard<'a>,
     dialect: Dialect,
+    /// Whether the merged file has several, so that a later one can override the first.
+    has_documents: bool,
     /// The root is the first.
     segments: Vec<Segment<'a>>,
     below: HashMap<(usize, String), usize>,
@@ -36,9 +38,10 @@ enum Likeness {
 }
 
 impl<'a, 'g> Named<'a, 'g> {
-    pub(super) fn of(guard: &'g Guard<'a>, dialect: Dialect) -> Self {
+    pub(super) fn of(guard: &'g Guard<'a>, dialect: Dialect, has_documents: bool) -> Self {
         let (below, spellings) = Default::default();
-        let mut named = Self { guard, dialect, segments: vec![Segment::default()], below, spellings };
+        let mut named =
+            Self { guard, dialect, has_documents, segments: vec![Segment::default()], below, spellings };
         guard.policies.iter().for_each(|root| _ = named.add(root, 0));
         named
     }
@@ -107,6 +110,18 @@ impl<'a, 'g> Named<'a, 'g> {
             |message, remedy, policy| report(Problem::error(Reason::PolicyBypass, message, remedy), policy);
         match (*setting, *inner) {
             _ if is_policys && !node.is_map() => {}
+            (Some(policy), None)
+                if node.is_map()
+                    && likeness == Likeness::Same
+                    && guard.is_weighted(node.layer)
+                    && self.map_hides(node, policy) =>
+            {
+                refuse(
+                    "this is a map where the policy has a value, and the app may read it in that value's place",
+                    "remove it",
+                    policy,
+                );
+            }
             (_, Some(policy))
                 if node.tag.is_some()
                     && !is_policys
@@ -155,6 +170,15 @@ impl<'a, 'g> Named<'a, 'g> {
         }
     }
 
+    /// Whether `map` can undo the `policy`'s value of the same name, which stands under another spelling.
+    fn map_hides(&self, map: &Node<'_>, policy: &Node<'_>) -> bool {
+        let hides = match self.dialect.flat_keys {
+            FlatKeys::Unknown => self.has_documents,
+            FlatKeys::WithDots | FlatKeys::WithColons => map.children().is_empty(),
+        };
+        hides && map.tag.is_none() && !matches!(policy.value, Value::Null(_))
+    }
+
     fn check_entries(&self, map: &Node<'_>, at: usize, likeness: Likeness) {
         let (guard, separators) = (self.guard, self.dialect.separators(self.dialect.joins_dots));
         for entry in map.children().iter().take_while(|_| !guard.budget.is_spent()) {
@@ -163,7 +187,12 @@ impl<'a, 'g> Named<'a, 'g> {
                 let list = self.segments[at]
                     .setting
                     .filter(|policy| matches!(policy.value, Value::List(_) | Value::Null(_)));
-                let is_index = self.dialect.flat_keys != FlatKeys::Unknown && text.parse::<u32>().is_ok();
+                // .NET takes whatever is below a list for an item.
+                let is_index = match self.dialect.flat_keys {
+                    FlatKeys::Unknown => false,
+                    FlatKeys::WithDots => text.parse::<u32>().is_ok(),
+                    FlatKeys::WithColons => true,
+                };
                 if list.is_some() && is_index && guard.is_weighted(entry.layer) {
                     guard.refuse(At::value(entry), list, ITEM_BY_INDEX, WHOLE_LIST);
                 }

@@ -67,7 +67,7 @@ pub(super) fn check<'a>(
             guard.check_tagged_keys(root);
         }
     }
-    let named = keys::Named::of(&guard, format.dialect());
+    let named = keys::Named::of(&guard, format.dialect(), merged.len() > 1);
     for root in merged {
         named.check(root);
         match format {

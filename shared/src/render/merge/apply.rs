@@ -93,7 +93,7 @@ impl<'a> Merge<'a> {
     fn matching_map(&self, id: WriteId<'a>) -> Option<SlotId<'a>> {
         let first = self.names[self.writes[id].name].maps?;
         let same_key = self.slot_at_own_key(id).filter(|slot| self.role_of(*slot) == Role::Map);
-        if self.round.guards_spelling {
+        if self.round.guards_spelling && self.writes[id].role == Role::Map {
             return self.map_for_policy(id, same_key);
         }
         same_key.or_else(|| (self.layer(self.slots[first].creator) != self.layer(id)).then_some(first))

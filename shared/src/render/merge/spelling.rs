@@ -57,17 +57,22 @@ impl<'a> Merge<'a> {
             return;
         }
         let way: Vec<_> = successors(Some(id), |id| self.writes[*id].parent).collect();
-        let mut is_restored = false;
+        let mut restored = Vec::new();
         for write in way.into_iter().rev() {
             for slot in of_base.get(&self.writes[write].name).into_iter().flatten() {
                 self.step();
                 if self.is_map(self.slots[*slot].creator) == (write != id) {
-                    is_restored |= self.revive(*slot).is_some() && write == id;
+                    restored.extend(self.revive(*slot).filter(|_| write == id));
                 }
             }
         }
         let hides = |merge: &Self, slot: SlotId<'a>| {
-            merge.is_weighted(slot) && (is_restored || !merge.keeps_nesting(id, slot))
+            merge.is_weighted(slot)
+                && if restored.is_empty() {
+                    !merge.keeps_nesting(id, slot)
+                } else {
+                    !restored.contains(&slot)
+                }
         };
         let hiding: Vec<_> =
             self.spellings(self.names[name].values).filter(|slot| hides(self, *slot)).collect();
@@ -184,8 +189,13 @@ impl<'a> Merge<'a> {
         }
         let name = &self.names[write.name];
         let latest = if self.is_map(winner) { name.map_writes } else { name.claims };
-        let is_same_key =
-            |policy: &WriteId<'a>| dialect.key(self.writes[*policy].node) == dialect.key(write.node);
+        let separators = dialect.separators(self.joins_dots);
+        let is_same_key = |policy: &WriteId<'a>| {
+            dialect
+                .key(self.writes[*policy].node)
+                .split(separators)
+                .eq(dialect.key(write.node).split(separators))
+        };
         latest
             .filter(|latest| self.weight(*latest).is_policy() && self.writes[*latest].role != Role::Bare)
             .filter(is_same_key)

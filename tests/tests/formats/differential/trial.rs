@@ -85,8 +85,10 @@ impl Trial {
     }
 
     fn weaker_layer(&self, rng: &mut Rng) -> Layer {
-        let layer = Layer::weighted(if rng.bool() { 0 } else { 10 }, &self.grammar.layer(rng));
+        let (is_zero, text) = (rng.bool(), self.grammar.layer(rng));
         let own = if rng.usize(..5) == 0 { self.grammar.expand("option", rng) } else { String::new() };
+        // Weight zero may declare a file raw, which the manual names as an exception to the rule.
+        let layer = Layer::weighted(if is_zero && own != "format: raw" { 0 } else { 10 }, &text);
         // A layer's own option takes the place of a shared one with the same name.
         let is_overridden = self.options.split_once(':').is_some_and(|(name, _)| own.starts_with(name));
         let options = [if is_overridden { "" } else { self.options }, &own];

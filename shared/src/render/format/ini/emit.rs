@@ -1,6 +1,7 @@
 //! Writes the lines in the order that their layers have them.
 
 use super::syntax::{Sections, Sign, Syntax};
+use super::value::is_open;
 use super::{BLANK, mysql};
 use crate::render::format::Out;
 use crate::render::tree::{Node, Notes, Rank, Value};
@@ -24,7 +25,8 @@ impl<'a> Row<'a> {
     /// The key as this line spells it, and what follows that.
     pub(crate) fn spelling(&self) -> (&'a str, &'a str) {
         match self.setting {
-            Some((entry, value)) => match value.notes.line.filter(|_| entry.is_collection()) {
+            Some((entry, value)) => match value.notes.line.filter(|_| !std::ptr::eq(self.notes, entry.notes))
+            {
                 Some(line) => (line.key, value.notes.separator),
                 None => (entry.key.written, entry.notes.separator),
             },
@@ -158,6 +160,7 @@ fn emit_row(row: &Row<'_>, syntax: &Syntax, out: &mut Out) {
                 && !separator.contains('=');
             let separator = match syntax.sign {
                 _ if is_switch || matches!(value.value, Value::Bare) => "",
+                Sign::Blanks(_) if value.written.starts_with('=') => " = ",
                 Sign::Blanks(_) if separator.is_empty() && !value.written.is_empty() => " ",
                 Sign::Blanks(_) => separator,
                 _ if separator.contains('=') => separator,
@@ -166,6 +169,10 @@ fn emit_row(row: &Row<'_>, syntax: &Syntax, out: &mut Out) {
                 _ => " = ",
             };
             out.push_all(&[key, separator, value.written]);
+            // Another layer's comment would become a part of a value that leaves a quote open.
+            if !row.notes.after.is_empty() && is_open(value.written, syntax.end) {
+                return out.push("\n");
+            }
         }
         (None, Some(header)) if syntax.sections == Sections::Match => out.push(header.key.written),
         (None, Some(header)) => out.push_all(&["[", header.key.written, "]"]),

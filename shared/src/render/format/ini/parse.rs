@@ -38,7 +38,7 @@ pub(in crate::render::format) fn parse<'a>(
         if syntax.is_note(line) {
             parser.lines.skip();
         } else if let Some((key, after)) = parser.header(line.trim_matches(BLANK), position)? {
-            if !parser.counts(key.name) {
+            if !parser.counts(key.written) {
                 parser.heading = if current.is_none() { key.name } else { "" };
                 parser.lines.skip();
                 continue;

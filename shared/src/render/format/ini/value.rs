@@ -60,6 +60,12 @@ pub(super) fn without_comment(statement: &str, end: ValueEnd) -> &str {
     statement
 }
 
+/// Whether a `#` after `value` would not begin a comment.
+pub(super) fn is_open(value: &str, end: ValueEnd) -> bool {
+    matches!(end, ValueEnd::Hash(_) | ValueEnd::HashWord)
+        && without_comment(&format!("{value} #"), end).ends_with('#')
+}
+
 /// The length of the PHP value that `text` begins with. `None` if a quote is not closed.
 pub(super) fn php_length(text: &str) -> Option<usize> {
     let (bytes, mut at, mut open) = (text.as_bytes(), 0, None);
