@@ -30,6 +30,9 @@ enum Command {
     Agent(Box<laminate_shared::sidecar::spec::AgentFlags>),
     /// Wait a moment for an agent to have its files, or print what it waits for
     Probe(sidecar::probe::Flags),
+    /// Run an app's checker for an agent; injection sets this up
+    #[command(subcommand)]
+    Checker(sidecar::runner::Command),
     /// Add the agent to the labelled workloads in manifests
     Inject(cli::inject::Flags),
     /// Print the smallest Role and RoleBinding for each workload in manifests
@@ -44,6 +47,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Publisher(flags) => publisher::run(*flags).await,
         Command::Agent(flags) => sidecar::run(&flags).await,
         Command::Probe(flags) => sidecar::probe::run(&flags).await,
+        Command::Checker(command) => sidecar::runner::run(command).await,
         Command::Inject(flags) => cli::inject::run(&flags),
         Command::Rbac(flags) => cli::rbac::run(&flags),
         Command::Webhook(flags) => webhook::run(*flags).await,

@@ -15,6 +15,7 @@ pub struct App {
 
 struct State {
     status: u16,
+    judge: Option<Box<dyn Fn() -> u16 + Send>>,
     hook: Option<Hook>,
     requests: Vec<(Request, u16)>,
 }
@@ -29,7 +30,8 @@ impl App {
 
     /// An app that has its port but refuses connections until [`App::up`].
     pub fn closed() -> Self {
-        let state = Arc::new(Mutex::new(State { status: 200, hook: None, requests: Vec::new() }));
+        let state =
+            Arc::new(Mutex::new(State { status: 200, judge: None, hook: None, requests: Vec::new() }));
         let shared = state.clone();
         let listener = Listener::new(Ipv4Addr::LOCALHOST.into(), move |socket| {
             let mut connection = Connection::new(socket, |socket| socket)?;
@@ -37,7 +39,8 @@ impl App {
                 let request = connection.read_request()?;
                 let hook = lock(&shared).hook.clone();
                 hook.inspect(|hook| hook(&request));
-                let status = lock(&shared).status;
+                let judged = lock(&shared).judge.as_ref().map(|judge| judge());
+                let status = judged.unwrap_or_else(|| lock(&shared).status);
                 lock(&shared).requests.push((request, status));
                 connection.write_response(&Response { status, headers: Vec::new(), body: Vec::new() })?;
             }
@@ -63,6 +66,11 @@ impl App {
 
     pub fn answer(&self, status: u16) {
         lock(&self.state).status = status;
+    }
+
+    /// Answers each request with the status that `judge` gives then.
+    pub fn answer_by(&self, judge: impl Fn() -> u16 + Send + 'static) {
+        lock(&self.state).judge = Some(Box::new(judge));
     }
 
     /// Runs `hook` before each request is recorded and answered: to read the files then, or to be slow.

@@ -37,14 +37,19 @@ impl Cluster {
 
     /// The same, with a `USER` of its own.
     pub fn image_with_user(&self, program: &str, uid: u32) -> String {
-        let (path, busybox) = (locate(program), locate("busybox"));
-        let tag = tag(&format!("{program}-{uid}"), &[&path]);
+        // Prometheus's own image has its checker too.
+        let programs: Vec<&str> =
+            [program].into_iter().chain((program == "prometheus").then_some("promtool")).collect();
+        let (paths, busybox) = (Vec::from_iter(programs.iter().map(|name| locate(name))), locate("busybox"));
+        let tag = tag(&format!("{program}-{uid}"), &Vec::from_iter(paths.iter().map(|path| path.as_path())));
         self.build_once(&tag, || {
             let context = temp_dir();
             let root = context.path().join("root");
-            copy(&path, &root.join("bin").join(program));
+            programs.iter().zip(&paths).for_each(|(name, path)| copy(path, &root.join("bin").join(name)));
             copy(&busybox, &root.join("bin/busybox"));
-            for library in tool("ldd").arg(&path).run().stdout.split_whitespace() {
+            for library in
+                tool("ldd").args(&paths).run().stdout.split_whitespace().filter(|word| !word.ends_with(':'))
+            {
                 if let Some(relative) = library.strip_prefix('/') {
                     copy(Path::new(library), &root.join(relative));
                 }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use laminate_shared::preview::check::{self, CheckReport};
 use laminate_shared::preview::{Choice, ClusterState, Consumer};
 
+use super::checker::Check;
 use super::load::{Source, chosen, unpicked};
 use super::output::{Output, Style, Tone, count, paragraphs};
 use super::reader::{ClusterReader, only};
@@ -30,15 +31,18 @@ pub(crate) struct Flags {
     output: Output,
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    check: Check,
 }
 
 pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
     let mut choice = flags.source.subject.choice()?;
-    let cluster = if flags.source.is_live() {
+    let mut cluster = if flags.source.is_live() {
         read_cluster(flags, &mut choice).await?
     } else {
         flags.source.offline()?.0
     };
+    cluster.checker = flags.check.checker();
     let report = match choice.is_specific().then(|| choice.agents(&cluster)) {
         None => check::everything(&cluster),
         Some(Ok(consumers)) => check::only(&cluster, &consumers),

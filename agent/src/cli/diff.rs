@@ -10,6 +10,7 @@ use laminate_shared::preview::apply::{self, History, LastApplied};
 use laminate_shared::preview::diff::{self, Change, DiffReport, Effect};
 use laminate_shared::preview::{Choice, ClusterState, Consumer, short};
 
+use super::checker::Check;
 use super::load::{Source, unpicked};
 use super::output::{Faults, Output, Style, Tone, count, paragraphs};
 use super::reader::{ClusterReader, Scope, only, permitted};
@@ -34,6 +35,8 @@ pub(crate) struct Flags {
     output: Output,
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    check: Check,
 }
 
 pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
@@ -51,6 +54,7 @@ pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
     let declared = ClusterState::declared(&manifests, &namespace);
     let scope = read_agents(&mut reader, &mut choice, &declared, &namespace).await?;
     reader.budgets(&scope).await?;
+    reader.grants(&scope).await?;
     let publisher = reader.publisher(&source.publishing).await?;
     let config = &publisher.config;
     let mut unseen = reader.sources(config, &scope).await?;
@@ -77,7 +81,8 @@ pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
 
     reader.cluster.assumed_memory = flags.source.subject.memory_limit;
     let before = reader.cluster;
-    let after = apply::applied(&before, manifests, &history, &namespace, config);
+    let mut after = apply::applied(&before, manifests, &history, &namespace, config);
+    after.checker = flags.check.checker();
     let named = choice.is_specific().then(|| choice.agents(&after)).transpose().map_err(unpicked)?;
     let report = diff::report(&before, &after, named, flags.show_secrets);
     flags.output.print(&report, |style| text(&report, style))?;

@@ -1,6 +1,7 @@
 //! The commands for people. They gather input and print; what they decide is in `laminate_shared`.
 
 mod check;
+mod checker;
 mod diff;
 mod explain;
 mod flags;

@@ -11,6 +11,7 @@ use laminate_shared::model::{Escaped, Kind, label};
 use laminate_shared::preview::render::{RenderReport, report};
 use laminate_shared::preview::{Consumer, Merged};
 
+use super::checker::Check;
 use super::load::Source;
 use super::output::{Faults, Output, Style, count, paragraphs, remark};
 use super::table::{Table, cell};
@@ -45,6 +46,8 @@ pub(crate) struct Flags {
     output: Output,
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    check: Check,
 }
 
 pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
@@ -58,7 +61,8 @@ pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
 }
 
 async fn merge(flags: &Flags) -> Result<(Consumer, Merged)> {
-    let (cluster, consumer) = flags.source.one_agent().await?;
+    let (mut cluster, consumer) = flags.source.one_agent().await?;
+    cluster.checker = flags.check.checker();
     let merged = cluster.merge(&consumer).map_err(Faults)?;
     if let Some(clause) = merged.partial.first().filter(|_| !flags.allow_partial) {
         bail!(

@@ -1,6 +1,7 @@
 //! The I/O that the sidecar, the publisher, the webhook and the commands have in common.
 
 pub mod api;
+pub mod command;
 pub mod events;
 pub mod files;
 pub mod http;

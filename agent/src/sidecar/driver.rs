@@ -8,10 +8,12 @@ use std::time::Instant;
 use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::{BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
+use laminate_shared::sidecar::check::Verdict;
 use laminate_shared::sidecar::machine::{AgentMachine, Effect, Event, OpenFolder, Start, Stored};
 use laminate_shared::sidecar::spec::AgentSpec;
 
-use super::actions::{self, Outcome};
+use super::actions;
+use super::check::{self, Checker};
 use super::report::StatusReporter;
 use super::{Pod, local, process, state};
 use crate::io::api::{Api, Target, read_object};
@@ -30,7 +32,10 @@ pub struct Driver<'a> {
     /// `None` with `--once`.
     follower: Option<Follower>,
     volume: Option<Volume>,
-    action: Option<BoxFuture<'a, Outcome>>,
+    action: Option<BoxFuture<'a, Event>>,
+    /// A run of the checker has it meanwhile.
+    checker: Option<Box<Checker>>,
+    check: Option<BoxFuture<'a, (Option<Box<Checker>>, Verdict)>>,
     exit: Option<Result<(), String>>,
 }
 
@@ -42,8 +47,18 @@ impl<'a> Driver<'a> {
         reporter: StatusReporter,
     ) -> Self {
         let follower = (!spec.once).then(|| Follower::new(local::paths(spec)));
-        let (volume, output) = open(spec).ok().unzip();
+        let (mut volume, output) = open(spec).ok().unzip();
+        let record = spec
+            .state_dir
+            .as_ref()
+            .and_then(|folder| state::load_verdicts(folder, volume.as_ref().filter(|_| spec.rollback)));
+        if let Some((volume, (record, _))) = volume.as_mut().zip(record.as_ref()).filter(|_| spec.rollback) {
+            volume.keep(record.generation);
+        }
+        // Opened now, so that the checker's container connects while the layers are listed.
+        let checker = spec.check.as_ref().and_then(|_| Checker::open(spec).ok());
         let start = Start {
+            record,
             local: local::read(spec),
             output,
             state: spec
@@ -55,7 +70,20 @@ impl<'a> Driver<'a> {
             seed: fastrand::u64(..),
         };
         let (machine, watches) = (AgentMachine::new(spec, start, Instant::now()), SelectAll::new());
-        Self { spec, api, pod, machine, reporter, watches, follower, volume, action: None, exit: None }
+        Self {
+            spec,
+            api,
+            pod,
+            machine,
+            reporter,
+            watches,
+            follower,
+            volume,
+            action: None,
+            checker,
+            check: None,
+            exit: None,
+        }
     }
 
     /// Returns only with `--once`.
@@ -83,7 +111,11 @@ impl<'a> Driver<'a> {
                 }
                 Some(outcome) = OptionFuture::from(self.action.as_mut()) => {
                     self.action = None;
-                    Event::ActionFinished(outcome)
+                    outcome
+                }
+                Some((checker, verdict)) = OptionFuture::from(self.check.as_mut()) => {
+                    (self.checker, self.check) = (checker, None);
+                    Event::Checked(verdict)
                 }
                 () = sleep_until(deadline) => Event::Tick,
             };
@@ -130,6 +162,19 @@ impl<'a> Driver<'a> {
                 let volume = self.volume.as_mut()?;
                 return Some(Event::Written(volume.restore(&files).map(|()| volume.number())));
             }
+            Effect::Check(files) => {
+                self.check = Some(check::check(self.spec, self.checker.take(), files).boxed())
+            }
+            Effect::Keep(number) => {
+                let volume = self.volume.as_mut()?;
+                volume.keep(number);
+                volume.sweep_older();
+            }
+            Effect::Remember(bytes) => {
+                if let Err(error) = state::save(self.spec.state_dir.as_ref()?, state::VERDICTS, &bytes) {
+                    tracing::warn!("cannot save the verdicts, which a restart would lose: {error}");
+                }
+            }
             Effect::Sweep => self.volume.as_ref()?.sweep(),
             Effect::Follow(files) => {
                 self.follower
@@ -137,7 +182,7 @@ impl<'a> Driver<'a> {
                     .follow([local::paths(self.spec), self.volume.as_ref()?.paths(&files)].concat());
             }
             Effect::Save(bytes) => {
-                return Some(Event::Saved(state::save(self.spec.state_dir.as_ref()?, &bytes)));
+                return Some(Event::Saved(state::save(self.spec.state_dir.as_ref()?, state::FILE, &bytes)));
             }
             Effect::Run { action, notice, labels } => {
                 self.action = Some(actions::run(action, &notice, self.api, self.pod, labels));

@@ -1,11 +1,13 @@
 //! `laminate agent`: keeps one folder equal to the merge of one namespace's layers, and tells the app.
 
 mod actions;
+mod check;
 mod driver;
 mod local;
 pub mod probe;
 mod process;
 mod report;
+pub mod runner;
 mod state;
 
 use std::process::ExitCode;

@@ -2,11 +2,12 @@
 
 use http::StatusCode;
 use laminate_shared::model::{Phase, Severity};
+use laminate_shared::preview::short;
 use laminate_shared::render::generation::{Change, Value};
 use laminate_shared::sidecar::impact::{Action, Changes, Level};
 use laminate_shared::sidecar::machine::Entry;
 use laminate_shared::sidecar::spec::AgentSpec;
-use laminate_shared::sidecar::status::AgentStatus;
+use laminate_shared::sidecar::status::StatusPage;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -24,7 +25,7 @@ type Labelled<M> = Family<Vec<(&'static str, String)>, M>;
 #[derive(Debug)]
 pub struct StatusReporter {
     /// With the number of files.
-    status: watch::Sender<(AgentStatus, usize)>,
+    status: watch::Sender<(StatusPage, usize)>,
     log: ProblemLog,
     events: Option<(Events, Subject)>,
     counters: Counters,
@@ -36,9 +37,15 @@ struct Counters {
     generations: Counter,
     changes: Labelled<Counter>,
     actions: Labelled<Counter>,
+    checks: Labelled<Counter>,
+    rollbacks: Counter,
 }
 
 impl Counters {
+    fn check(&self, result: &str) -> Counter {
+        self.checks.get_or_create_owned(&vec![("result", result.to_owned())])
+    }
+
     fn action(&self, action: &Action, ok: bool) -> Counter {
         let result = if ok { "ok" } else { "failed" };
         self.actions
@@ -57,10 +64,14 @@ impl StatusReporter {
         for action in spec.on_change.actions() {
             let _ = [true, false].map(|ok| counters.action(action, ok));
         }
+        let _ = spec
+            .check
+            .as_ref()
+            .map(|_| ["accepted", "rejected", "failed"].map(|result| counters.check(result)));
         Self { status: watch::Sender::default(), log: ProblemLog::default(), events, counters }
     }
 
-    pub fn publish(&mut self, status: AgentStatus, files: usize) {
+    pub fn publish(&mut self, status: StatusPage, files: usize) {
         for problem in self.log.update(&status.problems) {
             self.events.iter().for_each(|(events, pod)| events.problem(pod, problem));
         }
@@ -75,6 +86,17 @@ impl StatusReporter {
             Entry::Wrote { generation, layers } => {
                 tracing::info!(generation, layers, "wrote the files");
                 self.counters.generations.inc();
+            }
+            Entry::RolledBack { generation } => {
+                tracing::warn!(
+                    generation,
+                    "the app refused the change twice, so the last accepted files are back"
+                );
+                self.counters.rollbacks.inc();
+            }
+            Entry::Checked(verdict) => {
+                tracing::info!(result = verdict.kind(), "ran the checker");
+                self.counters.check(verdict.kind()).inc();
             }
             Entry::Changed(changes) => {
                 changes.listed.iter().for_each(|(change, level)| log_change(change, *level));
@@ -133,13 +155,13 @@ fn log_change(change: &Change, level: Level) {
 }
 
 /// Gauges are read off the status for each scrape, so the two cannot disagree.
-fn metrics(status: &AgentStatus, files: usize, counters: &Counters) -> Registry {
+fn metrics(status: &StatusPage, files: usize, counters: &Counters) -> Registry {
     let gauge = |value: usize| {
         let gauge: Gauge = Gauge::default();
         gauge.set(i64::try_from(value).unwrap_or(i64::MAX));
         gauge
     };
-    let [phases, streams, problems]: [Labelled<Gauge>; 3] = Default::default();
+    let [phases, streams, problems, refused]: [Labelled<Gauge>; 4] = Default::default();
     for phase in Phase::ALL {
         phases.get_or_create(&vec![("phase", phase.to_string())]).set((phase == status.phase).into());
     }
@@ -151,6 +173,15 @@ fn metrics(status: &AgentStatus, files: usize, counters: &Counters) -> Registry 
         problems
             .get_or_create(&vec![("reason", problem.reason.to_string()), ("severity", severity.to_owned())])
             .inc();
+    }
+    for own in status.refused.iter().filter(|own| own.at_fault) {
+        let labels = vec![
+            ("layer", label(&short(&own.layer.id))),
+            ("reason", own.reason.to_string()),
+            ("refused_version", label(&own.layer.resource_version)),
+            ("running_version", label(own.running_version.as_deref().unwrap_or_default())),
+        ];
+        refused.get_or_create(&labels).set(1);
     }
     let owed: usize = status.owed.iter().map(|owed| owed.changes).sum();
 
@@ -167,5 +198,17 @@ fn metrics(status: &AgentStatus, files: usize, counters: &Counters) -> Registry 
     agent.register("generations", "Generations written", counters.generations.clone());
     agent.register("changes", "Settings changed", counters.changes.clone());
     agent.register("actions", "Runs of an action", counters.actions.clone());
+    agent.register("refused_layer", "1 for a layer whose current version is refused", refused);
+    agent.register("checks", "Runs of the checker", counters.checks.clone());
+    agent.register(
+        "rollbacks",
+        "Times that the last accepted files were put back",
+        counters.rollbacks.clone(),
+    );
     registry
+}
+
+/// The encoder escapes nothing, and a folder's name may hold anything.
+fn label(text: &str) -> String {
+    text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
 }

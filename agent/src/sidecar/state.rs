@@ -1,4 +1,4 @@
-//! The file in `--state-dir` that holds the changes which the app has not been told of.
+//! The files in `--state-dir`: the changes that the app has not been told of, and the verdicts on files.
 
 use std::fs;
 use std::io::{self, Write};
@@ -6,14 +6,17 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use laminate_shared::model::limit;
+use laminate_shared::render::generation::Generation;
 use laminate_shared::sidecar::impact::PendingChanges;
 use laminate_shared::sidecar::machine::Stored;
+use laminate_shared::sidecar::record::Record;
 use ring::rand::{SecureRandom, SystemRandom};
 
 use crate::io::files::{at, read_capped};
 use crate::io::volume::Volume;
 
-const FILE: &str = "state.json";
+pub const FILE: &str = "state.json";
+pub const VERDICTS: &str = "verdicts.json";
 
 pub fn new_key() -> [u8; 16] {
     let mut key = [0; 16];
@@ -38,7 +41,16 @@ pub fn load(folder: &Path, volume: Option<&Volume>) -> Stored {
     Stored::Found(pending, saved_for)
 }
 
-pub fn save(folder: &Path, state: &[u8]) -> io::Result<()> {
+/// With the files that were last accepted, if they are wanted for a rollback and others have replaced them.
+pub fn load_verdicts(folder: &Path, volume: Option<&Volume>) -> Option<(Record, Option<Generation>)> {
+    let record = Record::decode(&read_capped(&folder.join(VERDICTS), limit::GENERATION_BYTES).ok()?)?;
+    let replaced = volume
+        .filter(|volume| volume.number() != record.generation)
+        .and_then(|volume| volume.read(record.generation));
+    Some((record, replaced))
+}
+
+pub fn save(folder: &Path, name: &str, state: &[u8]) -> io::Result<()> {
     let new = folder.join("state.new");
     let write = || {
         fs::create_dir_all(folder)?;
@@ -49,7 +61,7 @@ pub fn save(folder: &Path, state: &[u8]) -> io::Result<()> {
             .mode(0o600)
             .open(&new)?
             .write_all(state)?;
-        fs::rename(&new, folder.join(FILE))
+        fs::rename(&new, folder.join(name))
     };
     write().map_err(at(folder))
 }

@@ -34,6 +34,26 @@ groups:
           description: >-
             Their pods keep the last good files, and new pods do not start.
             Find the layer: laminate status -n {{ $labels.namespace }}
+      - alert: LaminateLayerRefused
+        expr: count by (namespace, layer, reason, refused_version, running_version) (laminate_agent_refused_layer > 0)
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Version {{ $labels.refused_version }} of {{ $labels.layer }} in {{ $labels.namespace }} is refused ({{ $value }} affected)"
+          description: >-
+            Their pods run version {{ or $labels.running_version "none" }} of it.
+            See why: laminate status -n {{ $labels.namespace }}
+      - alert: LaminateCheckFailing
+        expr: count by (namespace) (laminate_agent_problems{reason="check-failed"} > 0)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Agents in {{ $labels.namespace }} get no verdict from their checker ({{ $value }} affected)"
+          description: >-
+            Their pods keep the last good files, and new pods do not start.
+            See why: laminate status -n {{ $labels.namespace }}
       # One failure is no alarm: an app that is starting refuses connections, and is told later.
       - alert: LaminateReloadFailing
         expr: |-

@@ -21,6 +21,7 @@ data:
         listen 8443 ssl;
         ssl_certificate /etc/laminate/tls/tls.crt;
         ssl_certificate_key /etc/laminate/tls/tls.key;
+        include /etc/laminate/conf.d/*.conf; # One file for each team's layer.
         return 200 "hello\n";
       }
     }

@@ -23,6 +23,10 @@ spec:
         # The agent reads this one Secret, and Prometheus does not start without it.
         laminate.dev/secrets: prometheus-policy
         laminate.dev/reload-url: http://127.0.0.1:9090/-/reload
+        # promtool sees each change first, and Prometheus has the last word. A team's mistake stops only that team.
+        laminate.dev/check: promtool check config /etc/laminate/prometheus.yml
+        laminate.dev/rollback: "true"
+        laminate.dev/isolate: "true"
     spec:
       serviceAccountName: prometheus
       automountServiceAccountToken: false

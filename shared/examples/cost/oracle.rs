@@ -76,8 +76,15 @@ pub fn measure(case: &Case, limit: u64) -> Usage {
     ];
     let spec = AgentSpec::from_args(&args, &BTreeMap::new()).unwrap_or_default();
     let (output, writer) = (Some(OpenFolder::default()), Writer { uid: 0, shares_group: false });
-    let start =
-        Start { local: Local::default(), output, state: Stored::Absent, writer, key: [0; 16], seed: 0 };
+    let start = Start {
+        local: Local::default(),
+        output,
+        state: Stored::Absent,
+        record: None,
+        writer,
+        key: [0; 16],
+        seed: 0,
+    };
     let (mut now, allowed) = (Instant::now(), memory::allowance(limit));
     COUNTS.set([0; 3]);
     let mut machine = AgentMachine::new(&spec, start, now);

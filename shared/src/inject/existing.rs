@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::mounts;
 use super::sidecar::{AGENT, FILES, VOLUME_PREFIX};
+use super::{checker, mounts};
 use crate::kubernetes::Template;
 use crate::kubernetes::container::{self, Invocation, expand};
 use crate::kubernetes::json::{containers, containers_mut, edit_list, items, name, string};
@@ -94,7 +94,9 @@ fn read(template: &Template, container: &Value) -> Result<Agent, String> {
     let volume = holding.max_by_key(|mount| string(&mount["mountPath"]).len()).map(name);
     let mounts_it =
         |other: &&Value| items(&other["volumeMounts"]).iter().any(|mount| Some(name(mount)) == volume);
-    let served = containers(template.spec()).filter(|other| !is_agent(other)).filter(mounts_it);
+    let served = containers(template.spec())
+        .filter(|other| !is_agent(other) && !checker::is_ours(other))
+        .filter(mounts_it);
     let serves = served.map(|other| name(other).to_owned()).collect();
     Ok(Agent { container: name(container).to_owned(), serves, spec })
 }
@@ -140,7 +142,11 @@ pub(super) fn without_agents(spec: &Value) -> Value {
             ours.insert((volume, path));
         }
     }
-    let volumes: BTreeSet<&str> = ours.iter().map(|(volume, _)| volume.as_str()).collect();
+    let of_checkers = items(&spec["initContainers"])
+        .iter()
+        .filter(|own| checker::is_ours(own))
+        .flat_map(checker::own_volumes);
+    let volumes: BTreeSet<&str> = ours.iter().map(|(volume, _)| volume.as_str()).chain(of_checkers).collect();
 
     let mut spec = spec.clone();
     if crate::kubernetes::json::misshapen(&spec).is_some() {
@@ -148,7 +154,7 @@ pub(super) fn without_agents(spec: &Value) -> Value {
     }
     // These two lists are about to be refilled: emptied in place, they keep their position.
     if let Some(list) = spec.get_mut("initContainers").and_then(Value::as_array_mut) {
-        list.retain(|container| !is_named_agent(container));
+        list.retain(|container| !is_named_agent(container) && !checker::is_ours(container));
     }
     if let Some(list) = spec.get_mut("volumes").and_then(Value::as_array_mut) {
         list.retain(|volume| !volumes.contains(name(volume)));

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Injection, annotations, existing, fit, mounts, plan};
+use super::{Injection, annotations, checker, existing, fit, mounts, plan};
 use crate::kubernetes::Template;
 use crate::kubernetes::container::escape;
 use crate::kubernetes::json::{containers, containers_mut, edit_list, items, name, string};
@@ -27,7 +27,9 @@ pub(crate) fn serve_late_containers(pod: &Value) -> Injection {
         let Some(position) = containers(&spec).position(is_agent) else { continue };
         let earlier: Vec<String> =
             containers(&spec).take(position).map(|each| name(each).to_owned()).collect();
-        for container in containers_mut(&mut spec).filter(|each| name(each) != agent.name) {
+        for container in
+            containers_mut(&mut spec).filter(|each| name(each) != agent.name && !checker::is_ours(each))
+        {
             if earlier.iter().any(|own| own == name(container)) {
                 warnings.extend(unmount_early(&template, container, &agent.files));
                 continue;

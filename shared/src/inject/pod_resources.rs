@@ -63,7 +63,7 @@ fn make_room(
     let is_full =
         exceeds(peak_request(spec, resource), room) && !exceeds(peak_request(before, resource), room);
     let has_defaults = |container: &&mut Value| {
-        agents.iter().any(|own| own.name == name(container) && own.resources.is_none())
+        agents.iter().any(|own| own.resources_of(name(container)).is_some_and(|(is_set, _)| !is_set))
     };
     for agent in containers_mut(spec).filter(has_defaults) {
         if is_full {
@@ -108,14 +108,13 @@ fn lost_class(template: &Template, before: &Value, spec: &Value, agents: &[Sidec
         return None;
     }
     let container = containers(spec).find(|container| !is_guaranteed(container))?;
-    let agent = agents.iter().find(|agent| agent.name == name(container))?;
+    let (_, key) = agents.iter().find_map(|agent| agent.resources_of(name(container)))?;
     let limit = |resource: &str, default: &'static str| {
         container["resources"]["limits"][resource].as_str().unwrap_or(default)
     };
     let amounts = format!("{{cpu: {}, memory: {}}}", limit("cpu", "200m"), limit("memory", "128Mi"));
     let remedy = format!(
-        "to keep its class, annotate the template {}: \"{{requests: {amounts}, limits: {amounts}}}\"",
-        agent.resources_key
+        "to keep its class, annotate the template {key}: \"{{requests: {amounts}, limits: {amounts}}}\""
     );
     Some(
         template

@@ -2,6 +2,7 @@
 
 pub(crate) mod container;
 pub mod disruption;
+mod grants;
 pub(crate) mod json;
 pub mod manifest;
 pub mod resources;
@@ -14,6 +15,7 @@ pub mod workload;
 pub(crate) mod yaml;
 
 pub use self::disruption::Budgets;
+pub use self::grants::Grants;
 pub use self::resources::Resources;
 pub use self::selector::Selector;
 pub use self::template::Template;

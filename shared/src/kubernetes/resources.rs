@@ -59,6 +59,11 @@ impl Default for Resources {
 }
 
 impl Resources {
+    /// Of the container that runs an app's checker. `promtool` alone maps 128 MiB.
+    pub(crate) fn of_checker() -> Self {
+        Self { limits: [(Resource::Memory, "256Mi".into())].into(), ..Self::default() }
+    }
+
     pub(crate) fn memory_limit(&self) -> Option<u64> {
         memory_limit(&serde_json::json!(self))
     }

@@ -53,6 +53,8 @@ pub mod template {
     pub const RELOAD_URL: &str = "laminate.dev/reload-url";
     pub const RELOAD_SIGNAL: &str = "laminate.dev/reload-signal";
     pub const RESOURCES: &str = "laminate.dev/resources";
+    pub const CHECK: &str = "laminate.dev/check";
+    pub const CHECK_RESOURCES: &str = "laminate.dev/check-resources";
     pub const AFTER: &str = "laminate.dev/after";
     pub const PORT: &str = "laminate.dev/port";
 }

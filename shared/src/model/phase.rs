@@ -21,7 +21,7 @@ pub enum Phase {
     Invalid,
     /// Layers of equal weight disagree.
     Conflict,
-    /// The files cannot be written, or the app cannot be told.
+    /// The files cannot be checked or written, or the app cannot be told.
     Error,
 }
 
@@ -50,7 +50,9 @@ impl Phase {
         let Progress { ready, synced, busy } = progress;
         let unsynced = if ready { Self::Stale } else { Self::Waiting };
         let of_problem = |problem: &Problem| match problem.reason {
-            Reason::WriteFailed | Reason::ActionFailed | Reason::EvictionHeld => Self::Error,
+            Reason::WriteFailed | Reason::ActionFailed | Reason::EvictionHeld | Reason::CheckFailed => {
+                Self::Error
+            }
             Reason::Forbidden | Reason::Unreachable | Reason::Unreadable | Reason::SyncTimeout => unsynced,
             Reason::MissingLayer => Self::Waiting,
             Reason::Conflict => Self::Conflict,

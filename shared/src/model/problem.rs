@@ -146,6 +146,12 @@ reasons! {
     ActionFailed = "action-failed",
     /// The pod should be replaced, and that is not safe or not allowed now.
     EvictionHeld = "eviction-held",
+    /// The app's checker, or the app itself, does not take the files.
+    Rejected = "rejected",
+    /// The checker gave no verdict: it cannot run, timed out, or was killed.
+    CheckFailed = "check-failed",
+    /// A layer is left out, or kept at its last good version, so that the others go on.
+    SetAside = "set-aside",
 }
 
 impl Reason {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::ClusterState;
 use super::publishing::{Publishing, ignored, source_of};
 use super::state::{self, refusal};
+use crate::kubernetes::Grants;
 use crate::kubernetes::manifest::Manifests;
 use crate::model::contract::is_ours;
 use crate::model::{Namespace, Object, ObjectId, Place, Problem, Reason, Snapshot, annotation, label};
@@ -172,7 +173,13 @@ pub fn applied(
         budgets.iter_mut().for_each(|budgets| budgets.insert(item.value(), namespace));
     }
 
+    let mut grants = live.grants.clone();
+    for item in manifests.others.iter().filter(|item| Grants::KINDS.contains(&&*item.kind)) {
+        grants.iter_mut().for_each(|grants| grants.insert(&item.kind, item.value(), namespace));
+    }
+
     let mut after = ClusterState {
+        grants,
         snapshot: followed(&live.snapshot, snapshot, config),
         workloads,
         findings: manifests.findings.clone(),

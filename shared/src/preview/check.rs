@@ -10,7 +10,7 @@ use super::{AgentId, ClusterState, Consumer, Partial, Workload};
 pub use crate::compat::check::*;
 use crate::inject;
 use crate::kubernetes::manifest::Finding;
-use crate::model::{Gap, ObjectId, Phase, Problem, Progress, Reason, Severity, label};
+use crate::model::{Gap, ObjectId, Phase, Problem, Reason, Severity, label};
 use crate::render::generation::Generation;
 use crate::render::layer::Layer;
 use crate::render::pipeline;
@@ -104,13 +104,14 @@ impl Checker {
         consumer: &Consumer,
         workload: Option<&Workload>,
     ) {
-        let outcome = cluster.outcome_by(index, consumer, &self.last);
-        let ids = || outcome.selection.layers.iter().map(|layer| layer.id().clone());
+        let outcome = cluster.outcome_by(index, consumer, &[], &self.last);
+        let faults = || outcome.selection.faults.iter().map(|fault| fault.id.clone());
+        let ids = || outcome.selection.layers.iter().map(|layer| layer.id().clone()).chain(faults());
         self.taken.extend(ids());
         if outcome.generation.is_some() || outcome.selection.is_usable() {
             self.merged.extend(ids());
         }
-        let phase = Phase::given(&outcome.problems, Progress::DONE);
+        let phase = outcome.phase();
         self.report.workloads.push(Verdict { id: consumer.id.clone(), phase });
         self.report.partial.extend(outcome.partial);
         for problem in outcome.problems {
@@ -152,6 +153,13 @@ impl Checker {
         }
         for layers in stacks.values() {
             problems.extend(pipeline::problems_of_stack(layers, memory));
+            let refusal = cluster
+                .checker
+                .as_ref()
+                .and_then(|checker| checker.0(&pipeline::generate(layers).ok()?).err());
+            problems.extend(
+                refusal.map(|problem| layers.iter().take(10).map(Layer::place).fold(*problem, Problem::at)),
+            );
         }
         problems.retain(|problem| problem.places.iter().all(|place| is_asked_about(&place.object)));
         problems.into_iter().for_each(|problem| self.add(cluster.locate(problem), None));

@@ -10,7 +10,7 @@ use super::publishing::source_of;
 use super::{AgentId, ClusterState, Consumer, Outcome, Partial, Shown};
 pub use crate::compat::diff::*;
 use crate::kubernetes::manifest::Finding;
-use crate::model::{Lookup, Object, ObjectId, Phase, Problem, Progress, Reason, contract};
+use crate::model::{Lookup, Object, ObjectId, Phase, Problem, Reason, contract};
 use crate::render::generation::{self, Generation};
 use crate::sidecar::impact::{Action, Level};
 
@@ -79,7 +79,9 @@ impl DiffReport {
     /// Whether applying would leave something that a person must repair.
     pub fn has_errors(&self) -> bool {
         self.problems.iter().any(|finding| finding.problem.is_error())
-            || self.workloads.iter().any(|reach| reach.effect == Effect::Broken)
+            || self.workloads.iter().any(|reach| {
+                reach.effect == Effect::Broken || reach.problems.iter().any(|own| own.problem.is_error())
+            })
     }
 }
 
@@ -126,10 +128,27 @@ pub fn report(
             report.unchanged += 1;
             continue;
         }
-        let old = was.map(|was| before.outcome_by(&indexes[0], was, &last[0]));
-        let new = after.outcome_by(&indexes[1], consumer, &last[1]);
+        let old = was.map(|was| before.outcome_by(&indexes[0], was, &[], &last[0]));
+        let running = old.as_ref().filter(|old| !rolled && old.generation.is_some());
+        let new = after.outcome_by(
+            &indexes[1],
+            consumer,
+            running.map_or(&[], |old| &old.selection.layers),
+            &last[1],
+        );
         report.partial.extend(new.partial.iter().cloned());
-        match reach(after, consumer, old.as_ref(), &new, rolled, reveal) {
+        let reach = reach(after, consumer, old.as_ref(), &new, rolled, reveal);
+        let unseen = after
+            .grants
+            .as_ref()
+            .and_then(|grants| grants.unseen.as_ref())
+            .filter(|_| lacks_permission(after, consumer).is_some());
+        if let Some(unseen) =
+            unseen.filter(|_| reach.as_ref().is_some_and(|reach| reach.effect == Effect::Replaced && !rolled))
+        {
+            report.partial.insert(format!("a Role may forbid evictions: {unseen}"));
+        }
+        match reach {
             Some(reach) => report.workloads.push(reach),
             None => report.unchanged += 1,
         }
@@ -157,27 +176,52 @@ fn reach(
     let mut actions: Vec<&Action> = consumer.on_change.owed(levels).iter().map(|owed| owed.action).collect();
     let held = eviction_held(cluster, consumer).filter(|_| actions.contains(&&Action::Evict));
     actions.retain(|action| held.is_none() || **action != Action::Evict);
+    // A layer that was set aside before is no fault of this change.
+    let is_known = |problem: &Problem| {
+        had.iter().any(|old| old.reason == problem.reason && old.places == problem.places)
+    };
+    let problems: Vec<&Problem> =
+        new.problems.iter().filter(|own| own.reason != Reason::SetAside || !is_known(own)).collect();
+    let sets_aside = problems.iter().any(|problem| problem.reason == Reason::SetAside);
     let effect = match (old.map(|old| &old.generation), &new.generation) {
         (Some(None), None) if had == new.problems => return None,
         (_, None) => Effect::Broken,
         (None, Some(_)) => Effect::New,
         (Some(None), Some(_)) => Effect::Repaired,
         _ if rolled || actions.contains(&&Action::Evict) => Effect::Replaced,
-        (Some(Some(old)), Some(files)) if old.same_files(files) => return None,
+        (Some(Some(old)), Some(files)) if old.same_files(files) && !sets_aside => return None,
         _ => Effect::Changed,
     };
-    let gained = new.problems.iter().filter(|problem| problem.is_error() || !had.contains(problem));
+    let gained = problems.into_iter().filter(|problem| problem.is_error() || !had.contains(problem));
     Some(Reach {
         id: consumer.id.clone(),
         effect,
-        phase: Phase::given(&new.problems, Progress::DONE),
+        phase: new.phase(),
         changes,
         actions: actions.iter().map(ToString::to_string).collect(),
         problems: gained.cloned().chain(held).map(|problem| cluster.locate(problem)).collect(),
     })
 }
 
+fn lacks_permission(cluster: &ClusterState, consumer: &Consumer) -> Option<&'static str> {
+    cluster.grants.as_ref()?.lacks_for_eviction(&consumer.id.workload.namespace, &consumer.account)
+}
+
 fn eviction_held(cluster: &ClusterState, consumer: &Consumer) -> Option<Problem> {
+    let is_sure = cluster.grants.as_ref().is_some_and(|grants| grants.unseen.is_none());
+    let forbidden = lacks_permission(cluster, consumer).filter(|_| is_sure).map(|permission| {
+        let message =
+            format!("{} should be replaced, but its service account may not {permission}", consumer.id);
+        Problem::warning(
+            Reason::EvictionHeld,
+            message,
+            "apply the Role that `laminate rbac` prints, or restart it yourself",
+        )
+    });
+    lacks_budget(cluster, consumer).or(forbidden)
+}
+
+fn lacks_budget(cluster: &ClusterState, consumer: &Consumer) -> Option<Problem> {
     let budgets = cluster.budgets.as_ref()?;
     let covering =
         budgets.sole_cover(&consumer.id.workload.namespace, consumer.labels.as_ref()?).err()?.len();

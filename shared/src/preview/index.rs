@@ -6,7 +6,7 @@ use super::Consumer;
 use crate::model::{Gap, Kind, ObjectId, Reason, Snapshot, label};
 use crate::render::generation::Generation;
 use crate::render::layer::{Candidate, Request, Secrets, Selection};
-use crate::render::pipeline::{self, Built, Held};
+use crate::render::pipeline::{self, Agent, Built, Held};
 
 /// A label's key and value.
 type Label = (String, String);
@@ -62,14 +62,14 @@ impl<'a> LayerIndex<'a> {
         consumer.ask(|request| request.select(self.candidates(request), self.gaps))
     }
 
-    pub fn build(&self, consumer: &Consumer, memory: Option<u64>, previous: &Generation) -> Built {
+    pub fn build(&self, consumer: &Consumer, agent: Agent, previous: &Generation) -> Built {
         consumer.ask(|request| {
             pipeline::build_from(
                 self.candidates(request),
                 self.gaps,
                 self.held(request),
                 request,
-                memory,
+                agent,
                 previous,
             )
         })

@@ -9,14 +9,14 @@ use super::publishing::{Publishing, ignored, source_of};
 use super::{Consumer, Workload};
 
 use crate::kubernetes::manifest::{Finding, Item, Location, Manifests};
-use crate::kubernetes::{Budgets, Resources, secret};
+use crate::kubernetes::{Budgets, Grants, Resources, secret};
 use crate::model::contract::is_ours;
-use crate::model::{Escaped, Namespace, Object, ObjectId, Place, Problem, Reason, Snapshot};
+use crate::model::{Escaped, Namespace, Object, ObjectId, Phase, Place, Problem, Progress, Reason, Snapshot};
 use crate::publication::{self, Config};
 use crate::render::generation::Generation;
-use crate::render::layer::Selection;
+use crate::render::layer::{Layer, Selection};
 use crate::render::memory;
-use crate::render::pipeline::{self, Built};
+use crate::render::pipeline::{self, Agent, Built, Checker};
 
 /// What could not be seen, each as a clause. While there is any, an answer is partial.
 pub type Partial = BTreeSet<String>;
@@ -33,6 +33,15 @@ pub struct ClusterState {
     pub publications: usize,
     /// `None` unless they were read.
     pub budgets: Option<Budgets>,
+    /// `None` unless they were read.
+    #[doc(hidden)]
+    pub grants: Option<Grants>,
+    /// The one that the user has named. One that a manifest names is never run.
+    #[doc(hidden)]
+    pub checker: Option<Checker>,
+    /// A container that has crashed, and started again after this time, may be about to crash again.
+    #[doc(hidden)]
+    pub recently: Option<String>,
     /// What the webhook gives an agent whose template names no resources.
     #[doc(hidden)]
     pub agent_resources: Resources,
@@ -49,10 +58,20 @@ pub struct ClusterState {
 #[derive(Debug, Clone, Default)]
 pub struct Outcome {
     pub selection: Selection,
-    /// `None` if there is an error among the problems.
+    /// `None` if there is an error among the problems, but for `set-aside`.
     pub generation: Option<Generation>,
     pub problems: Vec<Problem>,
     pub partial: Partial,
+}
+
+impl Outcome {
+    /// The one that its agent would be in.
+    pub(super) fn phase(&self) -> Phase {
+        Phase::given(
+            self.problems.iter().filter(|problem| problem.reason != Reason::SetAside),
+            Progress::DONE,
+        )
+    }
 }
 
 /// An [`Outcome`] with no error, from manifests and publications with none either.
@@ -150,30 +169,33 @@ impl ClusterState {
         self.assumed_memory.or(self.agent_resources.memory_limit()).unwrap_or(memory::NO_LIMIT)
     }
 
-    fn memory_of(&self, consumer: &Consumer) -> Option<u64> {
-        if consumer.containers.is_empty() {
+    fn agent<'a>(&'a self, consumer: &Consumer, in_force: &'a [Layer]) -> Agent<'a> {
+        let memory = if consumer.containers.is_empty() {
             Some(self.unknown_agents_memory())
         } else {
             consumer.memory_limit
-        }
+        };
+        Agent { memory, copies: consumer.copies, in_force, checker: self.checker.as_ref() }
     }
 
     /// Merges the layers that can be seen. `like` saves merging again the files that it has in common.
     pub fn outcome(&self, consumer: &Consumer, like: &Generation) -> Outcome {
         Self::judge(
             consumer,
-            consumer.ask(|request| pipeline::build(&self.snapshot, request, self.memory_of(consumer), like)),
+            consumer
+                .ask(|request| pipeline::build_for(&self.snapshot, request, self.agent(consumer, &[]), like)),
         )
     }
 
-    /// The same for one of many, without the layers that were passed over.
+    /// The same for one of many, without the layers that were passed over. Its pods run with those `in_force`.
     pub(super) fn outcome_by(
         &self,
         index: &LayerIndex<'_>,
         consumer: &Consumer,
+        in_force: &[Layer],
         like: &Generation,
     ) -> Outcome {
-        Self::judge(consumer, index.build(consumer, self.memory_of(consumer), like))
+        Self::judge(consumer, index.build(consumer, self.agent(consumer, in_force), like))
     }
 
     fn judge(consumer: &Consumer, built: Built) -> Outcome {
@@ -213,6 +235,10 @@ impl ClusterState {
         partial.extend(self.partial.iter().cloned());
         match generation {
             Some(generation) => {
+                // These are the files that a new pod gets, with or without a layer that is set aside.
+                let found = found
+                    .into_iter()
+                    .map(|own| Finding { problem: Box::new(own.problem.into_warning()), ..own });
                 Ok(Merged { selection, generation, warnings: Vec::from_iter(found), partial })
             }
             // A warning may well be the cause: a mislabelled layer is a missing one.

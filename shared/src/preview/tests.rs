@@ -37,6 +37,7 @@ fn ready_with(layers: &[(Kind, &str, &str)]) -> AgentStatus {
 }
 
 fn state(cluster: &ClusterState, answer: Result<AgentStatus, String>) -> State {
+    let answer = answer.map(|agent| StatusPage { agent, ..StatusPage::default() });
     let answers = Answers::from([(cluster.consumers().next().unwrap().id.clone(), answer)]);
     let mut report = status::report(cluster, &Focus::default(), &Publisher::default(), &answers, 0);
     assert_eq!(report.settled, report.pods[0].state.settled);

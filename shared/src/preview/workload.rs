@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::inject::Agent;
 use crate::kubernetes::manifest::{Finding, Location};
 use crate::kubernetes::{Resources, Template, WorkloadName};
+use crate::model::contract::PREFIX;
 use crate::model::{Escaped, Labels, Problem, Reason};
 use crate::render::layer::LayerQuery;
 use crate::render::layer::Request;
@@ -62,6 +63,12 @@ pub struct Consumer {
     pub port: Option<u16>,
     /// In bytes. `None` if it has none, or if only its stacks are known.
     pub memory_limit: Option<u64>,
+    /// How many more copies of its files it holds.
+    pub(super) copies: usize,
+    pub(super) isolate: bool,
+    pub(super) account: String,
+    /// What its template asks for that not every release knows.
+    pub(super) needs: Vec<&'static str>,
 }
 
 impl Consumer {
@@ -80,6 +87,10 @@ impl Consumer {
             on_change: OnChange::default(),
             port: None,
             memory_limit: None,
+            copies: 0,
+            isolate: false,
+            account: String::new(),
+            needs: Vec::new(),
         }
     }
 
@@ -89,13 +100,25 @@ impl Consumer {
             allow_empty: self.wants.allow_empty || !self.folders.is_empty(),
             ..self.wants.clone()
         };
-        answer(Request { namespace: &self.namespace, query: &query, labels: self.labels.as_ref() })
+        answer(Request {
+            namespace: &self.namespace,
+            query: &query,
+            labels: self.labels.as_ref(),
+            isolate: self.isolate,
+        })
     }
 
     /// Whether both take the same layers and act alike, whatever the layers are.
     pub(super) fn merges_like(&self, other: &Self) -> bool {
-        (&self.namespace, &self.wants, &self.labels, &self.folders, &self.on_change)
-            == (&other.namespace, &other.wants, &other.labels, &other.folders, &other.on_change)
+        (&self.namespace, &self.wants, &self.labels, &self.folders, &self.on_change, self.isolate)
+            == (
+                &other.namespace,
+                &other.wants,
+                &other.labels,
+                &other.folders,
+                &other.on_change,
+                other.isolate,
+            )
     }
 }
 
@@ -123,6 +146,35 @@ pub struct PodState {
     pub waiting: Vec<(String, String)>,
     /// Whether it is on a node, and has an address.
     pub placed: bool,
+    pub(super) containers: Vec<ContainerState>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct ContainerState {
+    pub name: String,
+    /// `Running`, or Kubernetes' reason for why it is not.
+    pub state: String,
+    /// Whether it has ended with an error, now or before this run.
+    pub has_crashed: bool,
+    /// If it is running.
+    pub started: Option<String>,
+}
+
+impl ContainerState {
+    fn read(status: &Value) -> Self {
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let (now, started) = (&status["state"], text(&status["state"]["running"]["startedAt"]));
+        let last = if now["terminated"].is_object() { now } else { &status["lastState"] };
+        let reason = text(&now["waiting"]["reason"]).or_else(|| text(&now["terminated"]["reason"]));
+        Self {
+            name: text(&status["name"]).unwrap_or_default(),
+            has_crashed: last["terminated"]["exitCode"].as_i64().is_some_and(|code| code != 0)
+                || reason.as_deref() == Some("CrashLoopBackOff"),
+            state: reason
+                .unwrap_or_else(|| if now["running"].is_object() { "Running" } else { "Unknown" }.to_owned()),
+            started,
+        }
+    }
 }
 
 impl PodState {
@@ -138,6 +190,7 @@ impl PodState {
             finished: status["phase"] == "Succeeded" || status["phase"] == "Failed",
             waiting: containers.into_iter().flatten().flatten().filter_map(waiting).collect(),
             placed: status["podIP"].is_string(),
+            containers: containers.into_iter().flatten().flatten().map(ContainerState::read).collect(),
         }
     }
 }
@@ -163,7 +216,22 @@ impl Workload {
             agents(&template, default).map_or_else(|all| (Vec::new(), all), |all| (all, Vec::new()));
 
         let several = agents.len() > 1;
+        let account = ["serviceAccountName", "serviceAccount"]
+            .into_iter()
+            .find_map(|field| template.spec()[field].as_str().filter(|name| !name.is_empty()));
+        let is_asked = |feature: &&str| {
+            template.annotations().any(|(key, value)| {
+                key.strip_prefix(PREFIX).and_then(|name| name.split('.').next()) == Some(feature)
+                    && value != ""
+                    && value != "false"
+            })
+        };
+        let needs: Vec<&str> = ["check", "rollback", "isolate"].into_iter().filter(is_asked).collect();
         let consumers = agents.into_iter().map(|agent| Consumer {
+            isolate: agent.spec.isolate,
+            copies: agent.spec.copies(),
+            account: account.unwrap_or("default").to_owned(),
+            needs: needs.clone(),
             id: AgentId { workload: id.clone(), agent: several.then(|| agent.container.clone()) },
             containers: [agent.container].into_iter().chain(agent.serves).collect(),
             namespace: agent.spec.namespace.unwrap_or_else(|| id.namespace.clone()),

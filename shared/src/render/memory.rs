@@ -39,6 +39,11 @@ pub fn layer_budget(memory_limit: Option<u64>) -> u64 {
     memory_limit.map_or(most, |limit| (limit.saturating_sub(BASE) / COPIES).clamp(1 << 20, most))
 }
 
+/// How much of a [`layer_budget`] may be in use once a layer that may be set aside is held. The rest is kept for policies.
+pub(crate) fn share_of_isolable(budget: u64) -> u64 {
+    budget / 4 * 3
+}
+
 /// The problem of holding more layers than [`layer_budget`] allows.
 pub fn over_budget(bytes: u64, budget: u64) -> Problem {
     let (bytes, budget) = (bytes.div_ceil(1024), budget / 1024);

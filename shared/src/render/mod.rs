@@ -7,11 +7,13 @@
 //! 5. `merge`: one file's trees become one.
 //! 6. `guard`: refuses a merged tree in which a weaker layer could undo a policy.
 //! 7. [`generation`]: every file, with its explanation and its diff.
+//! 8. `isolation`: which layers to go on with, when some are at fault.
 
 pub mod budget;
 mod format;
 pub mod generation;
 mod guard;
+pub(crate) mod isolation;
 pub mod layer;
 pub mod memory;
 mod merge;

@@ -3,15 +3,20 @@
 //! [`build`] is [`Request::select`] and then [`merge`]. A running agent calls the two halves itself, because it
 //! waits between them for a burst to end or a removed layer to come back.
 
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
 use super::generation::{Generation, Limits, Refusal, assemble};
-use super::layer::{Candidate, Layer, Request, Selection};
+use super::isolation::{Isolable, Search};
+use super::layer::{Candidate, Fault, Layer, Request, Selection};
 use super::memory;
-use crate::model::{Gap, Kind, ObjectId, Place, Problem, Reason, Snapshot, label};
+use crate::model::{Gap, Kind, ObjectId, Place, Problem, Reason, Severity, Snapshot, label};
 
 #[derive(Debug, Clone, Default)]
 pub struct Built {
     pub selection: Selection,
-    /// Of the layers that could be read; `None` if there is any other error among the problems.
+    /// Of the layers that could be read; `None` if there is any other error among the problems, but for `set-aside`.
     pub generation: Option<Generation>,
     /// Of the selection and of the merge.
     pub problems: Vec<Problem>,
@@ -19,10 +24,37 @@ pub struct Built {
 
 /// The files that an agent with this memory limit makes of `snapshot`. `previous` only saves work.
 pub fn build(snapshot: &Snapshot, request: Request, memory: Option<u64>, previous: &Generation) -> Built {
+    build_for(snapshot, request, Agent { memory, ..Agent::default() }, previous)
+}
+
+/// What else decides an agent's files.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Agent<'a> {
+    pub memory: Option<u64>,
+    /// As in [`Limits`].
+    pub copies: usize,
+    /// The layers that it runs with. A new pod has none.
+    pub in_force: &'a [Layer],
+    pub checker: Option<&'a Checker>,
+}
+
+/// Says whether an app would take these files.
+#[derive(Clone)]
+pub struct Checker(pub Arc<Check>);
+
+type Check = dyn Fn(&Generation) -> Result<(), Box<Problem>> + Send + Sync;
+
+impl fmt::Debug for Checker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Checker")
+    }
+}
+
+pub(crate) fn build_for(snapshot: &Snapshot, request: Request, agent: Agent, previous: &Generation) -> Built {
     let candidates = Candidate::all(snapshot, request.namespace);
     let watched =
         candidates.iter().filter(|own| is_watched(own, request)).map(|own| (own.bytes, &own.object.id));
-    build_from(&candidates, &snapshot.gaps, Held::of(watched), request, memory, previous)
+    build_from(&candidates, &snapshot.gaps, Held::of(watched), request, agent, previous)
 }
 
 /// Whether the agent's watches bring it, even if it is for other pods.
@@ -62,22 +94,95 @@ impl<'a> Held<'a> {
 pub(crate) fn build_from<'a>(
     candidates: impl IntoIterator<Item = &'a Candidate>,
     gaps: &[Gap],
-    held: Held,
+    mut held: Held,
     request: Request,
-    memory: Option<u64>,
+    agent: Agent,
     previous: &Generation,
 ) -> Built {
-    if let Some(problem) = held.beyond(memory::layer_budget(memory)) {
+    let (mut candidates, budget) = (Vec::from_iter(candidates), memory::layer_budget(agent.memory));
+    let dropped = make_room(&mut candidates, &mut held, request, budget);
+    if let Some(problem) = held.beyond(budget) {
         return Built { problems: vec![problem], ..Built::default() };
     }
-    let selection = request.select(candidates, gaps);
+    let mut selection = request.select(candidates, gaps);
+    selection.faults.extend(dropped);
     let mut problems = selection.problems.clone();
     let stops = |problem: &Problem| problem.is_error() && problem.reason != Reason::Unreadable;
-    let limits = Limits { held: held.bytes, ..Limits::of(memory.unwrap_or(memory::NO_LIMIT)) };
-    let merged = (!problems.iter().any(stops)).then(|| merge(&selection.layers, limits, previous));
+    let limits = Limits {
+        held: held.bytes,
+        copies: agent.copies,
+        ..Limits::of(agent.memory.unwrap_or(memory::NO_LIMIT))
+    };
+    let merged = (!problems.iter().any(stops)).then(|| match request.isolate || agent.checker.is_some() {
+        true => search(&mut selection, request, agent, limits, previous, &mut problems),
+        false => merge(&selection.layers, limits, previous),
+    });
     let generation = merged.and_then(|merged| merged.map_err(|found| problems.extend(found)).ok());
     problems.extend(generation.iter().flat_map(|generation| generation.warnings.clone()));
     Built { selection, generation, problems }
+}
+
+/// Takes out the largest of the layers that may be set aside, until the rest fit in their share of `budget`.
+fn make_room(candidates: &mut Vec<&Candidate>, held: &mut Held, request: Request, budget: u64) -> Vec<Fault> {
+    let (mut faults, room, bytes) = (Vec::new(), memory::share_of_isolable(budget), held.bytes);
+    if request.isolate && bytes > room {
+        candidates.sort_by_key(|own| std::cmp::Reverse(own.bytes));
+        candidates.retain(|own| {
+            let Some(weight) = request.isolable(&own.object).filter(|_| held.bytes > room) else {
+                return true;
+            };
+            held.bytes = held.bytes.saturating_sub(own.bytes);
+            faults.push(Fault::of(&own.object, weight, memory::over_budget(bytes, room)));
+            false
+        });
+    }
+    faults
+}
+
+/// Leaves in `selection` the layers that the files are of. A layer that is set aside is an error here, since its author has to act.
+fn search(
+    selection: &mut Selection,
+    request: Request,
+    agent: Agent,
+    limits: Limits,
+    previous: &Generation,
+    problems: &mut Vec<Problem>,
+) -> Result<Generation, Vec<Problem>> {
+    let in_force: BTreeMap<&ObjectId, &Layer> =
+        agent.in_force.iter().map(|layer| (layer.id(), layer)).collect();
+    let mut recall =
+        |suspect: &mut Isolable| in_force.get(&suspect.id).into_iter().for_each(|layer| suspect.was(layer));
+    let mut search = Search::new(
+        selection.layers.clone(),
+        &selection.faults,
+        request,
+        agent.checker.is_some(),
+        &mut recall,
+    );
+    let mut last = previous.clone();
+    let decision = loop {
+        let attempt = match search.decide() {
+            Ok(decision) => break decision,
+            Err(attempt) => attempt,
+        };
+        let checker = agent.checker.filter(|_| attempt.needs_check);
+        let outcome = merge(&search.layers(&attempt), limits, &last).and_then(|merged| {
+            last = merged;
+            checker.map_or(Ok(()), |checker| checker.0(&last)).map_err(|problem| vec![*problem])
+        });
+        if let Err(problems) = &outcome
+            && problems.iter().any(|problem| problem.reason == Reason::CheckFailed)
+        {
+            return Err(problems.clone());
+        }
+        search.record(attempt, outcome, 1 + usize::from(checker.is_some()));
+    };
+    problems.extend(
+        decision.set_aside.iter().map(|aside| Problem { severity: Severity::Error, ..aside.problem() }),
+    );
+    selection.layers = search.layers(&decision.outcome?);
+    selection.faults = decision.set_aside.into_iter().map(|aside| aside.fault).collect();
+    merge(&selection.layers, limits, &last)
 }
 
 /// Merges `layers` if that fits in `limits`. Files whose inputs are unchanged are taken from `previous`.

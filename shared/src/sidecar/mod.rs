@@ -1,9 +1,11 @@
 //! What an agent decides: its settings, when to write, what to tell the app, and its status.
 
 pub mod access;
+pub mod check;
 pub mod debounce;
 pub mod impact;
 pub mod machine;
+pub mod record;
 pub mod removals;
 pub mod spec;
 pub mod status;

@@ -1,8 +1,10 @@
 //! What an agent says of itself at `/status`. Fields may be added; none changes or goes.
 
+use std::ops::Deref;
+
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ObjectId, Phase, Problem, Weight};
+use crate::model::{ObjectId, Phase, Problem, Reason, Weight};
 use crate::render::layer::Layer;
 use crate::sidecar::impact::Level;
 
@@ -27,6 +29,44 @@ pub struct AgentStatus {
     /// What the app has yet to be told, the highest level first.
     pub owed: Vec<OwedStatus>,
     pub problems: Vec<Problem>,
+}
+
+/// All of `/status`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StatusPage {
+    #[serde(flatten)]
+    pub agent: AgentStatus,
+    /// The versions of layers that are not in force, because they were refused.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refused: Vec<RefusedLayer>,
+    /// Whether a verdict on other files is awaited, from the checker or from the app.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub checking: bool,
+    /// What layers and templates can ask of it. The first release lists nothing.
+    pub features: Vec<String>,
+}
+
+impl Deref for StatusPage {
+    type Target = AgentStatus;
+
+    fn deref(&self) -> &AgentStatus {
+        &self.agent
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RefusedLayer {
+    /// With the version that was refused.
+    #[serde(flatten)]
+    pub layer: LayerStatus,
+    /// `None` if the files have no version of it.
+    pub running_version: Option<String>,
+    /// `set-aside` if the other layers go on; otherwise `rejected` or `check-failed`.
+    pub reason: Reason,
+    /// False for a layer that only waits behind another, or that is one of many in a new pod.
+    pub at_fault: bool,
 }
 
 impl AgentStatus {

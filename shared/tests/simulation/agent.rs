@@ -52,7 +52,7 @@ fn layer(kind: Kind, name: &str, weight: i32, text: String) -> Object {
 
 fn start(output: OpenFolder, state: Stored, seed: u64) -> Start {
     let writer = Writer { uid: 1000, shares_group: false };
-    Start { local: Local::default(), output: Some(output), state, writer, key: [7; 16], seed }
+    Start { local: Local::default(), output: Some(output), state, record: None, writer, key: [7; 16], seed }
 }
 
 impl<'a> Simulation<'a> {
@@ -291,7 +291,7 @@ fn the_app_only_sees_good_files_and_ends_up_with_the_current_ones() {
         }
         simulation.run_for(30);
 
-        let request = Request { namespace: "shop", query: &spec.wants, labels: None };
+        let request = Request { namespace: "shop", query: &spec.wants, labels: None, isolate: false };
         let wanted = build(&simulation.cluster, request, None, &Generation::default()).generation.unwrap();
         assert!(
             simulation.newest().1.unwrap().same_files(&wanted) && !simulation.damaged,

@@ -12,4 +12,5 @@ mod reload;
 mod rig;
 mod secrecy;
 mod start;
+mod vetting;
 mod volume;

@@ -71,6 +71,28 @@ tests:
               summary: Agents in full cannot write their files (1 affected)
               description: "Their pods keep the last good files. The volume may be full: laminate status -n full"
 
+  - name: a layer is refused, and a checker does not run
+    interval: 1m
+    input_series:
+      - {series: 'laminate_agent_refused_layer{namespace="shop", pod="a", layer="configmap/team", reason="set-aside", refused_version="9", running_version="7"}', values: 1x10}
+      - {series: 'laminate_agent_problems{namespace="edge", pod="b", reason="check-failed", severity="error"}', values: 1x10}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: LaminateLayerRefused}
+      - eval_time: 3m
+        alertname: LaminateLayerRefused
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, layer: configmap/team, reason: set-aside, refused_version: "9", running_version: "7"}
+            exp_annotations:
+              summary: Version 9 of configmap/team in shop is refused (1 affected)
+              description: "Their pods run version 7 of it. See why: laminate status -n shop"
+      - eval_time: 6m
+        alertname: LaminateCheckFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: edge}
+            exp_annotations:
+              summary: Agents in edge get no verdict from their checker (1 affected)
+              description: "Their pods keep the last good files, and new pods do not start. See why: laminate status -n edge"
+
   - name: a publication stays not ready through a change of phase and of leader
     interval: 1m
     input_series:

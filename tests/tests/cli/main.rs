@@ -3,6 +3,7 @@
 mod access;
 mod agreement;
 mod check;
+mod checker;
 mod connection;
 mod diff;
 mod explain;

@@ -8,7 +8,7 @@ use laminate_tests::{Identity, Namespace, Pod, eventually, eventually_eq, json, 
 use crate::support::{Release, apply, example, inject, items, objects, rbac, restrict, text};
 
 /// Installs the publisher in Roles-only mode, and the example by `laminate inject`.
-fn deploy<'a>(platform: &'a Namespace, tenant: &Namespace, example: &str) -> Release<'a> {
+pub fn deploy<'a>(platform: &'a Namespace, tenant: &Namespace, example: &str) -> Release<'a> {
     restrict(tenant);
     let release = Release::install(
         platform,
@@ -20,7 +20,7 @@ fn deploy<'a>(platform: &'a Namespace, tenant: &Namespace, example: &str) -> Rel
 }
 
 /// The configuration that Prometheus says it runs with.
-fn running(prometheus: &Pod) -> (Vec<String>, String) {
+pub fn running(prometheus: &Pod) -> (Vec<String>, String) {
     let answer = prometheus.get(9090, "/api/v1/status/config").unwrap().json();
     let config = objects(text(&answer["data"]["yaml"])).remove(0);
     let jobs = items(&config["scrape_configs"]).iter().map(|job| text(&job["job_name"]).to_owned());

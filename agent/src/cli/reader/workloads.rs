@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use futures_util::future::try_join_all;
-use laminate_shared::kubernetes::{Budgets, Resources, WorkloadKind, WorkloadName};
+use laminate_shared::kubernetes::{Budgets, Grants, Resources, WorkloadKind, WorkloadName};
 use laminate_shared::preview::{Workload, did_you_mean};
 use serde_json::Value;
 
@@ -56,6 +56,27 @@ impl ClusterReader {
             }
         }
         self.cluster.budgets = Some(budgets);
+        Ok(())
+    }
+
+    /// Reads the Roles and their bindings, if any workload could need one to evict.
+    pub(in crate::cli) async fn grants(&mut self, scope: &Scope) -> Result<(), ApiError> {
+        if !self.cluster.consumers().any(|consumer| consumer.on_change.evicts()) {
+            return Ok(());
+        }
+        let mut grants = Grants::default();
+        for (kind, plural) in
+            Grants::KINDS.into_iter().zip(["roles", "rolebindings", "clusterroles", "clusterrolebindings"])
+        {
+            let scope = if kind.starts_with("Cluster") { &None } else { scope };
+            for (_, target) in spread(&Target::new("rbac.authorization.k8s.io/v1", plural), scope) {
+                match permitted(self.api.list(&target, &|json| serde_json::from_str(json).ok()).await)? {
+                    Ok(listed) => listed.iter().for_each(|object| grants.insert(kind, object, "")),
+                    Err(error) => _ = grants.unseen.get_or_insert(denial(&error)),
+                }
+            }
+        }
+        self.cluster.grants = Some(grants);
         Ok(())
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures_util::{StreamExt, stream};
+use jiff::Timestamp;
 use laminate_shared::kubernetes::selector::refusal;
 use laminate_shared::kubernetes::{Selector, WorkloadKind};
 use laminate_shared::model::{Escaped, text};
@@ -23,6 +24,9 @@ use crate::io::api::{Api, ApiError, Target};
 
 /// The least time between two looks at the cluster. A look that takes longer is followed by as long a pause.
 const PAUSE: Duration = Duration::from_millis(500);
+
+/// How long a container that has crashed must run before it counts as running.
+const STEADY: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
@@ -95,6 +99,9 @@ pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
         let _timed_out = timeout_at(deadline, watcher.wait(&mut report)).await;
     }
     flags.output.print(&report, |style| view::text(&report, watcher.choice.namespace.as_deref(), style))?;
+    if let Some(refusal) = report.refusal().filter(|_| flags.wait) {
+        bail!("{}", Escaped(&refusal));
+    }
     if flags.wait && !report.settled {
         bail!("timed out waiting for {}", report.awaited().join(", "));
     }
@@ -109,10 +116,10 @@ pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
 }
 
 impl Watcher<'_> {
-    /// Keeps `report` current until it is settled. A cluster that falters on the way is asked again.
+    /// Keeps `report` current until it is settled, or a layer is refused. A cluster that falters on the way is asked again.
     async fn wait(&mut self, report: &mut StatusReport) {
         let (mut shown, mut pause, mut failure) = (String::new(), PAUSE, None);
-        while !report.settled {
+        while !report.settled && report.refusal().is_none() {
             let progress = failure.take().unwrap_or_else(|| view::progress(report));
             if progress != shown {
                 remark(&progress);
@@ -131,6 +138,7 @@ impl Watcher<'_> {
     async fn look(&mut self) -> Result<StatusReport> {
         let mut reader = ClusterReader::new(self.api.clone());
         reader.cluster.assumed_memory = self.flags.subject.memory_limit;
+        reader.cluster.recently = Timestamp::now().checked_sub(STEADY).ok().map(|time| format!("{time:.0}"));
         let wanted = self.pods(&mut reader).await?;
         let mut focus = self.focus(&reader)?;
         let consumers: Vec<Consumer> =

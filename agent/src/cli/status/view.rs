@@ -47,13 +47,23 @@ pub(super) fn text(report: &StatusReport, namespace: Option<&str>, style: Style)
         ];
         layers.row_with_notes(cells, notes(&row.state));
     }
-    let mut pods = Table::new(["NAMESPACE", "POD", "AGENT", "PHASE", "READY", "AGE"]);
+    let known = |text: &Option<String>| cell(Escaped(text.as_deref().unwrap_or_default()));
+    let mut pods = Table::new(["NAMESPACE", "POD", "AGENT", "PHASE", "LAYERS", "AGE", "APP", "VERSION"]);
     for row in &report.pods {
         let [phase, ready, age] = columns(&row.state);
         let (phase, ready) = if row.once { (cell("Once"), cell("-")) } else { (phase, ready) };
         let (pod, agent) = (&row.id.workload, row.id.agent.as_deref().unwrap_or_default());
         pods.row_with_notes(
-            [elsewhere(&pod.namespace), cell(&pod.name), cell(agent), phase, ready, age],
+            [
+                elsewhere(&pod.namespace),
+                cell(&pod.name),
+                cell(agent),
+                phase,
+                ready,
+                age,
+                known(&row.app),
+                known(&row.version),
+            ],
             notes(&row.state),
         );
     }

@@ -34,6 +34,8 @@ pub struct Volume {
     number: u64,
     /// The generation that [`SPARE`] has the files of.
     spare_of: Option<u64>,
+    /// A generation that no sweep removes.
+    kept: u64,
     /// Two writers would undo each other's work for ever.
     _lock: fs::File,
 }
@@ -63,7 +65,7 @@ impl Volume {
             }
             Err(_) => 0,
         };
-        Ok(Self { root: root.to_owned(), number, spare_of: None, _lock: lock })
+        Ok(Self { root: root.to_owned(), number, spare_of: None, kept: 0, _lock: lock })
     }
 
     /// Like [`Volume::open`], but a folder that has to be made is one that any user may enter.
@@ -76,6 +78,15 @@ impl Volume {
 
     pub fn number(&self) -> u64 {
         self.number
+    }
+
+    /// Of the generation that a reader of `root` sees.
+    pub fn number_in(root: &Path) -> Option<u64> {
+        number_of(fs::read_link(root.join(DATA_LINK)).ok()?.to_str()?)
+    }
+
+    pub fn keep(&mut self, number: u64) {
+        self.kept = number;
     }
 
     /// The generation of that number, if it is still on disk.
@@ -153,8 +164,9 @@ impl Volume {
     }
 
     fn remove_generations_but(&self, kept: &[u64]) {
-        for name in self.names().filter(|name| number_of(name).is_some_and(|number| !kept.contains(&number)))
-        {
+        for name in self.names().filter(|name| {
+            number_of(name).is_some_and(|number| number != self.kept && !kept.contains(&number))
+        }) {
             let _ = fs::remove_dir_all(self.root.join(name));
         }
     }

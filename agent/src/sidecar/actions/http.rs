@@ -7,10 +7,10 @@ use http::{Request, StatusCode};
 use kube::client::Body;
 use laminate_shared::model::{Problem, Reason};
 use laminate_shared::sidecar::impact::Endpoint;
+use laminate_shared::sidecar::machine::Event;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::Outcome;
 use crate::io::http::exchange;
 use crate::io::root_cause;
 
@@ -19,7 +19,7 @@ const TO_CONNECT: Duration = Duration::from_secs(5);
 const TO_ANSWER: Duration = Duration::from_secs(30);
 
 /// Any 2xx is an acknowledgement. The answer's body is never read: an app's complaint may quote its config.
-pub async fn post(endpoint: &Endpoint, body: Vec<u8>) -> Outcome {
+pub async fn post(endpoint: &Endpoint, body: Vec<u8>) -> Event {
     let problem = |cause: String, remedy: &str| {
         Problem::error(
             Reason::ActionFailed,
@@ -30,16 +30,21 @@ pub async fn post(endpoint: &Endpoint, body: Vec<u8>) -> Outcome {
     let address = (endpoint.host.trim_matches(['[', ']']), endpoint.port);
     let stream =
         timeout(TO_CONNECT, TcpStream::connect(address)).await.unwrap_or_else(|late| Err(late.into()));
-    let stream =
-        stream.map_err(|error| Box::new(problem(error.to_string(), "check that the app listens there")))?;
-
-    let cause = match timeout(TO_ANSWER, send(stream, endpoint, body)).await {
-        Ok(Ok(status)) if status.is_success() => return Ok(()),
-        Ok(Ok(status)) => format!("the app answered {status}"),
-        Ok(Err(error)) => root_cause(error.as_ref()),
-        Err(_) => format!("no answer in {} s", TO_ANSWER.as_secs()),
+    let failed = |cause, remedy| Event::ActionFinished(Err(Box::new(problem(cause, remedy))));
+    let stream = match stream {
+        Ok(stream) => stream,
+        Err(error) => return failed(error.to_string(), "check that the app listens there"),
     };
-    Err(Box::new(problem(cause, "see the app's log")))
+    let remedy = "see the app's log";
+    match timeout(TO_ANSWER, send(stream, endpoint, body)).await {
+        Ok(Ok(status)) if status.is_success() => Event::ActionFinished(Ok(())),
+        Ok(Ok(status)) => Event::ActionAnswered(
+            status.as_u16(),
+            Box::new(problem(format!("the app answered {status}"), remedy)),
+        ),
+        Ok(Err(error)) => failed(root_cause(error.as_ref()), remedy),
+        Err(_) => failed(format!("no answer in {} s", TO_ANSWER.as_secs()), remedy),
+    }
 }
 
 async fn send(stream: TcpStream, endpoint: &Endpoint, body: Vec<u8>) -> anyhow::Result<StatusCode> {

@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use laminate_shared::model::{Labels, Problem};
 use laminate_shared::sidecar::impact::{Action, Notice};
+use laminate_shared::sidecar::machine::Event;
 
 use super::Pod;
 use crate::io::api::Api;
@@ -21,12 +22,14 @@ pub(super) fn run<'a>(
     api: &'a Api,
     pod: Option<&'a Pod>,
     labels: Labels,
-) -> BoxFuture<'a, Outcome> {
+) -> BoxFuture<'a, Event> {
     match action {
         Action::Http(endpoint) => {
             http::post(endpoint, serde_json::to_vec(notice).unwrap_or_default()).boxed()
         }
-        Action::Signal { signal, process } => async { signal::send(*signal, process) }.boxed(),
-        Action::Evict => evict::own_pod(api, pod, labels).boxed(),
+        Action::Signal { signal, process } => {
+            async { Event::ActionFinished(signal::send(*signal, process)) }.boxed()
+        }
+        Action::Evict => evict::own_pod(api, pod, labels).map(Event::ActionFinished).boxed(),
     }
 }

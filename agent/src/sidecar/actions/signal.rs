@@ -7,6 +7,7 @@ use laminate_shared::sidecar::impact::Signal;
 use rustix::process::{self, Pid};
 
 use super::Outcome;
+use crate::sidecar::process::is_of_checker;
 
 /// The kernel keeps this many bytes of a process's name.
 const COMM_LENGTH: usize = 15;
@@ -18,7 +19,8 @@ struct Process {
     handled: u64,
 }
 
-/// Signals each process of that name whose parent has another, so nginx's master and not its workers.
+/// Signals each process of that name whose parent has another, so nginx's master and not its workers,
+/// nor a checker's `nginx -t`.
 pub fn send(signal: Signal, name: &str) -> Outcome {
     let problem = |cause: &str, remedy: &str| {
         Problem::error(
@@ -29,7 +31,8 @@ pub fn send(signal: Signal, name: &str) -> Outcome {
     };
     let named: Vec<Process> = find(name);
     let is_first = |process: &&Process| !named.iter().any(|other| Some(other.pid) == process.parent);
-    let targets: Vec<&Process> = named.iter().filter(is_first).collect();
+    let targets: Vec<&Process> =
+        named.iter().filter(is_first).filter(|process| !is_of_checker(process.pid)).collect();
     if targets.is_empty() {
         let remedy = "check the name against /proc/PID/comm, and that the pod has shareProcessNamespace";
         return Err(Box::new(problem("no process has that name", remedy)));

@@ -13,14 +13,14 @@ use serde::Serialize;
 
 use super::{AgentId, ClusterState, Consumer, LayerName, Partial, Workload};
 pub use crate::compat::status::*;
-use crate::model::{Gap, Object, ObjectId, Phase, Problem, Progress, Weight, label};
+use crate::model::{Gap, Object, ObjectId, Phase, Problem, Progress, Severity, Weight, label};
 use crate::publication::{Config, Source};
 use crate::render::layer::Layer;
 use crate::render::pipeline;
-use crate::sidecar::status::AgentStatus;
+use crate::sidecar::status::StatusPage;
 
 /// What each agent said at `/status`, or why it could not be asked.
-pub type Answers = BTreeMap<AgentId, Result<AgentStatus, String>>;
+pub type Answers = BTreeMap<AgentId, Result<StatusPage, String>>;
 
 #[derive(Debug, Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -78,6 +78,13 @@ pub struct PodRow {
     pub id: AgentId,
     /// It wrote its files at start and exited, so it follows nothing.
     pub once: bool,
+    /// How the containers that it serves stand: `Running`, `Restarting`, or Kubernetes' reason for why one is not running.
+    pub app: Option<String>,
+    /// The agent's release.
+    pub version: Option<String>,
+    /// Why no wait would help: a layer's current version is rejected or set aside.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
     #[serde(flatten)]
     pub state: State,
 }
@@ -152,7 +159,7 @@ pub fn report(
 
     let mut layers = Vec::new();
     for object in focus.layers(cluster) {
-        let (ready, total) = uptake.get(&object.id).copied().unwrap_or_default();
+        let pods::OfLayer { ready, total, faults } = uptake.get(&object.id).cloned().unwrap_or_default();
         if total == 0 && publishing.rows.iter().any(|row| row.source.object == object.id) {
             continue;
         }
@@ -161,6 +168,10 @@ pub fn report(
         problems.extend(layer.iter().flat_map(|layer| {
             pipeline::problems(std::slice::from_ref(layer), cluster.unknown_agents_memory())
         }));
+        // A layer that is sound alone may still be the one that its pods stop at.
+        if !problems.iter().any(Problem::is_error) {
+            problems.extend(faults.into_iter().map(|fault| Problem { severity: Severity::Error, ..fault }));
+        }
         let mut reasons = errors(&problems);
         let leaving = publishing.withdrawn.contains(&object.id);
         reasons.extend(leaving.then(|| {
@@ -216,6 +227,11 @@ impl StatusReport {
         let missing = (self.missing_pods > 0)
             .then(|| format!("{} more of the selected pods to exist", self.missing_pods));
         self.unsettled().map(|(name, _)| name).chain(missing).collect()
+    }
+
+    /// Why no wait would help, if that is so.
+    pub fn refusal(&self) -> Option<String> {
+        self.pods.iter().find_map(|row| Some(format!("{}: {}", row.id, row.refusal.as_ref()?)))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,16 +1,25 @@
 //! Whether each pod has the layers that the cluster has, and has told its app.
 
 use crate::preview::index::LayerIndex;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Answers, Focus, PodRow, State, errors};
-use crate::model::{Escaped, Kind, Lookup, ObjectId, Phase, Reason};
+use crate::model::{Escaped, Kind, Lookup, ObjectId, Phase, Problem, Reason};
 use crate::preview::pick::listed;
 use crate::preview::{AgentId, ClusterState, Consumer, PodState, short};
-use crate::sidecar::status::AgentStatus;
+use crate::render::layer::Layer;
+use crate::sidecar::status::StatusPage;
 
-/// For each layer, how many agents have its current version, and how many should.
-pub(super) type Uptake = BTreeMap<ObjectId, (usize, usize)>;
+pub(super) type Uptake = BTreeMap<ObjectId, OfLayer>;
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct OfLayer {
+    /// How many agents have its current version, and how many should.
+    pub ready: usize,
+    pub total: usize,
+    /// What the first agent that holds it at fault says.
+    pub faults: Vec<Problem>,
+}
 
 pub(super) fn rows(cluster: &ClusterState, focus: &Focus, answers: &Answers) -> (Vec<PodRow>, Uptake) {
     let index = LayerIndex::of(&cluster.snapshot);
@@ -28,11 +37,15 @@ pub(super) fn rows(cluster: &ClusterState, focus: &Focus, answers: &Answers) -> 
             rows.push(PodRow {
                 id: AgentId { workload: workload.id.clone(), agent: None },
                 once: false,
+                app: None,
+                version: None,
+                refusal: None,
                 state,
             });
         }
         for consumer in focus.agents(workload) {
-            let mut state = match (consumer.port, answers.get(&consumer.id)) {
+            let (answer, mut refusal) = (answers.get(&consumer.id), None);
+            let mut state = match (consumer.port, answer) {
                 (None, _) => State {
                     settled: true,
                     reasons: vec![
@@ -40,36 +53,96 @@ pub(super) fn rows(cluster: &ClusterState, focus: &Focus, answers: &Answers) -> 
                     ],
                     ..State::default()
                 },
-                (_, Some(Ok(status))) => answered(cluster, &index, consumer, status, &mut uptake),
+                (_, Some(Ok(status))) => {
+                    answered(cluster, &index, consumer, status, &mut uptake, &mut refusal)
+                }
                 (_, failure) => {
                     silent(&index, consumer, pod, failure.and_then(|own| own.as_ref().err()), &mut uptake)
                 }
             };
             state.created.clone_from(&pod.created);
             state.reasons.extend((pod.terminating && !state.settled).then(|| "it is terminating".to_owned()));
-            rows.push(PodRow { id: consumer.id.clone(), once: consumer.port.is_none(), state });
+            let (app, crashing) = app_state(cluster, consumer, pod);
+            if let Some(container) = crashing.filter(|_| !pod.terminating) {
+                state.reasons.push(format!(
+                    "its container {} has crashed; see `kubectl logs --previous`",
+                    Escaped(container)
+                ));
+                state.settled = false;
+            }
+            let version = answer.and_then(|own| own.as_ref().ok()).map(|status| status.version.clone());
+            rows.push(PodRow {
+                id: consumer.id.clone(),
+                once: consumer.port.is_none(),
+                app,
+                version,
+                refusal,
+                state,
+            });
         }
     }
     rows.sort_by(|a, b| a.id.cmp(&b.id));
     (rows, uptake)
 }
 
+/// How the containers that an agent serves stand, and which of them is crashing.
+fn app_state<'a>(
+    cluster: &ClusterState,
+    consumer: &Consumer,
+    pod: &'a PodState,
+) -> (Option<String>, Option<&'a str>) {
+    let served = || {
+        pod.containers.iter().filter(|own| consumer.containers.iter().skip(1).any(|name| *name == own.name))
+    };
+    // Between two crashes a container runs for a moment.
+    let is_fresh = |started: &String| cluster.recently.as_ref().is_some_and(|recently| started > recently);
+    match served().find(|own| own.has_crashed && own.started.as_ref().is_none_or(is_fresh)) {
+        Some(own) => {
+            (Some(if own.started.is_some() { "Restarting" } else { &own.state }.to_owned()), Some(&own.name))
+        }
+        None => (
+            served()
+                .min_by_key(|own| (own.state == "Completed", own.started.is_some()))
+                .map(|own| own.state.clone()),
+            None,
+        ),
+    }
+}
+
 fn answered(
     cluster: &ClusterState,
     index: &LayerIndex<'_>,
     consumer: &Consumer,
-    status: &AgentStatus,
+    status: &StatusPage,
     uptake: &mut Uptake,
+    refusal: &mut Option<String>,
 ) -> State {
     let selection = index.select(consumer);
     let mut has: BTreeMap<&ObjectId, &str> =
         status.layers.iter().map(|own| (&own.id, own.resource_version.as_str())).collect();
-    let mut lacks = Vec::new();
-    for layer in &selection.layers {
-        let current = has.remove(layer.id()) == Some(&layer.object.version);
-        let (ready, total) = uptake.entry(layer.id().clone()).or_default();
-        (*ready, *total) = (*ready + usize::from(current), *total + 1);
-        lacks.extend((!current).then(|| short(layer.id())));
+    let sound = selection.layers.iter().map(|layer| (layer.id(), &layer.object.version));
+    let wanted: Vec<_> =
+        sound.chain(selection.faults.iter().map(|fault| (&fault.id, &fault.version))).collect();
+    let (mut lacks, mut has_seen_all) = (Vec::new(), !status.checking);
+    for &(id, version) in &wanted {
+        let current = has.remove(id) == Some(version);
+        let refused = status.refused.iter().find(|own| own.layer.id == *id);
+        let is_refused = refused.is_some_and(|own| own.layer.resource_version == *version);
+        let of_layer = uptake.entry(id.clone()).or_default();
+        (of_layer.ready, of_layer.total) = (of_layer.ready + usize::from(current), of_layer.total + 1);
+        if !current && of_layer.faults.is_empty() && refused.is_none_or(|own| own.at_fault && is_refused) {
+            // The other layers that a problem names are only what this one fails with.
+            let blames = |problem: &&Problem| match problem.reason {
+                Reason::SetAside | Reason::PolicyBypass => {
+                    problem.places.first().is_some_and(|place| place.object == *id)
+                }
+                _ => problem.is_error() && problem.places.iter().any(|place| place.object == *id),
+            };
+            of_layer.faults.extend(status.problems.iter().find(blames).cloned());
+        }
+        // The list of refused layers may be cut short.
+        has_seen_all &= current || is_refused || refused.is_none() && status.refused.len() >= 100;
+        lacks.extend((!current).then(|| short(id)));
     }
     let visible = |id: &&ObjectId| {
         id.kind != Kind::Folder && !matches!(cluster.snapshot.get(id), Lookup::Unreadable(_))
@@ -78,6 +151,15 @@ fn answered(
 
     // The agent's own problems come first. Ours are shown only until the agent has seen the change.
     let mut reasons = errors(&status.problems);
+    let set_aside = status.problems.iter().filter(|problem| problem.reason == Reason::SetAside);
+    reasons.extend(set_aside.clone().map(ToString::to_string));
+    let is_final = |problem: &&Problem| {
+        problem.reason == Reason::Rejected || problem.reason == Reason::SetAside && keeps.is_empty()
+    };
+    let is_proven = status.refused.is_empty()
+        || status.refused.iter().any(|own| own.at_fault || own.reason == Reason::Rejected);
+    *refusal =
+        status.problems.iter().find(is_final).filter(|_| has_seen_all && is_proven).map(ToString::to_string);
     if reasons.is_empty() {
         reasons = errors(selection.problems.iter().filter(|problem| problem.reason != Reason::Unreadable));
     }
@@ -90,20 +172,23 @@ fn answered(
         format!("its app has yet to be told of a {} change: {}", owed.level, Escaped(&owed.action))
     }));
 
-    let phase =
-        if status.phase == Phase::Ready && !reasons.is_empty() { Phase::Applying } else { status.phase };
+    let is_behind = reasons.len() > set_aside.count() || !has_seen_all && !lacks.is_empty();
+    let phase = if status.phase == Phase::Ready && is_behind { Phase::Applying } else { status.phase };
+    let settled = phase == Phase::Ready && reasons.is_empty();
+    let asked = selection.layers.iter().flat_map(Layer::needs).chain(consumer.needs.iter().copied());
+    let unknown: BTreeSet<&str> =
+        asked.filter(|feature| !status.features.iter().any(|own| own == feature)).collect();
+    if !unknown.is_empty() {
+        let unknown = Vec::from_iter(unknown).join(", ");
+        reasons.push(format!(
+            "warning: its agent is too old for what its layers or its template ask ({unknown}); upgrade it"
+        ));
+    }
     // These files are current, and yet the app may not be able to open them.
     let shut_out = status.problems.iter().filter(|problem| problem.reason == Reason::ShutOut);
     reasons.extend(shut_out.map(|problem| format!("warning: {problem}")));
-    let total = selection.layers.len();
-    State {
-        phase: Some(phase),
-        ready: total - lacks.len(),
-        total,
-        settled: phase == Phase::Ready,
-        created: None,
-        reasons,
-    }
+    let total = wanted.len();
+    State { phase: Some(phase), ready: total - lacks.len(), total, settled, created: None, reasons }
 }
 
 fn silent(
@@ -114,7 +199,7 @@ fn silent(
     uptake: &mut Uptake,
 ) -> State {
     let layers = index.select(consumer).layers;
-    layers.iter().for_each(|layer| uptake.entry(layer.id().clone()).or_default().1 += 1);
+    layers.iter().for_each(|layer| uptake.entry(layer.id().clone()).or_default().total += 1);
     let waiting = pod.waiting.iter().find(|(container, _)| consumer.containers.first() == Some(container));
     let reason = match (waiting, failure) {
         (Some((_, reason)), _) => format!("its agent is not running: {}", Escaped(reason)),

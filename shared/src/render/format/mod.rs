@@ -98,6 +98,16 @@ impl Format {
         }
     }
 
+    /// The format that it is a dialect of, or itself.
+    pub(crate) fn plain(self) -> Self {
+        match self {
+            Self::Spring => Self::Yaml,
+            Self::Jsonc | Self::Dotnet => Self::Json,
+            _ if self.syntax().is_some() => Self::Ini,
+            _ => self,
+        }
+    }
+
     /// Whether a file has settings of its own, beyond `$`.
     pub(crate) fn has_settings(self) -> bool {
         !matches!(self, Self::Pem | Self::Concat | Self::Raw)

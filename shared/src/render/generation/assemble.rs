@@ -24,11 +24,13 @@ pub struct Limits {
     pub held: u64,
     /// Whether the previous generation is on a volume, where it stays until it has been compared with the new one.
     pub replaces: bool,
+    /// How many more copies of the files are held: one for a checker to see, and one to go back to.
+    pub copies: usize,
 }
 
 impl Limits {
     pub const fn of(memory: u64) -> Self {
-        Self { memory, held: 0, replaces: false }
+        Self { memory, held: 0, replaces: false, copies: 0 }
     }
 }
 
@@ -176,7 +178,10 @@ impl<'a> Assembly<'a> {
             };
             // A new pod has to merge this file too, so it must fit even if this process need not.
             let fits = self.budget.held().bytes + file.work.0.bytes <= shared;
-            self.budget.spend(Cost::new(file.content_bytes(), file.work.0.steps));
+            self.budget.spend(Cost::new(
+                file.content_bytes() + self.limits.copies * (file.content_bytes() + ENTRY),
+                file.work.0.steps,
+            ));
             let fits = fits && self.budget.held().bytes + replaced <= shared;
             bytes += file.content.len();
             self.problems.append(&file.warnings);

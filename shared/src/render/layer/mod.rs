@@ -8,12 +8,17 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 pub use query::{LayerQuery, Requirement, Secrets};
-pub use select::{Candidate, PassedOver, Request, Selection, Why, select};
+pub use select::{Candidate, Fault, PassedOver, Request, Selection, Why, select};
 
 use crate::kubernetes::{Selector, selector};
 use crate::model::keys::unknown_keys;
 use crate::model::{Kind, Object, ObjectId, Place, Problem, Reason, Weight, annotation, contract, limit};
+use crate::render::format::Format;
 use crate::render::options::Options;
+use crate::render::tree::ListRule;
+
+/// What a layer can ask for that not every release knows. An agent lists them in its status.
+pub(crate) const FEATURES: [&str; 3] = ["dialects", "list-rules", "required-policies"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Layer {
@@ -63,6 +68,25 @@ impl Layer {
     /// Sorts layers as they apply: weakest first, then by name and kind.
     pub(crate) fn order(&self) -> (Reverse<Weight>, &str, &ObjectId) {
         (Reverse(self.weight), &self.id().name, self.id())
+    }
+
+    /// What it asks of an agent that the first release could not do, by the names in [`FEATURES`].
+    pub(crate) fn needs(&self) -> impl Iterator<Item = &'static str> {
+        let options = || self.merge.0.values();
+        let is_dialect = |format: Format| format != format.plain();
+        let has_dialect = options().filter_map(|own| own.format).any(is_dialect)
+            || options().all(|own| own.format.is_none())
+                && self.object.data.keys().map(|key| Format::of(key)).any(is_dialect);
+        let is_later = |rule: &ListRule| {
+            matches!(rule, ListRule::Prepend | ListRule::Concatenate)
+                || matches!(rule, ListRule::By(keys) if keys.len() > 1)
+        };
+        let asked = [
+            has_dialect,
+            options().flat_map(|own| own.lists.values()).any(is_later),
+            self.require.iter().any(|own| own.is_policy),
+        ];
+        FEATURES.into_iter().zip(asked).filter_map(|(feature, is_asked)| is_asked.then_some(feature))
     }
 
     /// Where the file under `key` goes in the output.

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use crate::model::{Kind, contract, text};
+use crate::model::{Kind, Object, ObjectId, Weight, annotation, contract, text};
 
 /// Which layers a pod takes, and which it cannot do without.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -23,6 +23,14 @@ impl LayerQuery {
             contract::is_label_value,
             "a stack's name: use up to 63 letters, digits, '-', '_' and '.'",
         )
+    }
+
+    /// The weight of `object`, if `isolate` may set it aside: that is above zero, and the pod does not require it.
+    pub(crate) fn isolable(&self, object: &Object) -> Option<Weight> {
+        let weight: Weight = object.annotation(annotation::WEIGHT)?.parse().ok()?;
+        let is_named = object.id.kind == Kind::Secret && self.secrets.names().contains(&object.id.name);
+        let is_required = is_named || self.require.iter().any(|required| required.names(&object.id));
+        (weight.is_above_zero() && !is_required).then_some(weight)
     }
 
     /// The label selector for the layers of these stacks.
@@ -85,6 +93,10 @@ pub struct Requirement {
 }
 
 impl Requirement {
+    pub(crate) fn names(&self, id: &ObjectId) -> bool {
+        self.name == id.name && self.kind.is_none_or(|kind| kind == id.kind)
+    }
+
     pub fn list(text: &str) -> Result<Vec<Self>, String> {
         text::list(text).map(str::parse).collect()
     }

@@ -9,7 +9,8 @@ use std::sync::{Arc, OnceLock};
 use super::{Layer, LayerQuery, Requirement, Secrets};
 use crate::kubernetes::Selector;
 use crate::model::{
-    Gap, Kind, Labels, Object, ObjectId, Place, Problem, Reason, Snapshot, annotation, label, limit, template,
+    Gap, Kind, Labels, Object, ObjectId, Place, Problem, Reason, Snapshot, Weight, annotation, label, limit,
+    template,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -19,6 +20,24 @@ pub struct Selection {
     pub passed_over: Vec<PassedOver>,
     /// With an error among these, `layers` is incomplete and must not be merged.
     pub problems: Vec<Problem>,
+    /// With `isolate`, the layers that may be set aside and cannot be read. They are not among `layers`.
+    pub faults: Vec<Fault>,
+}
+
+/// One version of a layer, and why it cannot be used.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fault {
+    pub id: ObjectId,
+    pub weight: Weight,
+    /// Its `resourceVersion`.
+    pub version: String,
+    pub cause: Problem,
+}
+
+impl Fault {
+    pub(crate) fn of(object: &Object, weight: Weight, cause: Problem) -> Self {
+        Self { id: object.id.clone(), weight, version: object.version.clone(), cause }
+    }
 }
 
 /// A layer of the namespace that this pod does not take.
@@ -83,7 +102,8 @@ impl Candidate {
 
 /// Selects among the folders of `snapshot` and its objects in `namespace`. `pod` is `None` where the labels are unknown.
 pub fn select(snapshot: &Snapshot, namespace: &str, query: &LayerQuery, pod: Option<&Labels>) -> Selection {
-    Request { namespace, query, labels: pod }.select(&Candidate::all(snapshot, namespace), &snapshot.gaps)
+    Request { namespace, query, labels: pod, isolate: false }
+        .select(&Candidate::all(snapshot, namespace), &snapshot.gaps)
 }
 
 /// What one agent asks for.
@@ -93,12 +113,19 @@ pub struct Request<'a> {
     pub query: &'a LayerQuery,
     /// `None` where the pod's labels are not known.
     pub labels: Option<&'a Labels>,
+    /// Whether a team's layer that is at fault is set aside, so that the others go on.
+    pub isolate: bool,
 }
 
 impl Request<'_> {
+    /// The weight of `object`, if it may be set aside.
+    pub(crate) fn isolable(&self, object: &Object) -> Option<Weight> {
+        self.isolate.then(|| self.query.isolable(object))?
+    }
+
     #[doc(hidden)]
     pub fn select<'a>(&self, candidates: impl IntoIterator<Item = &'a Candidate>, gaps: &[Gap]) -> Selection {
-        let (Self { namespace, query, labels: pod }, mut selection) = (*self, Selection::default());
+        let (Self { namespace, query, labels: pod, isolate }, mut selection) = (*self, Selection::default());
         let mut problems: Problems =
             gaps.iter().filter(|gap| hides_layers(gap, namespace, query)).map(unreadable).collect();
         let complete = !problems.has_error();
@@ -110,8 +137,12 @@ impl Request<'_> {
                 None => taken.push(candidate),
             }
         }
+        let count = taken.len();
+        if isolate {
+            selection.faults = take_faults(&mut taken, *self);
+        }
         if taken.len() > limit::LAYERS {
-            problems.push(super::too_many(taken.len()));
+            problems.push(super::too_many(count));
             return Selection { problems: problems.into_vec(), ..selection };
         }
 
@@ -129,6 +160,37 @@ impl Request<'_> {
         }
         Selection { problems: problems.into_vec(), ..selection }
     }
+}
+
+/// Takes out the layers that may be set aside and cannot be read, and the newest of those past the limit.
+fn take_faults(taken: &mut Vec<&Candidate>, request: Request) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    taken.retain(|candidate| {
+        let Some(weight) = request.isolable(&candidate.object) else { return true };
+        let mut own = Problems::default();
+        let cause = match candidate.layer(&mut own) {
+            Some(layer) => {
+                (request.labels.is_none() && !layer.pods.is_empty()).then(|| unknown_pod_labels(layer))
+            }
+            None => own.into_vec().into_iter().find(Problem::is_error),
+        };
+        cause.map(|cause| faults.push(Fault::of(&candidate.object, weight, cause))).is_none()
+    });
+    // A layer that cannot be read may still count, at its last good version.
+    let count = taken.len() + faults.len().min(limit::LAYERS / 10);
+    if count > limit::LAYERS {
+        taken.sort_by_cached_key(|own| (request.isolable(&own.object).is_some(), own.object.created.clone()));
+        for _ in limit::LAYERS..count {
+            let Some((newest, weight)) =
+                taken.last().and_then(|own| Some((own, request.isolable(&own.object)?)))
+            else {
+                break;
+            };
+            faults.push(Fault::of(&newest.object, weight, super::too_many(count)));
+            taken.pop();
+        }
+    }
+    faults
 }
 
 fn hides_layers(gap: &Gap, namespace: &str, query: &LayerQuery) -> bool {
@@ -153,7 +215,7 @@ fn why_not(candidate: &Candidate, query: &LayerQuery, pod: Option<&Labels>) -> O
 }
 
 fn missing(selection: &Selection, taken: &[&Candidate], request: Request, problems: &mut Problems) {
-    let Request { namespace, query, labels: pod } = request;
+    let Request { namespace, query, labels: pod, .. } = request;
     let is_injected = pod.is_some_and(|labels| labels.contains_key(label::INJECT));
     let (secrets, allow_empty) = if is_injected {
         (template::SECRETS, format!("annotate the pod template {}: \"true\"", template::ALLOW_EMPTY))
@@ -198,6 +260,9 @@ fn missing(selection: &Selection, taken: &[&Candidate], request: Request, proble
                 );
                 ("is not there as a policy", remedy)
             }
+            None if let Some(fault) = selection.faults.iter().find(|fault| required.names(&fault.id)) => {
+                ("cannot be used", fault.cause.to_string())
+            }
             None => ("is not there", remedy.clone()),
             Some(Why::OtherStack) => ("is in another stack", format!("label it {stacks}")),
             Some(Why::SecretNotRead) => ("is a Secret that is not read", format!("name it in {secrets}")),
@@ -227,10 +292,10 @@ fn missing(selection: &Selection, taken: &[&Candidate], request: Request, proble
             report(&required, None);
         }
     }
-    for layer in &selection.layers {
+    for layer in selection.layers.iter().filter(|layer| request.isolable(&layer.object).is_none()) {
         layer.require.iter().filter(unmet).for_each(|required| report(required, Some(layer)));
     }
-    if taken.is_empty() && !lacks_any && !query.allow_empty {
+    if taken.is_empty() && selection.faults.is_empty() && !lacks_any && !query.allow_empty {
         let message = format!("namespace {namespace} has no layer for this pod");
         let remedy = format!("label a ConfigMap or Secret {stacks}, or {allow_empty}");
         problems.push(Problem::error(Reason::MissingLayer, message, remedy));

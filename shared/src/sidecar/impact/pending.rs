@@ -184,7 +184,7 @@ impl PendingChanges {
             .for_each(|(lower, count)| self.count(*lower, *count));
     }
 
-    fn count(&mut self, level: Level, changes: usize) {
+    pub(crate) fn count(&mut self, level: Level, changes: usize) {
         let more = self.more.entry(level).or_default();
         more.count = more.count.saturating_add(changes);
     }

@@ -82,6 +82,13 @@ impl OnChange {
         self.actions().any(|action| matches!(action, Action::Signal { .. }))
     }
 
+    /// The lowest level whose action is `http`.
+    pub(crate) fn http_level(&self) -> Option<Level> {
+        [Level::Low, Level::Medium, Level::High, Level::Critical]
+            .into_iter()
+            .find(|level| matches!(self.action(*level), Some(Action::Http(_))))
+    }
+
     pub(super) fn highest_without_eviction(&self) -> Option<Level> {
         self.actions.iter().rfind(|(_, action)| **action != Action::Evict).map(|(level, _)| *level)
     }

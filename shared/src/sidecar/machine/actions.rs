@@ -24,6 +24,8 @@ pub(super) struct ActionRunner<'a> {
     in_doubt: bool,
     schedules: Vec<Schedule<'a>>,
     running: Option<&'a Action>,
+    /// The generation that was on disk when it began.
+    began_with: u64,
     next_start: Option<Instant>,
     /// Why the state file could not be saved, and when to try again.
     unsaved: Option<(Problem, Instant)>,
@@ -55,6 +57,7 @@ impl<'a> ActionRunner<'a> {
             in_doubt: false,
             schedules,
             running: None,
+            began_with: 0,
             next_start: None,
             unsaved: None,
             random,
@@ -104,7 +107,27 @@ impl<'a> ActionRunner<'a> {
         let held = new.memory_beside(&Generation::default()) + old.memory_beside(new);
         let allowed = Cost::new(allowed.bytes.saturating_sub(held), allowed.steps.saturating_mul(2));
         let changes = Changes::record(old, new, &self.spec.on_change, allowed, &mut self.pending);
+        // The app has to accept a change before its pod is replaced for it.
+        let evicts =
+            changes.counts.keys().any(|level| self.spec.on_change.action(*level) == Some(&Action::Evict));
+        if let Some(level) = self
+            .spec
+            .on_change
+            .http_level()
+            .filter(|_| self.spec.rollback && evicts && (self.running.is_some() || !self.owes_http()))
+        {
+            self.pending.count(level, 1);
+        }
         effects.push(Effect::Log(Entry::Changed(changes)));
+    }
+
+    pub fn owes_http(&self) -> bool {
+        self.pending.owed(&self.spec.on_change).iter().any(|owed| matches!(owed.action, Action::Http(_)))
+    }
+
+    /// Whether an `http` action is running, and began with the generation that is on disk now.
+    pub fn is_asking(&self) -> bool {
+        matches!(self.running, Some(Action::Http(_))) && self.began_with == self.pending.generation
     }
 
     /// Brings the pending changes up to the generation on disk.
@@ -152,7 +175,7 @@ impl<'a> ActionRunner<'a> {
                 schedule.not_before = now + Debounce::PERIOD;
             }
         }
-        (self.running, self.next_start) = (Some(action), None);
+        (self.running, self.next_start, self.began_with) = (Some(action), None, self.pending.generation);
         let notice = self.pending.begin(action, &self.spec.on_change);
         effects.push(Effect::Run { action, notice, labels: evictable.cloned().unwrap_or_default() });
     }

@@ -1,28 +1,36 @@
 //! Every decision of a running agent, as `step(event, now) -> effects`.
 //!
 //! Whatever happens, the machine works out the whole wanted state and acts on the difference. This file decides
-//! when to merge; `output` when to write and repair; `actions` when to tell the app.
+//! when to merge; `output` when to write and repair; `actions` when to tell the app; and `vetting`, for an agent
+//! that asks for it, which files may be written.
 
+mod accepted;
 mod actions;
 mod local;
 mod output;
 mod protocol;
+mod rollback;
+mod round;
+mod vetting;
 mod watches;
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use self::actions::ActionRunner;
 pub use self::local::Local;
 use self::output::{Output, Switched};
 pub use self::protocol::{Effect, Entry, Event, OpenFolder, Start, Stored};
+use self::vetting::{Next, Vetting};
 pub use self::watches::{Held, Meter, Watch, Watches};
+use super::check::is_rejection;
 use super::debounce::Debounce;
 use super::removals::{Removals, Verdict};
 use super::spec::AgentSpec;
-use super::status::{AgentStatus, LayerStatus};
+use super::status::{AgentStatus, LayerStatus, StatusPage};
 use crate::model::{Phase, Problem, Progress, Reason};
 use crate::render::generation::{Generation, Limits};
-use crate::render::layer::{Layer, Request};
+use crate::render::layer::{FEATURES, Fault, Layer, Request};
 use crate::render::memory::NO_LIMIT;
 use crate::render::pipeline;
 
@@ -34,6 +42,7 @@ pub struct AgentMachine<'a> {
     local_read_at: Instant,
     output: Output<'a>,
     actions: ActionRunner<'a>,
+    vetting: Option<Box<Vetting<'a>>>,
     effects: Vec<Effect<'a>>,
 
     /// Whether the layers have changed since they were last selected.
@@ -41,6 +50,7 @@ pub struct AgentMachine<'a> {
     /// Whether they are known in full, and none is invalid or missing.
     selected: bool,
     selection_problems: Vec<Problem>,
+    faults: Vec<Fault>,
     /// Whether they have ever been known in full.
     synced: bool,
     sync_deadline: Instant,
@@ -51,9 +61,11 @@ pub struct AgentMachine<'a> {
     removals: Removals,
     /// When to merge again, after a removal's pause or for a retry.
     merge_at: Option<Instant>,
+    /// Whether a merge is due, and waits for a verdict on earlier files.
+    is_deferred: bool,
     merge_problems: Vec<Problem>,
     /// The layers of the write that is under way.
-    writing: Vec<Layer>,
+    writing: Vec<LayerStatus>,
     /// What the files on disk are the merge of; `None` until a merge has succeeded.
     applied: Option<Vec<LayerStatus>>,
 }
@@ -63,6 +75,8 @@ impl<'a> AgentMachine<'a> {
     pub fn new(spec: &'a AgentSpec, start: Start, now: Instant) -> Self {
         let (mut effects, mut random) = (Vec::new(), fastrand::Rng::with_seed(start.seed));
         let output = Output::new(spec, start.output, start.writer, random.fork());
+        let vetting =
+            Vetting::new(spec, start.record, start.key, &output, fastrand::Rng::with_seed(!start.seed));
         let mut actions = ActionRunner::new(spec, start.key, random, now);
         actions.resume(start.state, &output, &mut effects);
         Self {
@@ -72,16 +86,19 @@ impl<'a> AgentMachine<'a> {
             local_read_at: now,
             output,
             actions,
+            vetting,
             effects,
             must_select: true,
             selected: false,
             selection_problems: Vec::new(),
+            faults: Vec::new(),
             synced: false,
             sync_deadline: now + spec.sync_timeout,
             first_selected: None,
             debounce: Debounce::default(),
             removals: Removals::new(spec.removal_delay),
             merge_at: None,
+            is_deferred: false,
             merge_problems: Vec::new(),
             writing: Vec::new(),
             applied: None,
@@ -119,10 +136,31 @@ impl<'a> AgentMachine<'a> {
             }
             Event::Verified { intact } => self.effects.extend(self.output.verified(intact, now)),
             Event::Saved(outcome) => self.actions.saved(outcome, now),
-            Event::ActionFinished(outcome) => self.actions.finished(outcome, now, &mut self.effects),
+            Event::ActionFinished(outcome) => {
+                if outcome.is_ok() {
+                    self.answered(None, now);
+                }
+                self.actions.finished(outcome, now, &mut self.effects);
+            }
+            Event::ActionAnswered(status, problem) => {
+                if is_rejection(status) {
+                    self.answered(Some(status), now);
+                }
+                self.actions.finished(Err(problem), now, &mut self.effects);
+            }
+            Event::Checked(verdict) => {
+                self.vetting.iter_mut().for_each(|own| own.checked(verdict.clone(), now, &mut self.effects))
+            }
         }
         self.advance(now);
         std::mem::take(&mut self.effects)
+    }
+
+    fn answered(&mut self, rejection: Option<u16>, now: Instant) {
+        let vetting = self.vetting.as_mut().filter(|_| self.actions.is_asking());
+        if vetting.is_some_and(|own| own.answered(rejection, &self.output, &mut self.effects)) {
+            self.merge_at = Some(now);
+        }
     }
 
     /// When to send a [`Event::Tick`], if no other event comes first.
@@ -134,6 +172,7 @@ impl<'a> AgentMachine<'a> {
             self.debounce.due(),
             self.merge_at,
             self.output.deadline(),
+            self.vetting.as_ref().and_then(|own| own.deadline(now)),
             local,
             sync,
         ];
@@ -157,19 +196,50 @@ impl<'a> AgentMachine<'a> {
             if self.output.is_busy() {
                 return;
             }
-            if !(self.debounce.take(now) | self.merge_at.take_if(|at| *at <= now).is_some()) {
+            if self.vet(now) {
+                continue;
+            }
+            let is_due =
+                self.debounce.take(now) | self.merge_at.take_if(|at| *at <= now).is_some() | self.is_deferred;
+            self.is_deferred = is_due && self.vetting.as_mut().is_some_and(|own| own.defers(now));
+            if self.is_deferred || !is_due && !self.vetting.as_mut().is_some_and(|own| own.take_retry(now)) {
                 break;
             }
             if self.selected {
-                self.converge(now);
+                self.converge(!is_due, now);
             }
         }
         self.output.end_retry();
-        let evictable = self.local.labels().filter(|_| self.is_current());
+        let evictable = self.local.labels().filter(|_| self.is_current() && !self.app_may_object());
         self.actions.dispatch(evictable, now, &mut self.effects);
         let exit = self.spec.once.then(|| self.outcome_of_once(now)).flatten();
         self.effects.extend(self.output.sweep(now, exit.is_some()));
         self.effects.extend(exit.map(Effect::Exit));
+    }
+
+    fn app_may_object(&self) -> bool {
+        self.spec.rollback && self.actions.owes_http()
+    }
+
+    /// Carries out the next decision of the vetting. Returns whether there was one.
+    fn vet(&mut self, now: Instant) -> bool {
+        let Some((limits, may_object)) =
+            self.vetting.as_ref().map(|_| (self.limits(), self.app_may_object()))
+        else {
+            return false;
+        };
+        let Some(vetting) = &mut self.vetting else { return false };
+        vetting.settle(may_object, &self.output, &mut self.effects);
+        match vetting.advance(limits, &self.output, now, &mut self.effects) {
+            None => return false,
+            Some(Next::Write(new, layers)) => self.write(new, layers, now),
+            Some(Next::Restore(accepted, layers)) => self.put(accepted, layers, now),
+            Some(Next::Hold(problems)) => {
+                self.applied = self.applied.take().or_else(|| vetting.layers_on_disk(&self.output));
+                self.merge_problems = problems;
+            }
+        }
+        true
     }
 
     fn select(&mut self, now: Instant) {
@@ -177,14 +247,21 @@ impl<'a> AgentMachine<'a> {
         // Do not merge until every watch has listed: one kind's new layers would meet another's old ones.
         self.selected = false;
         if !self.watches.is_complete() {
+            self.vetting.iter_mut().for_each(|own| own.interrupt());
             return;
         }
         let (namespace, folders) =
             (self.spec.namespace.as_deref().unwrap_or_default(), self.local.candidates());
-        let request = Request { namespace, query: &self.spec.wants, labels: self.local.labels() };
+        let request = Request {
+            namespace,
+            query: &self.spec.wants,
+            labels: self.local.labels(),
+            isolate: self.spec.isolate,
+        };
         let selection = request.select(self.watches.candidates().chain(&folders), &self.local.gaps());
         (self.synced, self.selected) = (true, selection.is_usable());
-        self.selection_problems = selection.problems;
+        (self.selection_problems, self.faults) = (selection.problems, selection.faults);
+        self.faults.extend(self.spec.isolate.then(|| self.watches.faults()).into_iter().flatten());
         if self.selected {
             self.first_selected.get_or_insert(now);
             self.removals.observe(selection.layers, now);
@@ -192,29 +269,43 @@ impl<'a> AgentMachine<'a> {
         } else {
             self.removals.observe_faults(&self.selection_problems);
             self.merge_problems.clear();
+            self.vetting.iter_mut().for_each(|own| own.abandon());
         }
     }
 
-    fn converge(&mut self, now: Instant) {
+    fn converge(&mut self, is_retry: bool, now: Instant) {
         let layers: Vec<Layer>;
         (layers, self.merge_at) = match self.removals.verdict(now) {
             Verdict::Hold(until) => return self.merge_at = Some(until),
             Verdict::Merge { layers, again } => (layers, again),
         };
+        if let Some(vetting) = &mut self.vetting {
+            return vetting.begin(layers, &self.faults, is_retry);
+        }
+        match pipeline::merge(&layers, self.limits(), self.output.current().unwrap_or(&Generation::default()))
+        {
+            Ok(new) => self.write(Arc::new(new), layers.iter().map(LayerStatus::from).collect(), now),
+            Err(problems) => self.merge_problems = problems,
+        }
+    }
+
+    fn limits(&self) -> Limits {
         let (memory, held) =
             (self.spec.memory_limit.unwrap_or(NO_LIMIT), self.watches.bytes() + self.local.bytes());
-        let limits = Limits { memory, held, replaces: true };
-        let new =
-            match pipeline::merge(&layers, limits, self.output.current().unwrap_or(&Generation::default())) {
-                Ok(new) => new,
-                Err(problems) => return self.merge_problems = problems,
-            };
+        Limits { memory, held, replaces: true, copies: self.spec.copies() }
+    }
+
+    fn write(&mut self, new: Arc<Generation>, layers: Vec<LayerStatus>, now: Instant) {
         self.merge_problems = new.warnings.iter().cloned().chain(self.output.shuts_out(&new)).collect();
-        if let Some(until) = self.restart_pause(&new).filter(|until| now < *until) {
-            return self.merge_at = Some(until);
+        match self.restart_pause(&new).filter(|until| now < *until) {
+            Some(until) => self.merge_at = Some(until),
+            None => self.put(new, layers, now),
         }
+    }
+
+    fn put(&mut self, files: Arc<Generation>, layers: Vec<LayerStatus>, now: Instant) {
         self.writing = layers;
-        if let Some(switched) = self.output.put(new, now, &mut self.effects) {
+        if let Some(switched) = self.output.put(files, now, &mut self.effects) {
             self.switched(switched, now);
         }
     }
@@ -230,6 +321,9 @@ impl<'a> AgentMachine<'a> {
         let entry = match &switched {
             Switched::Unchanged => None,
             Switched::Confirmed => Some(Entry::Confirmed { generation, layers }),
+            Switched::Written { .. } if self.vetting.as_ref().is_some_and(|own| own.is_restoring()) => {
+                Some(Entry::RolledBack { generation })
+            }
             Switched::Written { .. } => Some(Entry::Wrote { generation, layers }),
             Switched::Restored => {
                 let message = "someone else changed the files, which are now restored";
@@ -242,7 +336,8 @@ impl<'a> AgentMachine<'a> {
             self.effects.extend(self.output.follow());
         }
         if !matches!(switched, Switched::Restored) {
-            self.applied = Some(std::mem::take(&mut self.writing).iter().map(LayerStatus::from).collect());
+            self.applied = Some(std::mem::take(&mut self.writing));
+            self.vetting.iter_mut().for_each(|own| own.switched());
         }
         match switched {
             Switched::Written { old } => {
@@ -256,11 +351,15 @@ impl<'a> AgentMachine<'a> {
     /// Whether the files on disk are the clean merge of the layers as they are now.
     fn is_current(&self) -> bool {
         let failing = self.merge_problems.iter().any(Problem::is_error) || self.output.is_failing();
-        self.selected && self.applied.is_some() && !failing && !self.is_write_due()
+        let is_held = self.vetting.as_ref().is_some_and(|own| own.is_holding());
+        self.selected && self.applied.is_some() && !failing && !is_held && !self.is_write_due()
     }
 
     fn is_write_due(&self) -> bool {
-        self.debounce.due().or(self.merge_at).is_some() || self.output.is_busy()
+        self.debounce.due().or(self.merge_at).is_some()
+            || self.output.is_busy()
+            || self.is_deferred
+            || self.vetting.as_ref().is_some_and(|own| own.is_deciding())
     }
 
     /// How many files there are, which the status may not all name.
@@ -268,7 +367,7 @@ impl<'a> AgentMachine<'a> {
         self.output.current().map_or(0, |current| current.files.len())
     }
 
-    pub fn status(&self, now: Instant) -> AgentStatus {
+    pub fn status(&self, now: Instant) -> StatusPage {
         let (ready, synced, owed) = (self.output.is_ready(), self.watches.is_listed(), self.actions.status());
         let late = (!self.synced && !synced && self.sync_deadline <= now).then(|| {
             let message = format!("the layers are not known after {:?}", self.spec.sync_timeout);
@@ -277,9 +376,10 @@ impl<'a> AgentMachine<'a> {
         let mut problems: Vec<Problem> = [&self.selection_problems[..], &self.merge_problems].concat();
         problems.extend(self.watches.problems().chain(self.local.problem()).chain(late));
         problems.extend(self.output.problems().chain(self.actions.problems()));
+        problems.extend(self.vetting.iter().flat_map(|own| own.problems()));
 
         let (busy, current) = (self.is_write_due() || !owed.is_empty(), self.output.current());
-        AgentStatus {
+        let agent = AgentStatus {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             phase: Phase::given(&problems, Progress { ready, synced, busy }),
             ready,
@@ -293,6 +393,19 @@ impl<'a> AgentMachine<'a> {
             streams: self.watches.status(),
             owed,
             problems,
+        };
+        StatusPage {
+            agent,
+            refused: self.vetting.iter().flat_map(|own| own.refused()).collect(),
+            checking: self
+                .vetting
+                .as_ref()
+                .is_some_and(|own| own.is_awaiting_verdict() || self.is_write_due()),
+            features: FEATURES
+                .into_iter()
+                .chain(["check", "rollback", "isolate"])
+                .map(str::to_owned)
+                .collect(),
         }
     }
 
@@ -303,7 +416,9 @@ impl<'a> AgentMachine<'a> {
         }
         let status = self.status(now);
         let may_arrive = matches!(status.phase, Phase::Waiting | Phase::Stale) && !status.streams.is_empty();
-        let over = self.sync_deadline <= now || !may_arrive && status.phase != Phase::Applying;
+        // The checker has a time limit of its own.
+        let over = self.sync_deadline <= now && !(status.checking && status.phase == Phase::Applying)
+            || !may_arrive && status.phase != Phase::Applying;
         over.then(|| Err(format!("the files were not written: {}", status.waiting_for().join("; "))))
     }
 }

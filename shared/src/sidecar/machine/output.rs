@@ -107,6 +107,10 @@ impl<'a> Output<'a> {
         self.current.as_deref()
     }
 
+    pub fn shared(&self) -> Option<Arc<Generation>> {
+        self.current.clone()
+    }
+
     /// The files that an earlier run left, until a merge confirms or replaces them.
     pub fn inherited(&self) -> Option<&Generation> {
         self.current().filter(|_| !self.merged)
@@ -137,8 +141,12 @@ impl<'a> Output<'a> {
     }
 
     /// Starts the switch to `new`. Returns `None` unless the folder holds those files already.
-    pub fn put(&mut self, new: Generation, now: Instant, effects: &mut Vec<Effect<'a>>) -> Option<Switched> {
-        let new = Arc::new(new);
+    pub fn put(
+        &mut self,
+        new: Arc<Generation>,
+        now: Instant,
+        effects: &mut Vec<Effect<'a>>,
+    ) -> Option<Switched> {
         if self.number.is_none() {
             self.task = Some(Task::Open);
             effects.push(Effect::Open);

@@ -9,7 +9,9 @@ use crate::kubernetes::Update;
 use crate::model::{Labels, Problem};
 use crate::render::generation::Generation;
 use crate::sidecar::access::{Folder, Writer};
+use crate::sidecar::check::Verdict;
 use crate::sidecar::impact::{Action, Changes, Notice, PendingChanges};
+use crate::sidecar::record::Record;
 
 /// What the process finds when it starts.
 #[derive(Debug)]
@@ -18,6 +20,8 @@ pub struct Start {
     /// `None` if the folder cannot be opened. Each write then tries again, and reports why.
     pub output: Option<OpenFolder>,
     pub state: Stored,
+    /// The verdicts of an earlier run, with the files that it last had accepted, if a later generation has replaced them.
+    pub record: Option<(Record, Option<Generation>)>,
     pub writer: Writer,
     /// Random. It keys the digests of a new state file.
     pub key: [u8; 16],
@@ -58,6 +62,9 @@ pub enum Event {
     },
     Saved(io::Result<()>),
     ActionFinished(Result<(), Box<Problem>>),
+    /// In its place: the app has answered the `http` action with this status, which is no 2xx.
+    ActionAnswered(u16, Box<Problem>),
+    Checked(Verdict),
 }
 
 /// To be carried out in order.
@@ -78,6 +85,12 @@ pub enum Effect<'a> {
     Verify(Arc<Generation>),
     /// Write these files again, trusting nothing on disk. Answered by [`Event::Written`].
     Restore(Arc<Generation>),
+    /// Show these files to the checker, and to nobody else. Answered by [`Event::Checked`].
+    Check(Arc<Generation>),
+    /// Leave the generation of this number on the volume, in place of the last that was kept.
+    Keep(u64),
+    /// Replace the file of verdicts.
+    Remember(Vec<u8>),
     /// Remove replaced generations.
     Sweep,
     /// Send [`Event::FilesChanged`] when one of these files changes.
@@ -107,6 +120,11 @@ pub enum Entry<'a> {
         generation: u64,
         layers: usize,
     },
+    /// The last accepted files are back.
+    RolledBack {
+        generation: u64,
+    },
+    Checked(Verdict),
     Changed(Changes),
     Ran {
         action: &'a Action,

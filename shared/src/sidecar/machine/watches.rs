@@ -6,8 +6,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::kubernetes::Update;
-use crate::model::{Kind, Object, ObjectId, Problem, label};
-use crate::render::layer::{Candidate, Secrets};
+use crate::model::{Kind, Object, ObjectId, Problem, Weight, label};
+use crate::render::layer::{Candidate, Fault, LayerQuery, Secrets};
 use crate::render::{memory, pipeline};
 use crate::sidecar::spec::AgentSpec;
 use crate::sidecar::status::StreamStatus;
@@ -34,6 +34,8 @@ pub struct Watch {
 pub struct Meter {
     budget: u64,
     used: AtomicU64,
+    /// Set with `isolate`.
+    query: Option<LayerQuery>,
 }
 
 /// An object whose size counts on a [`Meter`] until it is dropped.
@@ -44,6 +46,8 @@ pub struct Held {
     /// `None` if there was no room for it.
     candidate: Option<Box<Candidate>>,
     reservation: Option<Reservation>,
+    /// If there was no room for it and it may be set aside: its weight and its version.
+    dropped: Option<Box<(Weight, String)>>,
 }
 
 #[derive(Debug)]
@@ -60,8 +64,13 @@ impl Meter {
         let candidate = Candidate::new(Arc::new(object));
         let (id, bytes) = (candidate.object.id.clone(), candidate.bytes);
         let reservation = Reservation(Arc::clone(self), bytes);
-        let reservation = (self.used.fetch_add(bytes, Relaxed) + bytes <= self.budget).then_some(reservation);
-        Held { id, bytes, candidate: reservation.as_ref().map(|_| Box::new(candidate)), reservation }
+        let isolable = self.query.as_ref().and_then(|query| query.isolable(&candidate.object));
+        let room = if isolable.is_some() { memory::share_of_isolable(self.budget) } else { self.budget };
+        let reservation = (self.used.fetch_add(bytes, Relaxed) + bytes <= room).then_some(reservation);
+        let dropped = isolable
+            .filter(|_| reservation.is_none())
+            .map(|weight| Box::new((weight, candidate.object.version.clone())));
+        Held { id, bytes, candidate: reservation.as_ref().map(|_| Box::new(candidate)), reservation, dropped }
     }
 }
 
@@ -86,7 +95,14 @@ impl Watches {
             all.extend(spec.wants.secrets.names().iter().map(|name| watch(Kind::Secret, Some(name))));
         }
         let budget = memory::layer_budget(spec.memory_limit);
-        Self { all, meter: Arc::new(Meter { budget, used: AtomicU64::new(0) }) }
+        Self {
+            all,
+            meter: Arc::new(Meter {
+                budget,
+                used: AtomicU64::new(0),
+                query: spec.isolate.then(|| spec.wants.clone()),
+            }),
+        }
     }
 
     pub(super) fn apply(&mut self, index: usize, update: Update<Held>) {
@@ -102,13 +118,35 @@ impl Watches {
 
     /// Whether to list again, because objects were dropped for lack of room and now there is enough.
     pub(super) fn relist_if_room(&mut self) -> bool {
-        let relist = self.has_dropped() && self.bytes() <= self.meter.budget;
+        let aside =
+            || self.held().filter(|held| held.dropped.is_some()).map(|held| held.bytes).reduce(|a, b| a + b);
+        let fits = |aside: u64| {
+            self.is_listed() && self.bytes() + aside <= memory::share_of_isolable(self.meter.budget)
+        };
+        let relist = self.has_dropped() && self.bytes() <= self.meter.budget && aside().is_none()
+            || aside().is_some_and(fits);
         self.all.iter_mut().filter(|_| relist).for_each(|watch| watch.lose(None));
         relist
     }
 
     pub(super) fn candidates(&self) -> impl Iterator<Item = &Candidate> {
         self.held().filter_map(|held| held.candidate.as_deref())
+    }
+
+    /// The layers that are set aside for lack of room.
+    pub(super) fn faults(&self) -> Vec<Fault> {
+        let (room, total) =
+            (memory::share_of_isolable(self.meter.budget), self.held().map(|held| held.bytes).sum::<u64>());
+        let fault = |held: &Held| {
+            let (weight, version) = *held.dropped.clone()?;
+            Some(Fault {
+                id: held.id.clone(),
+                weight,
+                version,
+                cause: memory::over_budget(total.max(room + 1), room),
+            })
+        };
+        self.held().filter_map(fault).collect()
     }
 
     pub(super) fn is_listed(&self) -> bool {
@@ -121,7 +159,7 @@ impl Watches {
     }
 
     pub(super) fn bytes(&self) -> u64 {
-        self.held().map(|held| held.bytes).sum()
+        self.held().filter(|held| held.dropped.is_none()).map(|held| held.bytes).sum()
     }
 
     pub(super) fn problems(&self) -> impl Iterator<Item = Problem> {
@@ -140,7 +178,7 @@ impl Watches {
     }
 
     fn has_dropped(&self) -> bool {
-        self.is_listed() && self.held().any(|held| held.reservation.is_none())
+        self.is_listed() && self.held().any(|held| held.reservation.is_none() && held.dropped.is_none())
     }
 
     fn held(&self) -> impl Iterator<Item = &Held> {

@@ -115,6 +115,30 @@ fn check_together(spec: &AgentSpec) -> Result<(), BadFlag> {
     ensure(!spec.layer_dirs.iter().any(repeated), "layer-dir", "a folder is named twice")?;
     ensure(spec.watch_timeout >= Duration::from_secs(1), "watch-timeout", "it must be at least 1s")?;
     ensure(!spec.sync_timeout.is_zero(), "sync-timeout", "it must be more than 0")?;
+    ensure(!spec.check_timeout.is_zero(), "check-timeout", "it must be more than 0")?;
+    ensure(
+        spec.check.is_some() || spec.checker.is_none() && spec.check_dir.is_none(),
+        "check",
+        "name the command",
+    )?;
+    ensure(
+        spec.checker.is_none() || spec.check_dir.is_some(),
+        "check-dir",
+        "name the folder that the checker's container mounts",
+    )?;
+    let is_alone = |path: &std::path::Path| {
+        apart(path) && !spec.layer_dirs.iter().any(|dir| path.starts_with(&dir.path))
+    };
+    ensure(
+        spec.check_dir.as_deref().is_none_or(is_alone),
+        "check-dir",
+        "it must lie apart from --out and every --layer-dir",
+    )?;
+    ensure(
+        !spec.rollback || spec.on_change.http_level().is_some(),
+        "rollback",
+        "it needs an http action, such as reload-url, since a signal has no answer; with a signal, use check",
+    )?;
     let acts = spec.on_change.actions().next().is_some();
     ensure(
         !(spec.once && acts),

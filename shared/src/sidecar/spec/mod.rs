@@ -19,6 +19,7 @@ pub(crate) use settings::{SETTINGS, Setting, Takes, Trait};
 
 use crate::model::Weight;
 use crate::render::layer::LayerQuery;
+use crate::sidecar::check::CheckCommand;
 use crate::sidecar::impact::OnChange;
 
 /// [`AgentFlags`], validated.
@@ -37,6 +38,13 @@ pub struct AgentSpec {
     pub once: bool,
     pub listen: Listen,
     pub on_change: OnChange,
+    pub check: Option<CheckCommand>,
+    pub check_timeout: Duration,
+    pub check_dir: Option<PathBuf>,
+    /// The container that runs `check`, if the agent does not.
+    pub checker: Option<String>,
+    pub rollback: bool,
+    pub isolate: bool,
     pub sync_timeout: Duration,
     pub watch_timeout: Duration,
     pub removal_delay: Duration,
@@ -46,6 +54,11 @@ pub struct AgentSpec {
 }
 
 impl AgentSpec {
+    /// How many more copies of its files it holds: one for the checker to see, and one to go back to.
+    pub(crate) fn copies(&self) -> usize {
+        usize::from(self.check.is_some()) + usize::from(self.rollback)
+    }
+
     /// The spec of an agent in a container with these variables, and these arguments after `agent`.
     ///
     /// This process's own environment plays no part.

@@ -4,7 +4,7 @@
 //! `--help` and, with [`Trait::Annotation`], the pod annotation `laminate.dev/sync-timeout`.
 
 use self::Takes::{List, Nothing, One};
-use self::Trait::{Annotation, Confidential, DecidesAccess, IsAction, Required, Safeguard};
+use self::Trait::{Annotation, Confidential, DecidesAccess, IsAction, Remembers, Required, Safeguard};
 use super::AgentSpec;
 use crate::model::text;
 use crate::render::layer::{LayerQuery, Requirement};
@@ -55,6 +55,20 @@ pub(crate) const SETTINGS: &[Setting] = &[
     row("reload-signal", One("SIGNAL:PROCESS"), &[Annotation, IsAction],
         "Signal this process on a change; short for the medium level's signal action",
         |spec, text| spec.on_change.set_action(Level::Medium, Action::signal_shorthand(text)?)),
+    row("check", One("COMMAND"), &[Annotation, Safeguard, Remembers],
+        "The app's own checker, as words or a YAML list; new files are switched in only if it exits with 0",
+        |spec, text| set(&mut spec.check, Some(text.parse()?))),
+    row("check-timeout", One("DURATION"), &[Annotation], "How long one run of the checker may take",
+        |spec, text| set(&mut spec.check_timeout, text::duration(text)?)).default("30s"),
+    row("check-dir", One("DIR"), &[], "Where to put the files for the checker to see, if not in a temporary folder",
+        |spec, text| set(&mut spec.check_dir, Some(text.into()))),
+    row("checker", One("CONTAINER"), &[], "The container that runs the checker, if the agent is not to run it",
+        |spec, text| set(&mut spec.checker, Some(text.trim().to_owned()))),
+    row("rollback", Nothing, &[Annotation, Safeguard, Remembers],
+        "Go back to the last accepted files when the app answers the http action with an error",
+        |spec, _| set(&mut spec.rollback, true)),
+    row("isolate", Nothing, &[Annotation, Remembers], "Set aside a layer above weight zero that is at fault, and go on with the others",
+        |spec, _| set(&mut spec.isolate, true)),
     row("watch-timeout", One("DURATION"), &[],
         "How often each watch is renewed, which bounds how long a silent one goes unnoticed",
         |spec, text| set(&mut spec.watch_timeout, text::duration(text)?)).default("60s"),
@@ -96,6 +110,8 @@ pub(crate) enum Trait {
     Safeguard,
     /// It tells one container of changes. So its agent needs a state folder, and no other agent inherits it.
     IsAction,
+    /// Its agent needs a state folder, for its verdicts.
+    Remembers,
     /// No Role or preview can be worked out without its value.
     DecidesAccess,
     /// `--help` does not show its variable's value.

@@ -1,0 +1,171 @@
+//! `laminate checker`: what runs in the two containers that injection adds for `check`.
+
+use std::fs::{self, Permissions};
+use std::io::{Write, stderr};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use laminate_shared::model::text;
+use laminate_shared::sidecar::check::{Answer, CANDIDATE, CONTROL, Request, SOCKET, Verdict};
+use rustix::process::{self as kernel, Resource, Rlimit, Signal, WaitOptions};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+
+use super::process;
+use crate::io::files::at;
+use crate::io::shutdown::Shutdown;
+use crate::io::volume::Volume;
+use crate::io::{command, memory};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Copy this binary, and make the folders that the checker's container mounts
+    Prepare(Prepare),
+    /// Run the command on each candidate that the agent has
+    Run(Run),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Prepare {
+    /// Where to put the binary
+    #[arg(long, value_name = "DIR")]
+    tools: PathBuf,
+    /// The agent's --out
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// The agent's --check-dir
+    #[arg(long, value_name = "DIR")]
+    check_dir: PathBuf,
+}
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct Run {
+    /// The folder with the agent's socket
+    #[arg(long, value_name = "DIR")]
+    control: PathBuf,
+    /// Where the candidate is mounted
+    #[arg(long, value_name = "DIR")]
+    mount_path: PathBuf,
+    /// How long one run may take
+    #[arg(long, value_name = "DURATION", value_parser = text::duration)]
+    timeout: Duration,
+    /// The container's memory limit, if its cgroup has none or a higher one
+    #[arg(long, value_name = "BYTES")]
+    memory_limit: Option<u64>,
+    /// The checker
+    #[arg(last = true, required = true)]
+    command: Vec<String>,
+}
+
+pub async fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Prepare(flags) => prepare(&flags).context("cannot prepare the checker's folders")?,
+        Command::Run(flags) => serve(flags).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// kubelet would make a folder that is not there as sticky as its volume's root.
+fn prepare(flags: &Prepare) -> std::io::Result<()> {
+    let token = flags.tools.join("token");
+    for folder in [&flags.out, &flags.check_dir.join(CANDIDATE), &flags.check_dir.join(CONTROL), &token] {
+        Volume::open_shared(folder)?;
+    }
+    // A config may name a token's files, and its checker may want them to exist.
+    for path in ["token", "ca.crt", "namespace"].map(|name| token.join(name)) {
+        fs::write(&path, "")
+            .and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o644)))
+            .map_err(at(&path))?;
+    }
+    let (new, binary) = (flags.tools.join("new"), flags.tools.join("laminate"));
+    fs::copy(std::env::current_exe()?, &new).map_err(at(&new))?;
+    fs::set_permissions(&new, Permissions::from_mode(0o755))
+        .and_then(|()| fs::rename(&new, &binary))
+        .map_err(at(&binary))
+}
+
+/// A dead container makes its pod unready, so nothing but a signal ends this.
+async fn serve(flags: Run) -> Result<()> {
+    let mut shutdown = Shutdown::listen()?;
+    process::hide_from_neighbours();
+    process::adopt_orphans();
+    // The kernel kills a container's processes together, so the command has to run out of memory before the container does.
+    if let Some(limit) = flags.memory_limit.into_iter().chain(memory::limit()).min() {
+        let most = Some(limit / 4 * 3);
+        kernel::setrlimit(Resource::Data, Rlimit { current: most, maximum: most })
+            .context("cannot limit the checker's memory")?;
+    }
+    let _ = kernel::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    loop {
+        let mut stream = tokio::select! {
+            stream = connect(&flags.control) => BufReader::new(stream),
+            () = shutdown.requested() => return Ok(()),
+        };
+        loop {
+            let mut line = String::new();
+            tokio::select! {
+                _ = stream.read_line(&mut line) => {}
+                () = shutdown.requested() => return Ok(()),
+            }
+            let Ok(Request { candidate }) = serde_json::from_str(&line) else { break };
+            let (awaited, own) = (Arc::new(()), flags.clone());
+            let waiter = Arc::downgrade(&awaited);
+            let mut run =
+                tokio::task::spawn_blocking(move || check(&own, candidate, &|| waiter.strong_count() > 0));
+            let (verdict, is_stopping) = tokio::select! {
+                verdict = &mut run => (verdict.unwrap_or_else(|error| Verdict::CannotRun(error.to_string())), false),
+                () = shutdown.requested() => (Verdict::CannotRun("its container is stopping".to_owned()), true),
+                // The agent has gone.
+                _ = stream.fill_buf() => {
+                    drop(awaited);
+                    let _ = run.await;
+                    break;
+                }
+            };
+            let answer = serde_json::to_string(&Answer { candidate, verdict }).unwrap_or_default() + "\n";
+            let _ = stream.write_all(answer.as_bytes()).await;
+            if is_stopping {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// With `once` the agent never comes back, so the tries grow rare.
+async fn connect(control: &Path) -> UnixStream {
+    let start = Instant::now();
+    loop {
+        if let Ok(stream) = UnixStream::connect(control.join(SOCKET)).await {
+            return stream;
+        }
+        tokio::time::sleep((start.elapsed() / 50).clamp(Duration::from_millis(10), Duration::from_secs(2)))
+            .await;
+    }
+}
+
+/// The command's output goes to this container's log, and nowhere else.
+fn check(flags: &Run, candidate: u64, is_wanted: &dyn Fn() -> bool) -> Verdict {
+    let is_shown = || Volume::number_in(&flags.mount_path) == Some(candidate);
+    if !is_shown() {
+        return Verdict::CannotRun(format!("{} does not show the candidate", flags.mount_path.display()));
+    }
+    let _ = writeln!(stderr(), "laminate: checking candidate {candidate}");
+    let verdict = command::check(&flags.command, flags.timeout, is_wanted, |_| {});
+    // What a command leaves running could meddle with the next.
+    for _ in 0..100 {
+        let orphans = process::children();
+        for orphan in &orphans {
+            let _ = kernel::kill_process(*orphan, Signal::KILL)
+                .and_then(|()| kernel::waitpid(Some(*orphan), WaitOptions::empty()));
+        }
+        if orphans.is_empty() {
+            break;
+        }
+    }
+    let _ = writeln!(stderr(), "laminate: candidate {candidate}: {verdict:?}");
+    if is_shown() { verdict } else { Verdict::CannotRun("the candidate changed during the check".to_owned()) }
+}

@@ -1,0 +1,405 @@
+//! Finds the layers to go on with, when some are at fault.
+//!
+//! The search asks for one set of layers to be tried at a time, and is worked out anew from the answers so far. So a
+//! running agent can wait for its checker in between, and a command can run the same search in a loop.
+//!
+//! 1. Try all layers. Where the merge's errors name a layer that fails by itself, take that out, and try again.
+//! 2. Otherwise start from what is in force, or failing that from the layers that are never set aside.
+//! 3. Add the suspects, halving each group that fails. Those in force come first, and then the older.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::layer::{Fault, Layer, Request};
+use crate::model::{Escaped, ObjectId, Place, Problem, Reason, Weight, annotation};
+
+/// What the tries of one search may cost in all. Past that, every suspect is set aside.
+pub(crate) const BOUND: usize = 64;
+
+#[derive(Debug)]
+pub(crate) struct Search {
+    /// Those that are never set aside.
+    fixed: Vec<Layer>,
+    suspects: Vec<Isolable>,
+    may_be_empty: bool,
+    has_checker: bool,
+    tried: BTreeMap<Attempt, Result<(), Vec<Problem>>>,
+    spent: usize,
+}
+
+/// A layer that may be set aside.
+#[derive(Debug)]
+pub(crate) struct Isolable {
+    pub id: ObjectId,
+    weight: Weight,
+    version: String,
+    /// Or why it is not worth trying.
+    pub current: Result<Layer, Box<Problem>>,
+    /// Its last good version, if that is another.
+    pub previous: Option<Layer>,
+    pub standing: Standing,
+}
+
+/// Of two layers that do not go together, the one that sorts first stays.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Standing {
+    InForce,
+    New,
+    RefusedBefore,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Choice {
+    Current,
+    Previous,
+    Out,
+}
+
+/// One set of layers to merge.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Attempt {
+    choices: Vec<Choice>,
+    /// Whether the checker has to see the files too.
+    pub needs_check: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Decision {
+    /// The attempt that passed, or why none can.
+    pub outcome: Result<Attempt, Vec<Problem>>,
+    pub set_aside: Vec<SetAside>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct SetAside {
+    pub fault: Fault,
+    /// The version that stays in force.
+    pub kept: Option<String>,
+    /// Whether it was only a suspect when the search reached its bound.
+    pub is_untried: bool,
+}
+
+impl SetAside {
+    /// A warning, since the files are good without it.
+    pub(crate) fn problem(&self) -> Problem {
+        let Fault { id, weight, version, cause } = &self.fault;
+        let refused = if version.is_empty() {
+            "this layer".to_owned()
+        } else {
+            format!("version {} of this layer", Escaped(version))
+        };
+        let state = match self.kept.as_deref() {
+            None => "and the pod goes without it".to_owned(),
+            Some("") => "and its last good version stays".to_owned(),
+            Some(kept) => format!("and version {} stays", Escaped(kept)),
+        };
+        let (mut places, others): (Vec<Place>, Vec<Place>) =
+            cause.places.iter().cloned().partition(|place| place.object == *id);
+        places.extend(places.is_empty().then(|| Place::of(id).weight(*weight)));
+        let refused = if others.is_empty() {
+            refused
+        } else {
+            refused.replace("this layer", "the first of these layers")
+        };
+        places.extend(others);
+        let message = format!("{refused} is set aside, {state}: {}: {}", cause.reason, cause.message);
+        Problem { reason: Reason::SetAside, places, message, ..cause.clone().into_warning() }
+    }
+}
+
+/// The choices so far, and why each layer is not at its current version.
+struct Progress {
+    choices: Vec<Choice>,
+    causes: Vec<Option<Problem>>,
+}
+
+/// `None` if the search is past its bound.
+type Tested = Option<Result<(), Vec<Problem>>>;
+
+impl Search {
+    /// `recall` says what is known of each layer that may be set aside.
+    pub(crate) fn new(
+        layers: Vec<Layer>,
+        faults: &[Fault],
+        request: Request,
+        has_checker: bool,
+        recall: &mut dyn FnMut(&mut Isolable),
+    ) -> Self {
+        let faulty: BTreeSet<&ObjectId> = faults.iter().map(|fault| &fault.id).collect();
+        let layers = layers.into_iter().filter(|layer| !faulty.contains(layer.id()));
+        let (mut others, mut fixed): (Vec<Layer>, Vec<Layer>) =
+            layers.partition(|layer| request.isolable(&layer.object).is_some());
+        // What such a layer requires is required by the pod.
+        let mut checked = 0;
+        while checked < fixed.len() {
+            let required: BTreeSet<String> = fixed[checked..]
+                .iter()
+                .flat_map(|layer| &layer.require)
+                .map(|own| own.name.clone())
+                .collect();
+            checked = fixed.len();
+            fixed.extend(others.extract_if(.., |layer| required.contains(&layer.id().name)));
+        }
+        let isolable = |id: &ObjectId, weight, version: &String, current| Isolable {
+            id: id.clone(),
+            weight,
+            version: version.clone(),
+            current,
+            previous: None,
+            standing: Standing::New,
+        };
+        others.sort_by(|a, b| (&a.object.created, a.id()).cmp(&(&b.object.created, b.id())));
+        let sound = others
+            .iter()
+            .map(|layer| isolable(layer.id(), layer.weight, &layer.object.version, Ok(layer.clone())));
+        let unsound = faults
+            .iter()
+            .map(|own| isolable(&own.id, own.weight, &own.version, Err(Box::new(own.cause.clone()))));
+        let mut suspects: Vec<Isolable> = sound.chain(unsound).collect();
+        suspects.iter_mut().for_each(recall);
+        suspects.sort_by_key(|suspect| suspect.standing);
+        Self {
+            fixed,
+            suspects,
+            may_be_empty: request.query.allow_empty,
+            has_checker,
+            tried: BTreeMap::new(),
+            spent: 0,
+        }
+    }
+
+    pub(crate) fn fixed(&self) -> &[Layer] {
+        &self.fixed
+    }
+
+    pub(crate) fn layers(&self, attempt: &Attempt) -> Vec<Layer> {
+        let mut layers: Vec<Layer> = self.chosen(&attempt.choices).cloned().collect();
+        layers.sort_by(|a, b| a.order().cmp(&b.order()));
+        layers
+    }
+
+    /// Takes in how `attempt` went. A failure costs at least `cost` of the [`BOUND`], and one past the budget an eighth.
+    pub(crate) fn record(&mut self, attempt: Attempt, outcome: Result<(), Vec<Problem>>, cost: usize) {
+        let is_costly =
+            outcome.as_ref().is_err_and(|problems| problems.iter().any(|own| own.reason == Reason::Limit));
+        self.spent += cost.max(if is_costly { BOUND / 8 } else { 1 });
+        self.tried.insert(attempt, outcome);
+    }
+
+    /// The decision, or the attempt that has to be made first.
+    pub(crate) fn decide(&self) -> Result<Decision, Attempt> {
+        let best =
+            |suspect: &Isolable| if suspect.current.is_ok() { Choice::Current } else { suspect.fallback() };
+        let causes = self
+            .suspects
+            .iter()
+            .map(|suspect| suspect.current.as_ref().err().map(|cause| Problem::clone(cause)));
+        let mut wanted =
+            Progress { choices: self.suspects.iter().map(best).collect(), causes: causes.collect() };
+        let mut outcome = self.test(&wanted.choices, true)?;
+        while let Some(Err(problems)) = &outcome
+            && self.drop_named(&mut wanted, problems)?
+        {
+            outcome = self.test(&wanted.choices, false)?;
+        }
+        if outcome == Some(Ok(())) {
+            return Ok(self.decision(wanted));
+        }
+
+        let in_force = |(suspect, choice): (&Isolable, &Choice)| match choice {
+            Choice::Current if suspect.standing != Standing::InForce => suspect.fallback(),
+            choice => *choice,
+        };
+        let mut good = Progress {
+            choices: self.suspects.iter().zip(&wanted.choices).map(in_force).collect(),
+            causes: wanted.causes,
+        };
+        if self.test(&good.choices, true)? != Some(Ok(())) {
+            good.choices.fill(Choice::Out);
+            if let Some(Err(problems)) = self.test(&good.choices, true)? {
+                return Ok(Decision { outcome: Err(problems), set_aside: Vec::new() });
+            }
+        }
+        let left: Vec<usize> =
+            (0..self.suspects.len()).filter(|index| good.choices[*index] != wanted.choices[*index]).collect();
+        self.add(&mut good, &left, &wanted.choices)?;
+        // A layer may have been tried before the one that it requires.
+        for index in left {
+            if good.causes[index].as_ref().is_some_and(|cause| cause.reason == Reason::MissingLayer) {
+                self.add(&mut good, &[index], &wanted.choices)?;
+            }
+        }
+        Ok(self.decision(good))
+    }
+
+    /// Takes out each layer that `problems` name and that fails with no other suspect. Says whether there was one.
+    fn drop_named(&self, wanted: &mut Progress, problems: &[Problem]) -> Result<bool, Attempt> {
+        let errors = problems.iter().filter(|problem| problem.is_error());
+        let named: BTreeMap<&ObjectId, &Problem> =
+            errors.flat_map(|own| own.places.iter().map(move |place| (&place.object, own))).collect();
+        let (none, mut has_dropped) = (vec![Choice::Out; self.suspects.len()], false);
+        for (index, suspect) in self.suspects.iter().enumerate() {
+            let Some(problem) = named.get(&suspect.id).filter(|_| wanted.choices[index] != Choice::Out)
+            else {
+                continue;
+            };
+            let mut alone = none.clone();
+            alone[index] = wanted.choices[index];
+            let cause = match problem.reason {
+                Reason::MissingLayer => Some(Problem::clone(problem)),
+                _ if self.merge(none.clone(), false, false)? != Some(Ok(())) => return Ok(has_dropped),
+                _ => self.merge(alone, false, false)?.and_then(|outcome| suspect.cause(outcome.err()?)),
+            };
+            if let Some(cause) = cause {
+                wanted.causes[index].get_or_insert(cause);
+                wanted.choices[index] =
+                    if wanted.choices[index] == Choice::Current { suspect.fallback() } else { Choice::Out };
+                has_dropped = true;
+            }
+        }
+        Ok(has_dropped)
+    }
+
+    /// Adds as many of `group` to `good` as pass, each at its `wanted` version.
+    fn add(&self, good: &mut Progress, group: &[usize], wanted: &[Choice]) -> Result<(), Attempt> {
+        let mut choices = good.choices.clone();
+        group.iter().for_each(|index| choices[*index] = wanted[*index]);
+        match (self.test(&choices, false)?, group) {
+            (Some(Ok(())), _) => good.choices = choices,
+            (None, _) | (_, []) => {}
+            (Some(Err(problems)), &[index]) => {
+                let suspect = &self.suspects[index];
+                good.causes[index] = good.causes[index].take().or_else(|| suspect.cause(problems));
+                choices[index] = suspect.fallback();
+                if good.choices[index] == Choice::Out
+                    && choices[index] == Choice::Previous
+                    && self.test(&choices, false)? == Some(Ok(()))
+                {
+                    good.choices = choices;
+                }
+            }
+            (Some(Err(_)), _) => {
+                let (first, second) = group.split_at(group.len() / 2);
+                self.add(good, first, wanted)?;
+                self.add(good, second, wanted)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// With `must`, the bound does not apply.
+    fn test(&self, choices: &[Choice], must: bool) -> Result<Tested, Attempt> {
+        let unmet = self.unmet(choices);
+        if !unmet.is_empty() {
+            return Ok(Some(Err(unmet)));
+        }
+        // No checker takes an empty folder, and that says nothing against any layer.
+        let is_empty = !self.suspects.is_empty() && self.chosen(choices).next().is_none();
+        self.merge(choices.to_vec(), self.has_checker && !is_empty, must)
+    }
+
+    fn merge(&self, choices: Vec<Choice>, needs_check: bool, must: bool) -> Result<Tested, Attempt> {
+        let attempt = Attempt { choices, needs_check };
+        match self.tried.get(&attempt) {
+            None if must || self.spent < BOUND => Err(attempt),
+            known => Ok(known.cloned()),
+        }
+    }
+
+    fn chosen<'a>(&'a self, choices: &'a [Choice]) -> impl Iterator<Item = &'a Layer> {
+        let chosen = |(suspect, choice): (&'a Isolable, &Choice)| match choice {
+            Choice::Current => suspect.current.as_ref().ok(),
+            Choice::Previous => suspect.previous.as_ref(),
+            Choice::Out => None,
+        };
+        self.fixed.iter().chain(self.suspects.iter().zip(choices).filter_map(chosen))
+    }
+
+    /// A problem for each layer above weight zero that lacks one that it requires. The selection has checked the others.
+    fn unmet(&self, choices: &[Choice]) -> Vec<Problem> {
+        let asking =
+            || self.chosen(choices).filter(|layer| !layer.require.is_empty() && layer.weight.is_above_zero());
+        let mut by_name: BTreeMap<&str, Vec<&Layer>> = BTreeMap::new();
+        for layer in asking().next().into_iter().flat_map(|_| self.chosen(choices)) {
+            by_name.entry(&layer.id().name).or_default().push(layer);
+        }
+        let unmet = |layer: &Layer| {
+            let required = layer.require.iter().find(|required| {
+                let mut named = by_name.get(&*required.name).into_iter().flatten();
+                !named.any(|other| {
+                    required.names(other.id()) && (other.weight.is_policy() || !required.is_policy)
+                })
+            })?;
+            let message = format!("the required layer {required} is not there, or is set aside");
+            Some(
+                Problem::error(Reason::MissingLayer, message, "create it, or mend it")
+                    .at(layer.place().annotation(annotation::REQUIRE)),
+            )
+        };
+        asking().filter_map(unmet).collect()
+    }
+
+    fn decision(&self, Progress { choices, causes }: Progress) -> Decision {
+        let untried = || {
+            let message = "so many tries have failed that it was not tried by itself";
+            Problem::error(
+                Reason::Limit,
+                message,
+                "mend the other layers that are set aside; this is retried",
+            )
+        };
+        let aside = self
+            .suspects
+            .iter()
+            .zip(&choices)
+            .zip(causes)
+            .filter(|((_, choice), _)| **choice != Choice::Current);
+        let set_aside: Vec<SetAside> = aside
+            .map(|((Isolable { id, weight, version, previous, .. }, choice), cause)| SetAside {
+                kept: previous
+                    .as_ref()
+                    .filter(|_| *choice == Choice::Previous)
+                    .map(|kept| kept.object.version.clone()),
+                is_untried: cause.is_none(),
+                fault: Fault {
+                    id: id.clone(),
+                    weight: *weight,
+                    version: version.clone(),
+                    cause: cause.unwrap_or_else(untried),
+                },
+            })
+            .collect();
+        let is_empty = !self.suspects.is_empty() && self.chosen(&choices).next().is_none();
+        let outcome = if is_empty && !self.may_be_empty {
+            Err(vec![Problem::error(
+                Reason::MissingLayer,
+                "every layer of this pod is set aside",
+                "mend one of them",
+            )])
+        } else {
+            Ok(Attempt { choices, needs_check: self.has_checker && !is_empty })
+        };
+        Decision { outcome, set_aside }
+    }
+}
+
+impl Isolable {
+    fn fallback(&self) -> Choice {
+        if self.previous.is_some() { Choice::Previous } else { Choice::Out }
+    }
+
+    /// The first error that names it, or else the first.
+    fn cause(&self, problems: Vec<Problem>) -> Option<Problem> {
+        let errors = problems.into_iter().filter(Problem::is_error);
+        errors.min_by_key(|problem| problem.places.iter().all(|place| place.object != self.id))
+    }
+
+    /// Takes `layer` for the version of it that is in force.
+    pub(crate) fn was(&mut self, layer: &Layer) {
+        let (old, new) = (&layer.object, self.current.as_ref().map(|current| &current.object));
+        if new.is_ok_and(|new| new.data == old.data && new.annotations == old.annotations) {
+            self.standing = Standing::InForce;
+        } else {
+            self.previous = Some(layer.clone());
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! What an agent remembers of accepted and refused files across a restart. It holds keyed digests and no values.
+
+use ring::hmac;
+use serde::{Deserialize, Serialize};
+
+use super::status::LayerStatus;
+use crate::model::{ObjectId, Problem};
+use crate::render::generation::Generation;
+use crate::render::layer::Layer;
+
+/// Of the stored form. A release reads every version up to its own.
+const VERSION: u32 = 1;
+
+pub(crate) type Digest = u128;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    version: u32,
+    key: [u8; 16],
+    /// The number on the volume of the last accepted generation; 0 if there is none.
+    pub generation: u64,
+    /// Its layers.
+    pub(crate) accepted: Vec<(LayerStatus, Digest)>,
+    /// The files that the checker last accepted.
+    pub(crate) checked: Option<Digest>,
+    /// The files that the checker's container ended on.
+    pub(crate) fatal: Vec<Digest>,
+    /// The sets of layers that the app has rejected since it last accepted one, each with its answer.
+    pub(crate) rejected: Vec<(Digest, u16)>,
+    /// The layers that stay aside until they change.
+    pub(crate) refused: Vec<Refusal>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Refusal {
+    pub layer: ObjectId,
+    pub digest: Digest,
+    pub cause: Problem,
+    /// The app has yet to accept the files without it.
+    pub is_unproven: bool,
+}
+
+impl Record {
+    /// `key` is random.
+    pub(crate) fn new(key: [u8; 16]) -> Self {
+        let (accepted, fatal, rejected, refused) = Default::default();
+        Self { version: VERSION, key, generation: 0, accepted, checked: None, fatal, rejected, refused }
+    }
+
+    /// `None` if it is damaged, or of a later release.
+    pub fn decode(stored: &[u8]) -> Option<Self> {
+        serde_json::from_slice(stored).ok().filter(|record: &Self| record.version <= VERSION)
+    }
+
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).unwrap_or_default()
+    }
+
+    pub(crate) fn of_layer(&self, layer: &Layer) -> Digest {
+        let (object, mut digest) = (&layer.object, self.digester());
+        digest.add(format!("{} {}", object.id, object.annotations.len()).as_bytes());
+        object
+            .annotations
+            .iter()
+            .flat_map(|(key, value)| [key, value])
+            .for_each(|text| digest.add(text.as_bytes()));
+        object
+            .data
+            .iter()
+            .flat_map(|(key, content)| [key.as_bytes(), content.expose()])
+            .for_each(|bytes| digest.add(bytes));
+        digest.finish()
+    }
+
+    pub(crate) fn of_files(&self, generation: &Generation) -> Digest {
+        let mut digest = self.digester();
+        for (path, file) in &generation.files {
+            [path.as_bytes(), &file.mode.to_be_bytes(), file.content.expose()]
+                .into_iter()
+                .for_each(|bytes| digest.add(bytes));
+        }
+        digest.finish()
+    }
+
+    fn digester(&self) -> Digester {
+        Digester(hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, &self.key)))
+    }
+}
+
+/// Of a set of layers, from theirs.
+pub(crate) fn of_set(layers: &[(Layer, Digest)]) -> Digest {
+    layers.iter().fold(0, |all, (_, digest)| all ^ digest)
+}
+
+struct Digester(hmac::Context);
+
+impl Digester {
+    fn add(&mut self, bytes: &[u8]) {
+        self.0.update(&(bytes.len() as u64).to_be_bytes());
+        self.0.update(bytes);
+    }
+
+    fn finish(self) -> Digest {
+        self.0.sign().as_ref().first_chunk().copied().map_or(0, Digest::from_be_bytes)
+    }
+}
