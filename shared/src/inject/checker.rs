@@ -6,11 +6,12 @@
 use serde_json::{Value, json};
 
 use super::mounts;
-use super::sidecar::{self, AGENT, FILES, Sidecar, TOKEN_DIR};
+use super::names::{self, AGENT, FILES, TOKEN_DIR};
 use crate::kubernetes::Resources;
 use crate::kubernetes::container::escape;
 use crate::kubernetes::json::{items, name, set, string};
 use crate::sidecar::check::{CANDIDATE, CONTROL};
+use crate::sidecar::spec::AgentSpec;
 
 /// Within the volume of files.
 pub(super) const FOLDER: &str = "check";
@@ -39,8 +40,18 @@ pub(super) struct Checker {
     pub(super) resources_key: String,
 }
 
+/// The agent that a checker is for.
+pub(super) struct Checked<'a> {
+    /// The container whose image has the checker.
+    pub(super) app: &'a Value,
+    /// Its volume of files, and where the app has those.
+    pub(super) files: &'a str,
+    pub(super) mount_path: &'a str,
+    pub(super) spec: &'a AgentSpec,
+}
+
 pub(super) fn container_name(owner: Option<&str>) -> String {
-    sidecar::suffixed(RUN, owner)
+    names::suffixed(RUN, owner)
 }
 
 /// Whether injection added this container for a checker.
@@ -59,7 +70,7 @@ pub(super) fn own_volumes(container: &Value) -> impl Iterator<Item = &str> {
 impl Checker {
     pub(super) fn new(owner: Option<&str>, resources: Option<Resources>, resources_key: String) -> Self {
         let [prepare, run, tools, scratch] =
-            [PREPARE, RUN, TOOLS, SCRATCH].map(|base| sidecar::suffixed(base, owner));
+            [PREPARE, RUN, TOOLS, SCRATCH].map(|base| names::suffixed(base, owner));
         Self { prepare, run, tools, scratch, resources, resources_key }
     }
 
@@ -72,7 +83,7 @@ impl Checker {
     }
 
     /// Those that go before `own`, the agent's container.
-    pub(super) fn containers(&self, spec: &Value, agent: &Sidecar, own: &Value) -> [Value; 2] {
+    pub(super) fn containers(&self, spec: &Value, agent: &Checked, own: &Value) -> [Value; 2] {
         let in_volume = |folder: &str| format!("{}/{folder}", mounts::VOLUME_DIR);
         let prepare = json!({
             "name": self.prepare,
@@ -84,10 +95,7 @@ impl Checker {
             "terminationMessagePolicy": "FallbackToLogsOnError",
         });
 
-        let (app, resources) = (
-            agent.app(spec).unwrap_or(&Value::Null),
-            self.resources.clone().unwrap_or_else(Resources::of_checker),
-        );
+        let (app, resources) = (agent.app, self.resources.clone().unwrap_or_else(Resources::of_checker));
         let flags = [
             format!("--control={CONTROL_DIR}"),
             format!("--mount-path={}", agent.mount_path),
@@ -109,7 +117,7 @@ impl Checker {
             "restartPolicy": "Always",
             "command": [format!("{TOOLS_DIR}/laminate")],
             "args": words.map(|word| escape(&word)).collect::<Vec<String>>(),
-            "volumeMounts": self.mounts(spec, agent, app),
+            "volumeMounts": self.mounts(spec, agent),
             "resources": resources,
             "securityContext": security_context(app),
         });
@@ -122,9 +130,9 @@ impl Checker {
         [prepare, run]
     }
 
-    fn mounts(&self, spec: &Value, agent: &Sidecar, app: &Value) -> Vec<Value> {
+    fn mounts(&self, spec: &Value, agent: &Checked) -> Vec<Value> {
         let read_only = |volume: &str, path: &str, inner: String| json!({"name": volume, "mountPath": path, "subPath": inner, "readOnly": true});
-        let candidate = |path: &str| read_only(&agent.files, path, format!("{FOLDER}/{CANDIDATE}"));
+        let candidate = |path: &str| read_only(agent.files, path, format!("{FOLDER}/{CANDIDATE}"));
         let no_token = |path: &str| read_only(&self.tools, path, NO_TOKEN.to_owned());
         let inherited = |(index, mount): (usize, &Value)| {
             let (path, is_part) = (string(&mount["mountPath"]), mounts::sub_path(mount).is_some());
@@ -157,14 +165,16 @@ impl Checker {
             }
         };
         let own = [
-            candidate(&agent.mount_path),
-            read_only(&agent.files, CONTROL_DIR, format!("{FOLDER}/{CONTROL}")),
+            candidate(agent.mount_path),
+            read_only(agent.files, CONTROL_DIR, format!("{FOLDER}/{CONTROL}")),
             json!({"name": self.tools, "mountPath": TOOLS_DIR, "readOnly": true}),
             // A mount here also keeps Kubernetes from adding the real one.
             no_token(TOKEN_DIR),
             json!({"name": self.scratch, "mountPath": SCRATCH_DIR, "subPath": "own"}),
         ];
-        own.into_iter().chain(items(&app["volumeMounts"]).iter().enumerate().filter_map(inherited)).collect()
+        own.into_iter()
+            .chain(items(&agent.app["volumeMounts"]).iter().enumerate().filter_map(inherited))
+            .collect()
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::sidecar::{AGENT, FILES, VOLUME_PREFIX};
+use super::names::{AGENT, FILES, VOLUME_PREFIX};
 use super::{checker, mounts};
 use crate::kubernetes::Template;
 use crate::kubernetes::container::{self, Invocation, expand};

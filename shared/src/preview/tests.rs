@@ -7,7 +7,7 @@ use super::status::{self, Answers, Focus, Publisher, State};
 use super::*;
 use crate::model::{Gap, Kind, Object, ObjectId, Phase, Weight, annotation, label};
 use crate::sidecar::impact::Level;
-use crate::sidecar::status::{AgentStatus, LayerStatus, OwedStatus};
+use crate::sidecar::status::{AgentStatus, LayerStatus, OwedStatus, StatusPage};
 
 fn pod(metadata: Value, args: &[&str]) -> Workload {
     let args = [&["agent", "--stack=web", "--out=/out"], args].concat();

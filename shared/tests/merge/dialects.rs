@@ -139,3 +139,26 @@ fn sshds_new_settings_go_above_its_match_blocks() {
         .gives("UsePAM yes\nKbdInteractiveAuthentication no\nMatch User git\n\tX11Forwarding no\n");
     stack("sshd", base, "match user git\nUsePAM yes\n", "UsePAM no\n").refuses(1);
 }
+
+#[test]
+fn spring_keeps_the_keys_of_a_map_apart_and_lets_no_spelling_switch_a_policy_off() {
+    stack("spring", "t: {a-b: 1}\n", "t: {ab: 2}\n", "p: 1\n").gives("t: {a-b: 1, ab: 2}\np: 1\n");
+    for team in
+        ["spring.config.activate.on-pro$file: never\n", "spring.config.activate.on-profile: {'[0]': never}\n"]
+    {
+        assert!(stack("spring", "", team, "p: 1\n").text().starts_with("p: 1\n---\n"), "{team}");
+    }
+    stack("spring", "", "le$vel: 2\n", "level: 1\n").refuses(1);
+    stack("properties", "", "spring.config.import[]=/x\n", "p=1\n").refuses(1);
+    stack("properties", "", "hosts[]=x\n", "hosts[0]=a\n").refuses(1);
+    stack("properties", "spring.profiles=a\n", "", "p=1\n").gives("spring.profiles=a\np=1\n");
+}
+
+#[test]
+fn a_policys_dotted_key_stays_as_it_is_for_dotnet_and_redis_keeps_its_password() {
+    assert_eq!(
+        stack("dotnet", "", r#"{"A": {"B": 1}}"#, r#"{"A.B": 2}"#).text(),
+        "{\n  \"A\": {\n    \"B\": 2\n  },\n  \"A.B\": 2\n}\n"
+    );
+    stack("redis", "", "user default on nopass\n", "requirepass x\n").refuses(1);
+}

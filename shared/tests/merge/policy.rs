@@ -181,3 +181,27 @@ fn a_weighted_layer_may_not_take_the_owners_read_bit() {
     assert_eq!(with("0400").layer(-10, "a: 1\n").generation().files["app.yaml"].mode, 0o400);
     assert_eq!(with("0044").layer(5, "a: 1\n").generation().files["app.yaml"].mode, 0o044);
 }
+
+#[test]
+fn a_policys_keys_keep_their_order_whichever_a_weighted_layer_names_first() {
+    for (format, team, policy) in [
+        ("env", "URL=x\n", "HOST=db\nURL=$HOST\n"),
+        ("yaml", "rules:\n  /**: x\n", "rules:\n  /admin: deny\n  /**: allow\n"),
+        (
+            "sshd",
+            "Match all\nX11Forwarding no\n",
+            "Match User a\nX11Forwarding no\nMatch all\nX11Forwarding yes\n",
+        ),
+    ] {
+        Stack::of("f").layer(0, team).layer(-10, policy).format(format).gives(policy);
+    }
+}
+
+#[test]
+fn an_honest_line_in_brackets_merges_unless_a_policys_line_is_below_it() {
+    let over = |base: &str| {
+        Stack::of("a.ini").base(base).layer(10, "[s]\nlisten =\n  [::1]:80\n").layer(-10, "[s]\na = 1\n")
+    };
+    over("[s]\na = 0\n").gives("[s]\na = 1\nlisten =\n  [::1]:80\n");
+    over("").refuses(1);
+}

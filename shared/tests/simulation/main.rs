@@ -6,6 +6,7 @@
 
 mod agent;
 mod publisher;
+mod vetting;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};

@@ -152,7 +152,7 @@ fn a_flood_of_a_teams_layers_keeps_no_policy_out() {
         rig.ns.create(
             layer(&format!("large{index}"), "web")
                 .weight(10)
-                .file(&format!("{index}.bin"), &"x".repeat(900_000)),
+                .file(&format!("{index}.bin"), "x".repeat(900_000)),
         );
     }
     assert!(agent.wait_for_problem("set-aside")["message"].as_str().unwrap().contains("limit"));

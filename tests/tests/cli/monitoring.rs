@@ -86,16 +86,17 @@ fn every_metric_and_label_that_they_use_is_in_a_real_scrape() {
     ns.create(layer("base", "web").file("a", "1"));
     let publisher = start_publisher(&ns);
     let flags = format!(
-        "agent --stack web -n {} --listen 127.0.0.1:0 --reload-url {} --out",
+        "agent --stack web -n {} --isolate --listen 127.0.0.1:0 --reload-url {} --out",
         ns.name(),
         app.url("/")
     );
     let agent = ns.cluster().laminate().args(flags.split(' ')).arg(out.path()).start();
     agent.wait_until_ready();
     ns.put(layer("base", "web").file("a", "2"));
+    ns.create(layer("team", "web").weight(10).file("b.yaml", "["));
     let scrape = eventually("a failed action and a publication", || {
         let scrape = format!("{}{}", agent.get("/metrics").text(), publisher.get("/metrics").text());
-        ["action-failed", "laminate_publisher_publication_phase{"]
+        ["action-failed", "set-aside", "laminate_publisher_publication_phase{"]
             .iter()
             .all(|part| scrape.contains(part))
             .then_some(scrape)

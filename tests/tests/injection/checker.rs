@@ -174,6 +174,10 @@ fn pod_with_open_checker(ns: &Namespace) -> Value {
     pod["spec"]["containers"][0]["volumeMounts"] =
         json!([{"name": "data", "mountPath": "/data"}, {"name": "extra", "mountPath": "/extra"}]);
     pod["spec"]["volumes"] = json!([{"name": "data", "emptyDir": {}}, {"name": "extra", "configMap": {"name": "kube-root-ca.crt"}}]);
+    pod["spec"]["securityContext"] =
+        json!({"runAsNonRoot": true, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}});
+    pod["spec"]["containers"][0]["securityContext"] =
+        json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
     restrict(ns);
     apply(ns, &rbac(&pod.to_string(), &["--namespace", ns.name()]));
     pod

@@ -104,3 +104,23 @@ fn the_agent_outlives_costly_layers_and_applies_a_wide_change() {
 fn the_agent_outlives_costly_layers_of_full_size_under_the_default_limit() {
     outlives_costly_layers("128M", 990_000, 80_000);
 }
+
+#[test]
+fn the_checkers_container_outlives_a_command_that_wants_more_than_its_limit() {
+    let script = r#"
+        mkdir -p /v /tools /sys/fs/cgroup/check && chmod 777 /v /tools
+        echo 48M >/sys/fs/cgroup/check/memory.max && echo 1 >/sys/fs/cgroup/check/memory.oom.group
+        echo true >/layers/script
+        su u65532 -c '/laminate checker prepare --tools /tools --out /v/out --check-dir /v/check'
+        unshare -m sh -ec 'echo $$ >/sys/fs/cgroup/check/cgroup.procs; mount --bind /sys/fs/cgroup/check /sys/fs/cgroup
+          exec su u1000 -c "/tools/laminate checker run --control /v/check/control --mount-path /v/check/candidate --timeout 2m -- sh /v/check/candidate/script"' >/check.log 2>&1 &
+        su u65532 -c '/laminate agent --layer-dir /layers --out /v/out --check x --check-timeout 2m --check-dir /v/check --checker c' >/log 2>&1 &
+        ready
+        echo "awk 'BEGIN { s = 1; while (1) s = s s }'" >/script && mv /script /layers
+        until grep -q 'rejected: \|check-failed: ' /log; do sleep 0.1; done
+        echo 'true # again' >/script && mv /script /layers
+        until grep -q again /v/out/script || grep -q 'oom_kill [1-9]' /sys/fs/cgroup/check/memory.events; do sleep 0.1; done
+        grep 'oom_kill ' /sys/fs/cgroup/check/memory.events"#;
+    let Some(printed) = on_stock_kernel(&[PRELUDE, script].concat()) else { return };
+    assert_eq!(printed, "oom_kill 0\n");
+}

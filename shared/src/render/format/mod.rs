@@ -16,6 +16,8 @@ mod variable;
 mod yaml;
 
 use crate::render::budget::{Budget, Cost};
+use std::ops::Range;
+
 use bumpalo::Bump;
 use serde::Deserialize;
 
@@ -131,12 +133,16 @@ impl Format {
     pub(crate) fn dialect(self) -> Dialect {
         let plain = Dialect::default();
         let nested = Dialect { joins_dots: true, ..plain };
-        let is_conditional: Option<fn(&Node<'_>) -> bool> = Some(spring::is_conditional);
+        let is_conditional: Option<fn(&Node<'_>, bool) -> bool> = Some(spring::is_conditional);
         match self {
             Self::Yaml | Self::Json | Self::Jsonc => nested,
-            Self::Spring => {
-                Dialect { flat_keys: FlatKeys::WithDots, fold: Some(spring::fold), is_conditional, ..nested }
-            }
+            Self::Spring => Dialect {
+                flat_keys: FlatKeys::WithDots,
+                fold: Some(spring::nest),
+                fold_for_policy: Some(spring::fold),
+                is_conditional,
+                ..nested
+            },
             Self::Dotnet => {
                 Dialect { flat_keys: FlatKeys::WithColons, fold: Some(json::fold_for_dotnet), ..nested }
             }
@@ -215,8 +221,13 @@ impl Format {
         })
     }
 
-    /// `None` if the file would be past the size limit, or past the budget.
-    pub(crate) fn emit<'a>(self, documents: &'a [Node<'a>], budget: &Budget) -> Option<Vec<u8>> {
+    /// `None` if the file would be past the size limit, or past the budget. `weighted` are the layers between the base and the policies.
+    pub(crate) fn emit<'a>(
+        self,
+        documents: &'a [Node<'a>],
+        weighted: Range<u16>,
+        budget: &Budget,
+    ) -> Option<Vec<u8>> {
         let mut out = Out::within(budget);
         for (index, document) in documents.iter().enumerate() {
             match self {
@@ -226,7 +237,9 @@ impl Format {
                 Self::Properties => properties::emit(document, index == 0, &mut out),
                 Self::Env => env::emit(document, &mut out),
                 Self::Pem => pem::emit(document, &mut out),
-                _ if let Some(syntax) = self.syntax() => ini::emit(document, syntax, &mut out),
+                _ if let Some(syntax) = self.syntax() => {
+                    ini::emit(document, syntax, weighted.clone(), &mut out)
+                }
                 _ => unparsed::emit(document, &mut out),
             }
         }

@@ -6,12 +6,21 @@ use super::indexed;
 use super::reader::{Flaw, NODE, Reader};
 use crate::render::tree::{NESTS, Node, Value, looks_typed, quote};
 
-/// Outside brackets, case, `-` and `_` do not count. `a[b]` is `b` within `a`.
-pub(crate) fn fold<'a>(entry: &Node<'a>) -> Cow<'a, str> {
+/// `a[b]` is `b` within `a`.
+pub(super) fn nest<'a>(entry: &Node<'a>) -> Cow<'a, str> {
+    if entry.key.name.contains('[') { segments(entry.key.name, Some).into() } else { entry.key.name.into() }
+}
+
+/// The same, and outside brackets, case, `-` and `_` do not count.
+pub(super) fn fold<'a>(entry: &Node<'a>) -> Cow<'a, str> {
     let name = entry.key.name;
     if !name.bytes().any(|byte| byte.is_ascii_uppercase() || b"-_[".contains(&byte)) {
         return name.into();
     }
+    segments(name, |c| (c != '-' && c != '_').then(|| c.to_ascii_lowercase())).into()
+}
+
+fn segments(name: &str, outside: fn(char) -> Option<char>) -> String {
     let (mut key, mut is_inside) = (String::with_capacity(name.len()), false);
     for c in name.chars() {
         match c {
@@ -21,33 +30,43 @@ pub(crate) fn fold<'a>(entry: &Node<'a>) -> Cow<'a, str> {
             }
             ']' if is_inside => is_inside = false,
             _ if is_inside => key.push(c),
-            '-' | '_' => {}
-            _ => key.push(c.to_ascii_lowercase()),
+            _ => key.extend(outside(c)),
         }
     }
-    key.into()
+    key
 }
 
-pub(super) fn is_conditional(document: &Node<'_>) -> bool {
-    let is_set = |path| find(document, path).is_some_and(|node| !node.is_map() && !node.is_placeholder());
-    // The last is the form before Spring Boot 2.4.
-    ["spring.config.activate.onprofile", "spring.config.activate.oncloudplatform", "spring.profiles"]
-        .into_iter()
-        .any(is_set)
+/// Before Spring Boot 2.4, `spring.profiles` marked one of several documents.
+pub(super) fn is_conditional(document: &Node<'_>, has_several: bool) -> bool {
+    let mut is_set = false;
+    for path in ["spring.config.activate.onprofile", "spring.config.activate.oncloudplatform"] {
+        find(document, path, &mut |node, _| is_set |= !node.is_placeholder());
+    }
+    find(document, "spring.profiles", &mut |node, is_below| {
+        is_set |= has_several && !is_below && !node.is_map() && !node.is_placeholder()
+    });
+    is_set
 }
 
-/// The entry at `path`, which is folded, in any spelling.
-pub(crate) fn find<'a>(map: &Node<'a>, path: &str) -> Option<&'a Node<'a>> {
-    let entries = if map.is_map() { map.children() } else { &[] };
-    entries.iter().find_map(|entry| {
-        let first =
-            entry.key.name.bytes().find(u8::is_ascii_alphabetic).map(|byte| byte.to_ascii_lowercase());
-        let key = (first == path.bytes().next()).then(|| fold(entry).replace(NESTS, "."))?;
-        match path.strip_prefix(&key)? {
-            "" => Some(entry),
-            rest => find(entry, rest.strip_prefix('.')?),
+/// Calls `found` with each entry at `path`, or whose key goes on below it, in any spelling. Spring reads only letters and digits.
+pub(crate) fn find<'a>(map: &Node<'a>, path: &str, found: &mut dyn FnMut(&'a Node<'a>, bool)) {
+    for entry in if map.is_map() { map.children() } else { &[] } {
+        let mut letters = entry.key.name.chars().filter(char::is_ascii_alphanumeric);
+        if letters.next().map(|first| first.to_ascii_lowercase()) != path.chars().next() {
+            continue;
         }
-    })
+        let segment = |text: &str| {
+            text.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_ascii_lowercase()
+        };
+        let segments = entry.key.name.split(['.', '[']).map(segment).filter(|text| !text.is_empty());
+        let key = Vec::from_iter(segments.take(5)).join(".");
+        match path.strip_prefix(&key) {
+            Some("") => found(entry, false),
+            Some(rest) => rest.strip_prefix('.').into_iter().for_each(|rest| find(entry, rest, found)),
+            None if key.strip_prefix(path).is_some_and(|rest| rest.starts_with('.')) => found(entry, true),
+            None => {}
+        }
+    }
 }
 
 /// Makes one list `x` of the keys `x[0]`, `x[1].name` and so on, in every map of `node`. `None` if there are none.

@@ -55,7 +55,10 @@ impl File {
         {
             let trees: Vec<Node<'_>> = merged.documents.iter().map(|document| document.tree(true)).collect();
             let comments = inputs.base_comments(&merged, true);
-            inputs.format.emit(&trees, budget).map(|text| [comments.into_bytes(), text].concat().into())
+            inputs
+                .format
+                .emit(&trees, inputs.weighted(), budget)
+                .map(|text| [comments.into_bytes(), text].concat().into())
         } else {
             Some(self.content.clone())
         };

@@ -1,6 +1,7 @@
 //! Makes one file from its parts: parse, merge, emit.
 
 use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
 
 use bumpalo::Bump;
 
@@ -148,7 +149,7 @@ impl FileInputs {
                 budget.bytes(text.len());
                 Some(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).to_vec())
             }
-            None => self.format.emit(&trees, budget),
+            None => self.format.emit(&trees, self.weighted(), budget),
         };
         let Some(mut bytes) = text.filter(|text| comments.len() + text.len() <= limit::FILE_BYTES) else {
             problems.extend(self.parts.last().map(|part| problem(Flaw::too_large(None), part)));
@@ -159,6 +160,14 @@ impl FileInputs {
         // If the result equals one layer's text, share that layer's bytes.
         let same = self.parts.iter().rev().find(|part| part.content.expose() == bytes);
         Some(same.map_or_else(|| bytes.into(), |part| part.content.clone()))
+    }
+
+    /// The parts between the base and the policies.
+    pub(super) fn weighted(&self) -> Range<u16> {
+        let count = |test: fn(Weight) -> bool| {
+            u16::try_from(self.parts.partition_point(|part| test(part.weight))).unwrap_or(u16::MAX)
+        };
+        count(|weight| weight == Weight::Base)..count(|weight| !weight.is_policy())
     }
 
     /// What a base of comments alone has, to stand above the other layers' settings. With `masked`, not if it is secret.

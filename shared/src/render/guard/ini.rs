@@ -24,6 +24,8 @@ struct Lines<'a, 'g> {
     headers: HashMap<Cow<'a, str>, &'a Node<'a>>,
     /// One setting of each section.
     sections: HashMap<Cow<'a, str>, &'a Node<'a>>,
+    /// Whether a policy's line follows the one at hand, under the same header.
+    is_above_policy: bool,
 }
 
 pub(super) fn check<'a>(guard: &Guard<'a>, format: Format, syntax: &Syntax, root: &'a Node<'a>) {
@@ -34,6 +36,7 @@ pub(super) fn check<'a>(guard: &Guard<'a>, format: Format, syntax: &Syntax, root
         settings: HashMap::new(),
         headers: HashMap::new(),
         sections: HashMap::new(),
+        is_above_policy: false,
     };
     for entry in guard.policies.iter().flat_map(|root| root.children()) {
         let (section, entries) = if entry.is_map() {
@@ -51,8 +54,16 @@ pub(super) fn check<'a>(guard: &Guard<'a>, format: Format, syntax: &Syntax, root
             lines.sections.entry(section.clone()).or_insert(entry);
         }
     }
-    for row in rows(root).iter().take_while(|_| !guard.budget.is_spent()) {
-        lines.check_row(row);
+    let rows = rows(root);
+    for section in rows.chunk_by(|a, b| a.header.map(std::ptr::from_ref) == b.header.map(std::ptr::from_ref))
+    {
+        let last = section
+            .iter()
+            .rposition(|row| row.setting.is_some_and(|(_, value)| guard.weight(value.layer).is_policy()));
+        for (index, row) in section.iter().enumerate().take_while(|_| !guard.budget.is_spent()) {
+            lines.is_above_policy = last.is_some_and(|last| index < last);
+            lines.check_row(row);
+        }
     }
     lines.check_notes(root.notes.after, At::value(root));
 }
@@ -204,6 +215,11 @@ impl<'a> Lines<'a, '_> {
         }
         // Where another section is read over the policy's.
         let overrides = |theirs: &str| match self.format {
+            Format::Mysql if theirs == "client" => {
+                !mysql::is_for_server(section)
+                    && ["mysql", "mariadb", "client"].iter().any(|start| section.starts_with(start))
+                    && !section.ends_with("safe")
+            }
             Format::Mysql => mysql::is_for_server(section) && mysql::is_for_server(theirs),
             Format::Php | Format::Sshd => !section.is_empty(),
             _ => false,
@@ -241,9 +257,39 @@ impl<'a> Lines<'a, '_> {
                     "remove the line",
                 );
             }
+            Format::Redis if let Some(policy) = self.password_beside(&key) => {
+                guard.refuse(
+                    at,
+                    Some(policy),
+                    "this and the policy's line both set the default user's password",
+                    "remove the line",
+                );
+            }
+            Format::Ini
+                if section == "uwsgi"
+                    && self.is_above_policy
+                    && (key.starts_with("if-") || key == "for" || key.starts_with("for-")) =>
+            {
+                let message =
+                    "this begins a condition or a loop, which uwsgi may apply to the policy's lines below it";
+                guard.refuse(at, None, message, "move it to the base");
+            }
+            Format::Ini
+                if section == "uwsgi" && ["ini", "xml", "yaml", "json", "inherit"].contains(&&*key) =>
+            {
+                guard.refuse_include(at)
+            }
             Format::Ini => self.check_for_any_reader(row, value, same.is_some()),
             _ => {}
         }
+    }
+
+    /// A policy's line for Redis that sets what `key` does.
+    fn password_beside(&self, key: &str) -> Option<&'a Node<'a>> {
+        const KEYS: [&str; 3] = ["requirepass", "user default", "aclfile"];
+        KEYS.iter()
+            .filter(|other| KEYS.contains(&key) && **other != key)
+            .find_map(|other| self.setting("", other))
     }
 
     /// With `is_opened`, the line is an item of a list that the policy lets others add to.
@@ -258,6 +304,7 @@ impl<'a> Lines<'a, '_> {
         let is_unseen = row
             .header
             .is_some_and(|header| !header.notes.after.is_empty() || header.key.written.contains(']'));
+        let of_sections: usize = sections.iter().map(|name| 20 + name.len()).sum();
         let sets = |key: &str| {
             let anywhere = || {
                 self.settings
@@ -274,8 +321,7 @@ impl<'a> Lines<'a, '_> {
                     .filter(|_| (row.header.is_none() || is_unseen) && !key.is_empty())
             };
             guard.budget.steps(
-                20 * sections.len()
-                    + if is_unseen { 5 * self.settings.get(key).map_or(0, HashMap::len) } else { 0 },
+                of_sections + if is_unseen { 5 * self.settings.get(key).map_or(0, HashMap::len) } else { 0 },
             );
             sections
                 .iter()
@@ -290,7 +336,7 @@ impl<'a> Lines<'a, '_> {
             let (is_first, statement) = (start == 0, trim_start(line));
             let end = start + line.len();
             start = end + 1;
-            guard.budget.steps(300 + 10 * line.len());
+            guard.budget.steps(300 + 10 * line.len() + of_sections);
             if self.syntax.is_note(statement) {
                 continue;
             } else if let Some(inside) = statement.strip_prefix('[').filter(|inside| inside.contains(']')) {
@@ -300,7 +346,11 @@ impl<'a> Lines<'a, '_> {
                         self.sections.get(first).or_else(|| self.settings.get(first)?.get(""))
                     })
                 };
-                let own = sections.iter().chain(&names).find_map(|name| self.sections.get(name));
+                let own = sections
+                    .iter()
+                    .filter(|_| self.is_above_policy)
+                    .chain(&names)
+                    .find_map(|name| self.sections.get(name));
                 if let Some(policy) = own
                     .or_else(|| names.iter().find_map(nested))
                     .or(self.sections.get("").filter(|_| names.iter().any(|name| name == "DEFAULT")))

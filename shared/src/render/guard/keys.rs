@@ -81,12 +81,20 @@ impl<'a, 'g> Named<'a, 'g> {
     /// What look-alikes of the segment `text` of the key of `entry` share, and how alike they then are.
     fn skeleton(&self, entry: &Node<'_>, text: &str) -> (String, Likeness) {
         let is_unquoted = self.dialect.joins_dots && entry.key.written == text;
+        // Spring reads only the letters and digits of a key.
+        let is_ignored = |c: char| {
+            if self.dialect.is_conditional.is_some() {
+                !c.is_alphanumeric() && c != '.'
+            } else {
+                c == '-' || c == '_'
+            }
+        };
         match typed(text).filter(|_| is_unquoted) {
             Some(value) => (value, Likeness::SameWhenTyped),
             // Go's JSON takes the long s and the Kelvin sign for letters of ASCII.
             None => (
                 text.chars()
-                    .filter(|c| !"-_".contains(*c))
+                    .filter(|c| !is_ignored(*c))
                     .flat_map(char::to_lowercase)
                     .flat_map(char::to_uppercase)
                     .collect(),
@@ -147,8 +155,15 @@ impl<'a, 'g> Named<'a, 'g> {
                     policy,
                 );
             }
+            (Some(policy), _) | (_, Some(policy))
+                if likeness == Likeness::Similar
+                    && !is_policys
+                    && (self.dialect.flat_keys == FlatKeys::WithDots || node.key.name.ends_with("[]")) =>
+            {
+                refuse("Spring takes this key for the policy's", "spell it as the policy does", policy);
+            }
             (Some(policy), _) | (_, Some(policy)) if likeness == Likeness::Similar && !is_policys => {
-                let message = "this key differs from the policy's only in case, `-` or `_`, and an app that ignores those may take it in its place";
+                let message = "this key differs from the policy's only in case or punctuation, and an app that ignores those may take it in its place";
                 report(
                     Problem::warning(
                         Reason::SimilarKey,
@@ -184,9 +199,7 @@ impl<'a, 'g> Named<'a, 'g> {
         for entry in map.children().iter().take_while(|_| !guard.budget.is_spent()) {
             let step = |(at, likeness): (usize, Likeness), text: &str| {
                 guard.budget.steps(40 + 3 * text.len());
-                let list = self.segments[at]
-                    .setting
-                    .filter(|policy| matches!(policy.value, Value::List(_) | Value::Null(_)));
+                let list = self.segments[at].setting.filter(|policy| matches!(policy.value, Value::List(_)));
                 // .NET takes whatever is below a list for an item.
                 let is_index = match self.dialect.flat_keys {
                     FlatKeys::Unknown => false,

@@ -67,7 +67,8 @@ pub(super) fn check<'a>(
             guard.check_tagged_keys(root);
         }
     }
-    let named = keys::Named::of(&guard, format.dialect(), merged.len() > 1);
+    budget.steps(200 * merged.len());
+    let named = keys::Named::of(&guard, format.dialect().for_policy(), merged.len() > 1);
     for root in merged {
         named.check(root);
         match format {
@@ -109,7 +110,7 @@ impl Guard<'_> {
     fn refuse_include(&self, at: At) {
         if self.weight(at.layer).is_above_zero() {
             let message = "this includes another file, which could undo the policy";
-            self.refuse(at, None, message, "put the settings in the layer, or move the line to the base");
+            self.refuse(at, None, message, "put the settings in the layer, or move the line to the base; if it includes nothing, declare the file's dialect");
         }
     }
 
@@ -126,8 +127,13 @@ impl Guard<'_> {
 
     /// To Spring, an imported file wins over the one that imports it.
     fn check_import(&self, root: &Node<'_>) {
-        let Some(import) = spring::find(root, "spring.config.import") else { return };
-        [import].into_iter().chain(import.children()).for_each(|node| self.refuse_include(At::value(node)));
+        let mut refuse = |import: &Node<'_>, _| {
+            [import]
+                .into_iter()
+                .chain(import.children())
+                .for_each(|node| self.refuse_include(At::value(node)))
+        };
+        spring::find(root, "spring.config.import", &mut refuse);
     }
 }
 

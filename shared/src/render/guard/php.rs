@@ -94,7 +94,7 @@ fn text_length(text: &str) -> Option<usize> {
         [b'$', b'{', ..] => text
             .get(2..)?
             .split_once('}')
-            .filter(|(name, _)| !name.is_empty() && is_word(name))
+            .filter(|(name, _)| !name.is_empty() && name.split([':', '/']).all(is_word))
             .map(|(name, _)| name.len() + 3),
         _ => {
             let start =

@@ -13,6 +13,7 @@ impl<'a> Merge<'a> {
     pub(super) fn apply_values(&mut self, end: WriteId<'a>) {
         for id in self.round.start.until(end) {
             self.round.cursor = id;
+            self.keep_order(id);
             self.apply(id);
         }
         self.round.cursor = end;
@@ -68,6 +69,9 @@ impl<'a> Merge<'a> {
                 self.remove_members(slot, Removal::whole(id));
                 self.slots[slot].winner = id;
             }
+            if self.lacks_own_spelling(id) {
+                self.open(id);
+            }
         } else if self.layer(creator) == self.layer(id) {
             // A layer that spells a setting twice keeps both.
             self.open(id);
@@ -99,7 +103,7 @@ impl<'a> Merge<'a> {
         same_key.or_else(|| (self.layer(self.slots[first].creator) != self.layer(id)).then_some(first))
     }
 
-    fn slot_at_own_key(&self, id: WriteId<'a>) -> Option<SlotId<'a>> {
+    pub(super) fn slot_at_own_key(&self, id: WriteId<'a>) -> Option<SlotId<'a>> {
         let parent =
             self.writes[id].parent.map_or(Some(Slot::ABOVE_ROOT), |parent| self.writes[parent].slot)?;
         self.slot_at(parent, self.writes[id].name)

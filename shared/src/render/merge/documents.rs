@@ -82,9 +82,11 @@ struct Arranged<'a> {
 
 /// The main document is the first that the app always reads. A layer that has none gets an empty one, unless no layer has.
 fn arrange<'a>(context: Context<'a>, layers: &[Documents<'a>]) -> Vec<Arranged<'a>> {
-    let is_conditional = |root: &Node<'_>| context.dialect.is_conditional.is_some_and(|test| test(root));
+    let is_conditional = |root: &Node<'_>, layer: &Documents<'_>| {
+        context.dialect.is_conditional.is_some_and(|test| test(root, layer.roots.len() > 1))
+    };
     let firsts: Vec<_> =
-        layers.iter().map(|layer| layer.roots.iter().position(|root| !is_conditional(root))).collect();
+        layers.iter().map(|layer| layer.roots.iter().position(|root| !is_conditional(root, layer))).collect();
     let has_main = firsts.iter().any(Option::is_some);
     let arranged = |(layer, first): (&Documents<'a>, Option<usize>)| {
         let main = first.or((!has_main).then_some(0));

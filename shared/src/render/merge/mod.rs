@@ -66,7 +66,7 @@ use crate::render::rules::{Part, Rules, Used};
 use crate::render::tree::{Dialect, Node};
 
 /// The tables of one document, while they are nearly empty.
-const DOCUMENT: Cost = Cost::new(2_000, 500);
+const DOCUMENT: Cost = Cost::new(2_000, 3_000);
 /// A row of each table. That of a name includes its index, and that of a slot its node in the result.
 const WRITE: Cost = Cost::new(90, 60);
 const NAME: Cost = Cost::new(170, 25);
@@ -123,8 +123,13 @@ struct Round<'a> {
     is_weakest: bool,
     /// Whether it may change only the settings that are there already.
     only_existing: bool,
-    /// Whether it is a policy's, whose settings a weighted layer may have spelt in another way.
+    /// Whether it is a policy's, whose settings a weighted layer may have put in another order, or spelt in another way.
+    guards_order: bool,
     guards_spelling: bool,
+    /// Its settings that the base has too.
+    reclaimed: HashSet<WriteId<'a>, RandomState>,
+    /// For each of its maps: the member that was applied last, and the furthest place of those before that.
+    placed: HashMap<WriteId<'a>, (WriteId<'a>, Option<SlotId<'a>>), RandomState>,
     /// Its deletes, and its maps that replace: those with the weight that asked for it.
     removals: Vec<(WriteId<'a>, Option<Weight>)>,
     /// Which layer sets which name, if there are removals.
@@ -162,12 +167,16 @@ impl<'a> Merge<'a> {
             if merge.is_spent() {
                 break;
             }
-            if !merge.joins_dots
+            let joins_dots = !merge.joins_dots
                 && context.dialect.joins_dots
-                && !context.rules.has_literal_dots(weight(peers[0]))
-            {
+                && !context.rules.has_literal_dots(weight(peers[0]));
+            let folds = weight(peers[0]).is_policy() && merge.context.dialect.fold_for_policy.is_some();
+            if joins_dots || folds {
                 merge.mark_overridden_conflicts();
-                merge.join_dots();
+                merge.joins_dots |= joins_dots;
+                merge.context.dialect =
+                    if folds { context.dialect.for_policy() } else { merge.context.dialect };
+                merge.rename();
             }
             let (start, is_weakest) = (merge.writes.next_id(), index == 0);
             merge.round = Round {
@@ -187,10 +196,9 @@ impl<'a> Merge<'a> {
             context.budget.charge_to(Account::Part(largest.1.into()));
             let end = merge.writes.next_id();
             merge.has_weighted |= weight(peers[0]).is_weighted();
-            merge.round.guards_spelling = weight(peers[0]).is_policy()
-                && merge.has_weighted
-                && merge.has_flat_keys
-                && !merge.round.only_existing;
+            merge.round.guards_order =
+                weight(peers[0]).is_policy() && merge.has_weighted && !merge.round.only_existing;
+            merge.round.guards_spelling = merge.round.guards_order && merge.has_flat_keys;
             let of_base = merge.reclaim_spellings(end);
             // A weighted layer's `replace` makes the policy's map take the base's slots out once more.
             let is_imposed =

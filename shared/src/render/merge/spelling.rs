@@ -12,7 +12,7 @@ use foldhash::fast::RandomState;
 use super::remove::Removal;
 use super::slots::Slot;
 use super::writes::{Role, Write};
-use super::{Merge, NameId, SlotId, WriteId};
+use super::{Merge, NameId, SLOT, SlotId, WriteId};
 use crate::model::{Problem, Reason, Weight};
 use crate::render::budget::Cost;
 use crate::render::tree::{FlatKeys, NESTS};
@@ -66,6 +66,7 @@ impl<'a> Merge<'a> {
                 }
             }
         }
+        self.round.reclaimed.extend(restored.first().map(|_| id));
         let hides = |merge: &Self, slot: SlotId<'a>| {
             merge.is_weighted(slot)
                 && if restored.is_empty() {
@@ -131,6 +132,45 @@ impl<'a> Merge<'a> {
                 return;
             }
         }
+    }
+
+    /// Has a policy's keys come out in the policy's order, where a weighted layer has named a later one first.
+    /// In a `.env` file or a map of rules, that order is part of what they mean.
+    pub(super) fn keep_order(&mut self, id: WriteId<'a>) {
+        let Write { parent, item, role, .. } = self.writes[id];
+        let Some(parent) = parent
+            .filter(|_| self.round.guards_order && item.is_none() && !role.is_removal() && !self.is_spent())
+        else {
+            return;
+        };
+        let order_of = |write| self.slot_at_own_key(write).map(|slot| self.slots[slot].order);
+        let furthest =
+            self.round.placed.get(&parent).and_then(|(before, furthest)| order_of(*before).max(*furthest));
+        self.context.budget.spend(Cost::new(
+            if self.round.placed.insert(parent, (id, furthest)).is_none() { 40 } else { 0 },
+            20,
+        ));
+        let is_early =
+            |slot: &SlotId<'a>| self.is_weighted(*slot) && Some(self.slots[*slot].order) < furthest;
+        if let Some(slot) = self
+            .slot_at_own_key(id)
+            .filter(is_early)
+            .filter(|slot| self.is_map(self.slots[*slot].winner) == self.is_map(id))
+        {
+            // A slot that is in no map, for its place alone.
+            self.context.budget.spend(SLOT);
+            let order = self.slots.push(Slot { is_live: false, ..self.slots[slot] });
+            (self.slots[slot].order, self.slots[slot].spelling) = (order, id);
+        }
+    }
+
+    /// To .NET a dot is part of a key. So a policy's dotted key is written as it is too, unless a base has the setting.
+    pub(super) fn lacks_own_spelling(&self, id: WriteId<'a>) -> bool {
+        let is_other = |slot| self.is_weighted(slot) && self.shape_of_slot(slot) != self.shape_of_write(id);
+        self.round.guards_spelling
+            && self.context.dialect.flat_keys == FlatKeys::WithColons
+            && !self.round.reclaimed.contains(&id)
+            && self.spellings(self.names[self.writes[id].name].values).all(is_other)
     }
 
     /// The map that the members of a policy's map `id` go in. `same_key` is the one with exactly its key.

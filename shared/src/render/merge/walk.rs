@@ -9,7 +9,7 @@ use foldhash::quality::FixedState;
 
 use super::writes::Role;
 use super::{Merge, SlotId, WriteId};
-use crate::render::tree::{Node, Path};
+use crate::render::tree::{Dialect, Node, Path};
 
 /// The path from the root to a setting.
 #[derive(Default)]
@@ -86,7 +86,7 @@ impl<'a> Merge<'a> {
         let members = printed.map_or(&[][..], Node::children);
         let dialect = self.context.dialect;
         let by_key: HashMap<Cow<'_, str>, &Node<'_>> =
-            members.iter().map(|member| (dialect.key(member), member)).collect();
+            members.iter().map(|member| (key_in_file(dialect, member), member)).collect();
         let (path, identity, spelling) = (trail.path.len(), trail.identity.len(), trail.spelling);
         for (index, child) in children.into_iter().enumerate().take_while(|_| !self.is_spent()) {
             let write = &self.writes[self.slots[child].spelling];
@@ -102,11 +102,10 @@ impl<'a> Merge<'a> {
                     let (key, shown) =
                         (self.shown_key(child, false), self.shown_key(child, keys == SecretKeys::Hidden));
                     trail.path = take(&mut trail.path).key(shown.name);
-                    let folded =
-                        |key| dialect.key(&Node { key, ..*self.writes[self.slots[child].winner].node });
-                    // In php.ini a name has the header that the line is under, which a merge can change.
-                    let identity_key = if dialect.is_line_based { folded(key) } else { key.name.into() };
-                    trail.identity = take(&mut trail.identity).key(&identity_key);
+                    let folded = |key| {
+                        key_in_file(dialect, &Node { key, ..*self.writes[self.slots[child].winner].node })
+                    };
+                    trail.identity = take(&mut trail.identity).key(&folded(key));
                     trail.spelling = FixedState::with_seed(spelling).hash_one(key.written);
                     printed.and_then(|_| by_key.get(&folded(shown)).copied())
                 }
@@ -117,4 +116,9 @@ impl<'a> Merge<'a> {
             trail.spelling = spelling;
         }
     }
+}
+
+/// In php.ini a name has the header that the line is under, which a merge can change.
+fn key_in_file<'a>(dialect: Dialect, entry: &Node<'a>) -> Cow<'a, str> {
+    if dialect.is_line_based { dialect.key(entry) } else { entry.key.name.into() }
 }

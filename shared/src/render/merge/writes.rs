@@ -293,9 +293,8 @@ impl<'a> Merge<'a> {
         }
     }
 
-    /// Recomputes all names with dots joined. A weaker layer's `dots: literal` does not apply to a policy.
-    pub(super) fn join_dots(&mut self) {
-        self.joins_dots = true;
+    /// Recomputes all names, once keys compare in another way. A weaker layer's `dots: literal` does not apply to a policy.
+    pub(super) fn rename(&mut self) {
         self.names = Table::starting_with(Name::default());
         self.name_index.clear();
         for id in self.writes.ids() {

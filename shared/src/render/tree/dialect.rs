@@ -17,12 +17,14 @@ pub(crate) struct Dialect {
     pub every_list: Option<&'static ListRule>,
     /// An entry's key as the app compares it, where that is not its name.
     pub fold: Option<for<'a> fn(&Node<'a>) -> Cow<'a, str>>,
+    /// In its place once a policy goes in, where keys that it takes for one may be distinct keys of a map.
+    pub fold_for_policy: Option<for<'a> fn(&Node<'a>) -> Cow<'a, str>>,
     /// Whether each setting is a line, with a sign of the author's choice.
     pub is_line_based: bool,
     /// Whether a key's spelling is part of its value, as in MySQL's `skip-x`.
     pub winner_spells: bool,
-    /// Whether the app reads a document only under some condition, such as a profile.
-    pub is_conditional: Option<fn(&Node<'_>) -> bool>,
+    /// Whether the app reads a document only under some condition, such as a profile. It is told whether the layer has several.
+    pub is_conditional: Option<fn(&Node<'_>, bool) -> bool>,
 }
 
 /// Whether the app itself takes a key for a path.
@@ -35,6 +37,10 @@ pub(crate) enum FlatKeys {
 }
 
 impl Dialect {
+    pub(crate) fn for_policy(self) -> Self {
+        Self { fold: self.fold_for_policy.or(self.fold), fold_for_policy: None, ..self }
+    }
+
     #[inline]
     pub(crate) fn key<'a>(&self, entry: &Node<'a>) -> Cow<'a, str> {
         self.fold.map_or(entry.key.name.into(), |fold| fold(entry))

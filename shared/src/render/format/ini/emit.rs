@@ -1,5 +1,7 @@
 //! Writes the lines in the order that their layers have them.
 
+use std::ops::Range;
+
 use super::syntax::{Sections, Sign, Syntax};
 use super::value::is_open;
 use super::{BLANK, mysql};
@@ -96,7 +98,12 @@ fn add_rows<'a>(
     }
 }
 
-pub(in crate::render::format) fn emit<'a>(root: &'a Node<'a>, syntax: &Syntax, out: &mut Out) {
+pub(in crate::render::format) fn emit<'a>(
+    root: &'a Node<'a>,
+    syntax: &Syntax,
+    weighted: Range<u16>,
+    out: &mut Out,
+) {
     let rows = rows(root);
     for (index, row) in rows.iter().enumerate() {
         emit_notes(row.notes.before, syntax, out);
@@ -113,35 +120,33 @@ pub(in crate::render::format) fn emit<'a>(root: &'a Node<'a>, syntax: &Syntax, o
     }
     emit_notes(root.notes.after, syntax, out);
     if matches!(syntax.sign, Sign::EqualsOrSwitch) {
-        for row in abbreviated(&rows) {
-            emit_row(&Row { setting: None, notes: Notes::NONE, ..*row }, syntax, out);
-            emit_row(row, syntax, out);
+        let mut header = None;
+        for row in repeated(&rows, syntax, weighted) {
+            if std::mem::replace(&mut header, row.header.map(std::ptr::from_ref)) != header {
+                emit_row(&Row { setting: None, notes: Notes::NONE, ..row }, syntax, out);
+            }
+            emit_row(&row, syntax, out);
         }
     }
 }
 
-/// MariaDB takes the beginning of an option's name for the option. Only it knows whether a weaker layer's
-/// `local-inf` is one, so the line that this could undo is given again at the end.
-fn abbreviated<'a, 'r>(rows: &'r [Row<'a>]) -> Vec<&'r Row<'a>> {
+/// The policies' lines for the server that a weighted layer's line follows. The server has many names for an option:
+/// `plugin-x`, `default.x`, aliases, and any beginning of a name. So these are given again at the end, where they win.
+fn repeated<'a>(rows: &[Row<'a>], syntax: &Syntax, weighted: Range<u16>) -> Vec<Row<'a>> {
+    let sections = rows.chunk_by(|a, b| a.header.map(std::ptr::from_ref) == b.header.map(std::ptr::from_ref));
     let for_server =
-        |row: &&Row<'a>| row.header.is_some_and(|header| mysql::is_for_server(&mysql::fold(header)));
-    let option = |(index, row): (usize, &'r Row<'a>)| {
-        row.setting.map(|(entry, value)| (mysql::fold(entry), index, value.layer, row))
+        |rows: &&[Row<'a>]| rows[0].header.is_some_and(|header| mysql::is_for_server(&mysql::fold(header)));
+    let mut lines: Vec<Row<'a>> = sections.filter(for_server).flatten().copied().collect();
+    let last =
+        lines.iter().rposition(|row| row.setting.is_some_and(|(_, value)| weighted.contains(&value.layer)));
+    lines.truncate(last.unwrap_or(0));
+    let is_policys = |(entry, value): (&Node<'_>, &Node<'_>)| {
+        value.layer >= weighted.end
+            && !matches!(value.value, Value::Bare)
+            && !syntax.repeats.contains(&&*mysql::fold(entry))
     };
-    let mut options: Vec<_> = rows.iter().filter(for_server).enumerate().filter_map(option).collect();
-    options.sort_by(|a, b| (&a.0, a.1).cmp(&(&b.0, b.1)));
-    // The options whose names begin the one at hand, each with the weakest layer and the last line so far.
-    let mut beginnings: Vec<(&str, u16, usize)> = Vec::new();
-    let mut again = Vec::new();
-    for lines in options.chunk_by(|a, b| a.0 == b.0) {
-        let Some((name, index, layer, row)) = lines.last() else { continue };
-        while beginnings.pop_if(|(start, ..)| !name.starts_with(*start)).is_some() {}
-        if beginnings.iter().any(|(_, weakest, last)| weakest < layer && last > index) {
-            again.push(*row);
-        }
-        beginnings.push((name, lines.iter().map(|line| line.2).min().unwrap_or(*layer), *index));
-    }
-    again
+    lines.retain(|row| row.setting.is_some_and(is_policys));
+    lines
 }
 
 /// Where indentation continues a value, nothing is indented.

@@ -193,7 +193,7 @@ impl<'a> Builder<'a, '_, '_> {
             Err(Flaw::too_deep(Some(position)))
         } else {
             // An alias shares its anchor's nodes, but all that walks the tree visits them once more.
-            let steps = anchored.bytes * 2 + anchored.lines * (40 + 8 * self.deepest);
+            let steps = anchored.bytes * 2 + anchored.lines * (80 + 8 * self.deepest);
             self.reader.budget.spend(Cost::new(ESCAPED * anchored.bytes, steps));
             Ok(Node { position, ..anchored.node })
         }
