@@ -4,11 +4,15 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use laminate_tests::*;
 
+use crate::script::Mistake;
+
 pub const STACK: &str = "web";
 /// The files that every generation has.
 pub const FILES: [&str; 4] = ["app.yaml", "features.json", "blob", "token"];
 /// In a value of every Secret, and nowhere else.
 const SECRET: &str = "NotForAnyLogToShow";
+/// The word that checkers reject, and the apps of agents with `--rollback`.
+pub const REJECTED: &str = "unacceptable";
 
 pub fn base(stamp: u64) -> Object {
     layer("base", STACK)
@@ -22,6 +26,28 @@ pub fn team(stamp: u64) -> Object {
         .weight(10)
         .file("app.yaml", format!("tls: team\nteam: {stamp}\n"))
         .file("features.json", json!({"team": stamp}).to_string())
+}
+
+/// A team's second layer, in which it makes its mistakes.
+pub fn trial(stamp: u64) -> Object {
+    layer("trial", STACK).weight(10).file("features.json", json!({"trial": stamp}).to_string())
+}
+
+/// A policy that no agent requires, so that only its weight keeps it from being set aside.
+pub fn quota(stamp: u64) -> Object {
+    layer("quota", STACK).weight(-5).file("features.json", json!({"quota": stamp}).to_string())
+}
+
+/// For [`trial`] or [`quota`]. A rejected layer still has its own setting, and the conflict is with [`team`].
+pub fn spoiled(layer: Object, mistake: Mistake, stamp: u64) -> Object {
+    let manifest = Value::from(&layer);
+    let name = manifest["metadata"]["name"].as_str().unwrap();
+    let text = match mistake {
+        Mistake::Rejected => json!({name: stamp, REJECTED: true}).to_string(),
+        Mistake::Invalid => format!("{{\"unclosed\": [{stamp}"),
+        Mistake::Conflict => json!({"team": format!("not {stamp}")}).to_string(),
+    };
+    layer.file("features.json", text)
 }
 
 /// `author` ends up in the setting `tls`, which is what the policy is there to override.
@@ -57,7 +83,8 @@ fn repeated(line: &str) -> String {
     format!("{line}\n").repeat(LINES)
 }
 
-pub fn is_whole(file: &str, text: &str) -> bool {
+/// An agent that `isolates` goes without the layer [`team`] if it restarts while its checker is being killed.
+pub fn is_whole(file: &str, text: &str, isolates: bool) -> bool {
     match file {
         "app.yaml" => {
             let mut keys: Vec<_> =
@@ -65,10 +92,15 @@ pub fn is_whole(file: &str, text: &str) -> bool {
             keys.sort_unstable();
             text.ends_with('\n') && keys == ["base", "password", "team", "tls"].map(Some)
         }
-        "features.json" => serde_json::from_str::<Value>(text)
-            .is_ok_and(|features| features["base"].is_u64() && features["team"].is_u64()),
+        "features.json" => serde_json::from_str::<Value>(text).is_ok_and(|features| {
+            features["base"].is_u64() && features.get("team").map_or(isolates, Value::is_u64)
+        }),
         _ => text.lines().next().is_some_and(|line| text == repeated(line)),
     }
+}
+
+pub fn has_quota(features: &str) -> bool {
+    serde_json::from_str::<Value>(features).is_ok_and(|features| features["quota"].is_u64())
 }
 
 /// Who wrote the `tls` that won in `app.yaml`.

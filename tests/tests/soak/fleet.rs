@@ -50,15 +50,22 @@ impl Fleet {
 
     /// Whom a fault strikes: pods, publishers or teams, by their numbers.
     pub fn victims(&self, fault: Fault, rng: &mut Rng) -> Vec<usize> {
+        let tenth = self.pods.len().div_ceil(10);
         match fault {
-            Fault::Agent(_) | Fault::FillVolume | Fault::StopApp => {
-                rng.choose_multiple(0..self.pods.len(), self.pods.len().div_ceil(10))
-            }
+            Fault::Agent(_) | Fault::FillVolume | Fault::StopApp => self.some_pods(rng, tenth, |_| true),
             Fault::Publisher(Harm::Kill) => vec![1],
             Fault::Publisher(_) => rng.choice([vec![0], vec![0], vec![1], vec![0, 1]]).unwrap(),
-            Fault::BreakLocalSecret => vec![rng.usize(..self.layers.teams.len())],
+            Fault::BreakLocalSecret | Fault::SpoilTrial(_) => vec![rng.usize(..self.layers.teams.len())],
+            Fault::SpoilQuota => {
+                self.some_pods(rng, 1, |pod| pod.safeguards.isolate && pod.agent.may_be_killed())
+            }
+            Fault::KillChecker => self.some_pods(rng, tenth, |pod| pod.safeguards.check),
             _ => vec![0],
         }
+    }
+
+    fn some_pods(&self, rng: &mut Rng, count: usize, fits: impl Fn(&Pod) -> bool) -> Vec<usize> {
+        rng.choose_multiple((0..self.pods.len()).filter(|&number| fits(&self.pods[number])), count)
     }
 
     /// Returns whether it took effect.
@@ -74,6 +81,13 @@ impl Fleet {
             Fault::WithdrawPolicy => self.layers.withdraw_policy(),
             Fault::BreakPolicy => self.layers.break_policy(),
             Fault::BreakLocalSecret => self.layers.break_credentials(victim),
+            Fault::SpoilTrial(mistake) => _ = self.layers.spoil_trial(victim, mistake),
+            Fault::SpoilQuota => {
+                self.layers.spoil_quota(self.pods[victim].team, rng);
+                // A running agent would hide a policy that it set aside behind the last good version.
+                self.restart_agent(victim, rng, journal);
+            }
+            Fault::KillChecker => self.pods[victim].checker.kill_each_run(),
         }
         true
     }
@@ -87,6 +101,9 @@ impl Fleet {
             Fault::StopApp => self.pods[victim].app.up(),
             Fault::WithdrawPolicy | Fault::BreakPolicy => self.layers.put_policy(),
             Fault::BreakLocalSecret => self.layers.put_credentials(victim),
+            Fault::SpoilTrial(_) => self.layers.put_trial(victim),
+            Fault::SpoilQuota => self.layers.put_quota(self.pods[victim].team),
+            Fault::KillChecker => self.pods[victim].checker.let_run(),
         }
     }
 
@@ -94,10 +111,13 @@ impl Fleet {
     fn restart_api_server(&mut self, rng: &mut Rng, journal: &Journal) {
         self.cluster.stop_api();
         self.cluster.compact();
-        let victim = rng.usize(..self.pods.len());
+        self.restart_agent(rng.usize(..self.pods.len()), rng, journal);
+        self.cluster.start_api();
+    }
+
+    fn restart_agent(&mut self, victim: usize, rng: &mut Rng, journal: &Journal) {
         self.pods[victim].agent.harm(Harm::Kill, rng, journal);
         self.pods[victim].agent.heal(Harm::Kill);
-        self.cluster.start_api();
     }
 }
 

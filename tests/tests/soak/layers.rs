@@ -8,7 +8,7 @@ use laminate_tests::*;
 
 use crate::content::{self, STACK};
 use crate::journal::{Check, Journal};
-use crate::script::Change;
+use crate::script::{Change, Mistake};
 
 const TEAMS: &str = "team-*";
 
@@ -23,7 +23,7 @@ pub struct Layers {
 }
 
 struct Written {
-    /// `None` for a stranger's object, which has no part in any volume.
+    /// `None` for a stranger's object, which has no part in any volume. Of a spoiled layer, its last good version.
     manifest: Option<Value>,
     version: Value,
 }
@@ -41,7 +41,9 @@ impl Layers {
         layers.put(content::base(0).publish(TEAMS).namespace("platform"));
         layers.put_policy();
         for team in 0..teams {
-            layers.put(content::team(0).namespace(layers.teams[team].name()));
+            layers.put_team(team);
+            layers.put_trial(team);
+            layers.put_quota(team);
             layers.put_credentials(team);
         }
         layers
@@ -77,7 +79,7 @@ impl Layers {
                 let extra = content::extra(&format!("shared-{number}"), stamp);
                 self.put_or_delete(extra.publish(to).namespace("platform"), rng);
             }
-            Change::Team => self.put(content::team(stamp).namespace(&namespace)),
+            Change::Team => self.put_team(team),
             Change::Credentials => self.put_credentials(team),
             Change::LocalExtra => {
                 self.put_or_delete(
@@ -104,13 +106,46 @@ impl Layers {
     }
 
     pub fn put_credentials(&mut self, team: usize) {
-        let credentials = self.credentials(team);
+        let credentials = self.local(team, content::credentials);
         self.put(credentials);
     }
 
     pub fn break_credentials(&mut self, team: usize) {
-        let credentials = self.credentials(team);
+        let credentials = self.local(team, content::credentials);
         self.put(content::broken(credentials));
+    }
+
+    pub fn put_team(&mut self, team: usize) {
+        let layer = self.local(team, content::team);
+        self.put(layer);
+    }
+
+    pub fn put_trial(&mut self, team: usize) {
+        let layer = self.local(team, content::trial);
+        self.put(layer);
+    }
+
+    pub fn put_quota(&mut self, team: usize) {
+        let layer = self.local(team, content::quota);
+        self.put(layer);
+    }
+
+    /// Returns the version that has the mistake.
+    pub fn spoil_trial(&mut self, team: usize, mistake: Mistake) -> Value {
+        self.spoil(team, content::trial, mistake)
+    }
+
+    pub fn spoil_quota(&mut self, team: usize, rng: &mut Rng) {
+        self.spoil(team, content::quota, if rng.bool() { Mistake::Rejected } else { Mistake::Invalid });
+    }
+
+    /// [`Self::render`] goes on with the last good version, as an agent does that sets the layer aside.
+    fn spoil(&mut self, team: usize, make: fn(u64) -> Object, mistake: Mistake) -> Value {
+        let layer = content::spoiled(self.local(team, make), mistake, self.stamp);
+        let good = self.written[&self.path(&layer)].manifest.clone();
+        let written = self.store(layer);
+        written.manifest = good;
+        written.version.clone()
     }
 
     /// Returns whether the edit took: the replica may be missing, or immutable from an earlier edit.
@@ -162,8 +197,8 @@ impl Layers {
         content::policy("policy", "policy", self.next_stamp()).publish(TEAMS).namespace("platform")
     }
 
-    fn credentials(&mut self, team: usize) -> Object {
-        content::credentials(self.next_stamp()).namespace(self.teams[team].name())
+    fn local(&mut self, team: usize, make: fn(u64) -> Object) -> Object {
+        make(self.next_stamp()).namespace(self.teams[team].name())
     }
 
     fn next_stamp(&mut self) -> u64 {

@@ -1,13 +1,16 @@
 //! Two publishers and many agents under random changes and faults. `docs/soak.md` says what is checked.
 
+mod calm;
 mod content;
 mod fleet;
 mod journal;
 mod layers;
 mod member;
+mod mistakes;
 mod mounts;
 mod pod;
 mod run;
+mod safeguards;
 mod script;
 mod usage;
 

@@ -15,6 +15,8 @@ const SYMPTOMS: &[(&str, &str)] = &[
     ("wrote the files", "generations written"),
     ("told the app", "reloads"),
     ("INFO leading", "times that a publisher took the Lease"),
+    ("ran the checker", "runs of a checker"),
+    ("the last accepted files are back", "rollbacks"),
     ("No space left", "log lines on a full volume"),
     ("forbidden", "log lines on a missing Role"),
 ];
@@ -47,10 +49,14 @@ impl Member {
         Self { name, command, process, usage, proxy, account, grant, revoked: false }
     }
 
+    pub fn may_be_killed(&self) -> bool {
+        self.usage.is_none()
+    }
+
     /// Returns whether there was anything to harm.
     pub fn harm(&mut self, harm: Harm, rng: &mut Rng, journal: &Journal) -> bool {
         match harm {
-            Harm::Kill if self.usage.is_some() || self.process.is_none() => return false,
+            Harm::Kill if !self.may_be_killed() || self.process.is_none() => return false,
             Harm::Kill => self.stop(if rng.u8(..4) == 0 { Signal::TERM } else { Signal::KILL }, journal),
             Harm::BlackHole => {
                 self.proxy.black_hole_all();

@@ -39,9 +39,13 @@ pub fn in_private_namespace(work: impl FnOnce(&Path)) {
 pub struct Volume(PathBuf);
 
 impl Volume {
-    pub fn mount(path: PathBuf) -> Self {
+    pub fn mount(path: PathBuf, kib: usize) -> Self {
         fs::create_dir_all(&path).unwrap();
-        tool("mount").args(["-t", "tmpfs", "-o", "size=256k", "tmpfs"]).arg(&path).run().success();
+        tool("mount")
+            .args(["-t", "tmpfs", "-o", &format!("size={kib}k"), "tmpfs"])
+            .arg(&path)
+            .run()
+            .success();
         Self(path)
     }
 

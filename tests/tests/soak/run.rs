@@ -7,24 +7,23 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
+use crate::calm::Calm;
 use crate::fleet::Fleet;
 use crate::journal::{Check, Journal};
 use crate::member::Member;
 use crate::pod::Pod;
+use crate::safeguards::Safeguards;
 use crate::script::{self, Act, Change, Fault, Harm, Step};
-use crate::{Settings, content, pod};
+use crate::{Settings, content, mistakes, pod};
 
 const STEP: Duration = Duration::from_millis(300);
 /// In steps. It outlasts the Lease, the grace period and the agent's wait after a removal.
 const LONGEST_FAULT: usize = 24;
 const STEPS_PER_INSPECTION: usize = 60;
-/// Back-offs reach 30 s, and a change passes through two processes. The rest is for a starved machine.
-const LONGEST_CALM: Duration = Duration::from_secs(150);
 
 struct Run<'a> {
     fleet: Fleet,
     journal: &'a Journal,
-    folder: &'a Path,
     step: usize,
     /// The faults in force, each with its victim and the step at which it ends.
     open: Vec<(Fault, usize, usize)>,
@@ -33,10 +32,12 @@ struct Run<'a> {
 pub fn soak(settings: &Settings, folder: &Path) {
     assert!(settings.agents > 0, "a soak needs an agent");
     let journal = &Journal::new(folder);
-    let mut run = Run { fleet: Fleet::start(settings, folder), journal, folder, step: 0, open: Vec::new() };
+    let mut run = Run { fleet: Fleet::start(settings, folder), journal, step: 0, open: Vec::new() };
     journal.say(format_args!("seed {}: 2 publishers and {} agents are up", settings.seed, settings.agents));
 
-    let volumes = run.fleet.pods.iter().map(|pod| (pod.agent.name.clone(), pod.out.clone())).collect();
+    let volumes =
+        run.fleet.pods.iter().map(|pod| (pod.agent.name.clone(), pod.out.clone(), pod.safeguards)).collect();
+    let calm = Calm { journal, folder };
     thread::scope(|scope| {
         // Dropped by a panic too, which ends the reader.
         let (_playing, done) = mpsc::channel();
@@ -52,14 +53,15 @@ pub fn soak(settings: &Settings, folder: &Path) {
                 .take_while(|_| round == 1 || Instant::now() < end)
                 .for_each(|step| run.play(step));
             run.end_faults(&mut rng);
-            let calm = run.await_calm(&[Check::EqualsRender, Check::AppTold]);
+            let took = calm.await_render(&run.fleet, &[Check::EqualsRender, Check::AppTold]);
+            mistakes::play(&mut run.fleet, calm);
             // With nothing else going on, only a file event can bring the repair.
             run.fleet.pods.iter().for_each(Pod::tamper);
-            run.await_calm(&[Check::EqualsRender]);
+            calm.await_render(&run.fleet, &[Check::EqualsRender]);
             run.inspect();
             run.check_events();
             journal
-                .say(format_args!("round {round} ended at step {}, and took {calm:.1?} to settle", run.step));
+                .say(format_args!("round {round} ended at step {}, and took {took:.1?} to settle", run.step));
         }
     });
     run.fleet.members().for_each(|member| member.finish(journal));
@@ -67,9 +69,9 @@ pub fn soak(settings: &Settings, folder: &Path) {
     journal.conclude();
 }
 
-fn read_until(done: Receiver<()>, volumes: Vec<(String, PathBuf)>, journal: &Journal) {
-    for (name, out) in volumes.iter().cycle() {
-        pod::check_reads(name, out, journal);
+fn read_until(done: Receiver<()>, volumes: Vec<(String, PathBuf, Safeguards)>, journal: &Journal) {
+    for (name, out, safeguards) in volumes.iter().cycle() {
+        pod::check_reads(name, out, *safeguards, journal);
         if done.recv_timeout(Duration::from_millis(2)) != Err(RecvTimeoutError::Timeout) {
             return;
         }
@@ -128,28 +130,6 @@ impl Run<'_> {
             self.strike(Fault::Agent(Harm::Kill), victim, &mut rng.fork());
         }
         self.heal_until(usize::MAX);
-    }
-
-    /// Waits until every volume, or every app's idea of it too, is what `render` gives.
-    fn await_calm(&self, checks: &[Check]) -> Duration {
-        let (start, Fleet { pods, layers, .. }) = (Instant::now(), &self.fleet);
-        let render = |team: usize| {
-            let out = self.folder.join(format!("rendered-{team}"));
-            layers.render(team, &out);
-            pod::files(&out)
-        };
-        let rendered: Vec<_> = (0..layers.teams.len()).map(render).collect();
-        let lagging = || pods.iter().filter_map(|pod| Some((pod, pod.lags(checks, &rendered[pod.team])?)));
-        while lagging().next().is_some() && start.elapsed() < LONGEST_CALM {
-            sleep(STEP);
-        }
-        for (pod, (check, files)) in lagging() {
-            let status = pod.agent.page("/status").unwrap_or_default();
-            self.journal.note(&status);
-            self.journal.fail(check, &pod.agent.name, format_args!("{files:?} differ; it says {status}"));
-        }
-        self.journal.count("comparisons with render", pods.len() * checks.len());
-        start.elapsed()
     }
 
     fn inspect(&mut self) {

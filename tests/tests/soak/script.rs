@@ -38,6 +38,18 @@ pub enum Fault {
     WithdrawPolicy,
     BreakPolicy,
     BreakLocalSecret,
+    SpoilTrial(Mistake),
+    SpoilQuota,
+    KillChecker,
+}
+
+/// What a team can get wrong in a layer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mistake {
+    /// It merges, and the checker and the app reject the result.
+    Rejected,
+    Invalid,
+    Conflict,
 }
 
 /// What can befall any process.
@@ -55,9 +67,9 @@ const MIX: &[(usize, Act)] = &[
     (10, Act::Change(Change::Policy)),
     (4, Act::Change(Change::Canary)),
     (6, Act::Change(Change::PublishedExtra)),
-    (27, Act::Change(Change::Team)),
+    (23, Act::Change(Change::Team)),
     (12, Act::Change(Change::Credentials)),
-    (14, Act::Change(Change::LocalExtra)),
+    (13, Act::Change(Change::LocalExtra)),
     (1, Act::Fault(Fault::CompactEtcd)),
     (6, Act::Fault(Fault::Agent(Harm::Kill))),
     (2, Act::Fault(Fault::Agent(Harm::BlackHole))),
@@ -69,10 +81,15 @@ const MIX: &[(usize, Act)] = &[
     (1, Act::Fault(Fault::Publisher(Harm::RevokeRole))),
     (3, Act::Fault(Fault::FillVolume)),
     (2, Act::Fault(Fault::StopApp)),
-    (12, Act::Fault(Fault::EditReplica)),
+    (10, Act::Fault(Fault::EditReplica)),
     (1, Act::Fault(Fault::WithdrawPolicy)),
     (1, Act::Fault(Fault::BreakPolicy)),
     (1, Act::Fault(Fault::BreakLocalSecret)),
+    (2, Act::Fault(Fault::SpoilTrial(Mistake::Rejected))),
+    (1, Act::Fault(Fault::SpoilTrial(Mistake::Invalid))),
+    (1, Act::Fault(Fault::SpoilTrial(Mistake::Conflict))),
+    (1, Act::Fault(Fault::SpoilQuota)),
+    (2, Act::Fault(Fault::KillChecker)),
 ];
 
 /// Steps are dealt from a shuffled deck, so even the shortest round has every kind.
