@@ -2,6 +2,7 @@
 
 mod agent;
 mod background;
+mod checker;
 mod cost;
 mod folder;
 mod layers;
@@ -41,7 +42,7 @@ enum Load {
 }
 
 /// In the order in which they run: those that leave the most behind in the cluster come last.
-const MEASUREMENTS: [Measurement; 17] = {
+const MEASUREMENTS: [Measurement; 18] = {
     use Load::*;
     const fn new(
         name: &'static str,
@@ -60,6 +61,7 @@ const MEASUREMENTS: [Measurement; 17] = {
         new("start", Light, agent::start, "process start to first files"),
         new("handover", Light, publisher::handover, "leader hand-over on SIGTERM"),
         new("pod", Heavy, pod::start, "pod creation to Ready, with the agent and without"),
+        new("checker", Heavy, checker::cost, "what a checker adds, and how long a rollback takes"),
         new("layers", Heavy, layers::many, "the agent with many layers"),
         new("files", Heavy, layers::large, "the agent with large files"),
         new(

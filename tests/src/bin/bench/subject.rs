@@ -1,7 +1,7 @@
 //! A namespace with layers, and the things that can follow it: the agent, the peer or a bare watch.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -65,7 +65,7 @@ pub fn small_parts(layers: usize, to_a_file: usize) -> Vec<Part> {
 }
 
 pub struct Layers {
-    namespace: &'static Namespace,
+    pub namespace: &'static Namespace,
     pub account: Account,
     parts: Vec<Part>,
 }
@@ -163,6 +163,10 @@ impl Subject {
 
     /// Starts it on an empty folder, and waits for all its files.
     pub fn start(&self) -> Running<'_> {
+        self.start_with(&[])
+    }
+
+    pub fn start_with(&self, flags: &[&str]) -> Running<'_> {
         let (Layers { namespace, account, parts }, out, home) = (&self.layers, temp_dir(), temp_dir());
         let mut command = match &self.peer {
             None => agent_command(account, namespace.name(), out.path(), home.path()),
@@ -181,7 +185,7 @@ impl Subject {
             parts.iter().rev().all(|part| fs::metadata(out.join(&part.file)).is_ok_and(|file| file.len() > 0))
         };
         let (folder, began) = (Folders::follow([out.path()]), Instant::now());
-        let process = command.start();
+        let process = command.args(flags).start();
         let took = std::thread::scope(|scope| {
             let written = scope.spawn(|| folder.until(is_complete)[0] - began);
             // Only a process that has ended is noticed by polling: the time comes from the other thread.
@@ -195,7 +199,7 @@ impl Subject {
             }
             written.join().expect("a folder that can be followed")
         });
-        Running { process, took, layers: &self.layers, folder, _folders: [out, home] }
+        Running { process, took, layers: &self.layers, folder, out, _home: home }
     }
 }
 
@@ -204,11 +208,17 @@ pub struct Running<'a> {
     /// From its start until all its files were there.
     pub took: Duration,
     layers: &'a Layers,
-    folder: Folders,
-    _folders: [TempDir; 2],
+    pub folder: Folders,
+    out: TempDir,
+    _home: TempDir,
 }
 
 impl Running<'_> {
+    /// The file that has that layer.
+    pub fn path_of(&self, index: usize) -> PathBuf {
+        self.out.path().join(&self.layers.parts[index].file)
+    }
+
     /// From sending an edit of that layer until it can be read in its file.
     pub fn change(&self, index: usize) -> Duration {
         self.layers.change(index, |file, mark| self.folder.until_file_has(file, mark)[0])

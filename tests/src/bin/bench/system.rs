@@ -20,8 +20,18 @@ pub struct Memory {
 
 impl Memory {
     pub fn of(process: &Process) -> Self {
-        let [resident, private, peak] =
-            ["VmRSS", "RssAnon", "VmHWM"].map(|field| process.memory_kib(field) as f64 * 1024.0);
+        Self::from_status(
+            &fs::read_to_string(format!("/proc/{}/status", process.pid())).expect("a running process"),
+        )
+    }
+
+    /// From the text of `/proc/PID/status`.
+    pub fn from_status(status: &str) -> Self {
+        let kib = |field: &str| -> Option<f64> {
+            status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok())
+        };
+        let [resident, private, peak] = ["VmRSS:", "RssAnon:", "VmHWM:"]
+            .map(|field| kib(field).unwrap_or_else(|| panic!("no {field} in {status}")) * 1024.0);
         Self { resident, private, peak }
     }
 }
