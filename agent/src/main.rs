@@ -31,7 +31,7 @@ enum Command {
     /// Wait a moment for an agent to have its files, or print what it waits for
     Probe(sidecar::probe::Flags),
     /// Run an app's checker for an agent; injection sets this up
-    #[command(subcommand)]
+    #[command(subcommand, after_help = sidecar::runner::EXAMPLE)]
     Checker(sidecar::runner::Command),
     /// Add the agent to the labelled workloads in manifests
     Inject(cli::inject::Flags),

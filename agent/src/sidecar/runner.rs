@@ -21,6 +21,9 @@ use crate::io::shutdown::Shutdown;
 use crate::io::volume::Volume;
 use crate::io::{command, memory};
 
+pub const EXAMPLE: &str =
+    "Example:\n  laminate checker run --control /control --mount-path /etc/nginx --timeout 30s -- nginx -t";
+
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Copy this binary, and make the folders that the checker's container mounts

@@ -97,6 +97,8 @@ impl<'de> Visitor<'de> for ListRuleVisitor {
 /// `KEY`, or `[KEY, …]`.
 struct Keys(Vec<String>);
 
+const MAX_KEYS: usize = 16;
+
 impl<'de> Deserialize<'de> for Keys {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
@@ -119,6 +121,9 @@ impl<'de> Deserialize<'de> for Keys {
         };
         Ok(Self(match Written::deserialize(deserializer)? {
             Written::One(key) => vec![text(key)],
+            Written::Several(keys) if keys.len() > MAX_KEYS => {
+                return Err(de::Error::custom(format_args!("`by` takes at most {MAX_KEYS} keys")));
+            }
             Written::Several(keys) => keys.into_iter().map(text).collect(),
         }))
     }

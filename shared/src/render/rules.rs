@@ -74,13 +74,14 @@ impl<'a> Declarations<'a> {
                 layer.merge.0.iter().filter(|declared| seen.insert((is_base, *declared)))
             {
                 let is_glob = glob::is_glob(pattern);
+                let patterns = options.patterns().chain([pattern]).map(|pattern| 2 + pattern.len() / 8);
                 let declaration = Declaration {
                     layer: layer.id().clone(),
                     weight: layer.weight,
                     pattern: pattern.clone(),
                     is_glob,
                     options: Arc::clone(options),
-                    size: options.patterns().chain([pattern]).map(|pattern| 2 + pattern.len() / 8).sum(),
+                    size: patterns.chain(options.lists.values().map(ListRule::size)).sum(),
                 };
                 let by_pattern = if is_glob { &mut all.globs } else { &mut all.exact };
                 by_pattern.entry(pattern).or_default().push(Arc::new(declaration));
@@ -294,7 +295,8 @@ impl Rules {
             });
             matching.map(move |(_, (pattern, rule))| (one, glob::is_glob(pattern), rule))
         });
-        let binding = candidates.filter(|(one, ..)| one.binds(weight));
+        let binding =
+            candidates.filter(|(one, ..)| one.binds(weight)).inspect(|(.., rule)| budget.steps(rule.size()));
         Ok(decide(binding, "how this list is merged")?.map_or(&ListRule::Replace, |(_, rule)| rule))
     }
 

@@ -30,6 +30,7 @@ fn an_annotation_that_cannot_be_read_makes_the_layer_invalid() {
                 "a.yaml: {dots: true}",
                 "a.yaml: {lists: {l: shuffle}}",
                 "a.yaml: {lists: {l: {by: a, and: b}}}",
+                "a.yaml: {lists: {l: {by: [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q]}}}",
                 "a.yaml: {}\na.yaml: {}",
                 "/etc/a.yaml: {}",
             ],

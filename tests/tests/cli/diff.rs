@@ -23,7 +23,10 @@ fn it_shows_which_workloads_change_which_are_replaced_and_which_break() {
     ns.create(team("level: warn\nold: 1\n"));
     ns.create(layer("batch", "web").weight(10).setting("pods", "app=batch").file("app.yaml", "port: 81"));
     ns.create(layer("blog", "blog"));
-    ns.create(deployment("web", &[("stack", "web"), ("on-change", ON_CHANGE)]));
+    let web = deployment("web", &[("stack", "web"), ("on-change", ON_CHANGE)]);
+    let role = laminate().args(["rbac", "-f", "-", "--namespace", ns.name()]).run_with_input(web.to_string());
+    ns.kubectl().args(["apply", "-f", "-"]).run_with_input(role.success().stdout).success();
+    ns.create(web);
     ns.create(deployment("api", &[("stack", "web"), ("reload-url", "http://127.0.0.1:8080/-/reload")]));
     ns.create(deployment("batch", &[("stack", "web")]));
     ns.create(deployment("blog", &[("stack", "blog")]));

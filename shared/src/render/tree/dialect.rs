@@ -70,3 +70,10 @@ pub(crate) enum ListRule {
     /// Items with the same values under these keys merge as maps do.
     By(Vec<String>),
 }
+
+impl ListRule {
+    /// The steps that comparing it takes.
+    pub fn size(&self) -> usize {
+        if let Self::By(keys) = self { keys.iter().map(|key| 2 + key.len() / 8).sum() } else { 0 }
+    }
+}
