@@ -4,13 +4,14 @@
 //! running agent can wait for its checker in between, and a command can run the same search in a loop.
 //!
 //! 1. Try all layers. Where the merge's errors name a layer that fails by itself, take that out, and try again.
-//! 2. Otherwise start from what is in force, or failing that from the layers that are never set aside.
+//! 2. Otherwise start from what is in force, or failing that from the layers that are never set aside. If the checker
+//!    rejects those alone, they may need a suspect's files: leave out one part of the suspects at a time.
 //! 3. Add the suspects, halving each group that fails. Those in force come first, and then the older.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::layer::{Fault, Layer, Request};
-use crate::model::{Escaped, ObjectId, Place, Problem, Reason, Weight, annotation};
+use crate::model::{Escaped, Kind, ObjectId, Place, Problem, Reason, Weight, annotation};
 
 /// What the tries of one search may cost in all. Past that, every suspect is set aside.
 pub(crate) const BOUND: usize = 64;
@@ -82,14 +83,16 @@ impl SetAside {
     /// A warning, since the files are good without it.
     pub(crate) fn problem(&self) -> Problem {
         let Fault { id, weight, version, cause } = &self.fault;
-        let refused = if version.is_empty() {
+        // A change that is not applied yet has the version of the object that it would replace.
+        let is_proposed = self.kept.as_ref() == Some(version);
+        let refused = if version.is_empty() || is_proposed {
             "this layer".to_owned()
         } else {
             format!("version {} of this layer", Escaped(version))
         };
         let state = match self.kept.as_deref() {
             None => "and the pod goes without it".to_owned(),
-            Some("") => "and its last good version stays".to_owned(),
+            Some(kept) if kept.is_empty() || is_proposed => "and its last good version stays".to_owned(),
             Some(kept) => format!("and version {} stays", Escaped(kept)),
         };
         let (mut places, others): (Vec<Place>, Vec<Place>) =
@@ -131,13 +134,16 @@ impl Search {
         // What such a layer requires is required by the pod.
         let mut checked = 0;
         while checked < fixed.len() {
-            let required: BTreeSet<String> = fixed[checked..]
+            let required: BTreeSet<(String, Option<Kind>)> = fixed[checked..]
                 .iter()
                 .flat_map(|layer| &layer.require)
-                .map(|own| own.name.clone())
+                .map(|own| (own.name.clone(), own.kind))
                 .collect();
+            let is_required = |id: &ObjectId| {
+                [None, Some(id.kind)].into_iter().any(|kind| required.contains(&(id.name.clone(), kind)))
+            };
             checked = fixed.len();
-            fixed.extend(others.extract_if(.., |layer| required.contains(&layer.id().name)));
+            fixed.extend(others.extract_if(.., |layer| is_required(layer.id())));
         }
         let isolable = |id: &ObjectId, weight, version: &String, current| Isolable {
             id: id.clone(),
@@ -216,19 +222,39 @@ impl Search {
         if self.test(&good.choices, true)? != Some(Ok(())) {
             good.choices.fill(Choice::Out);
             if let Some(Err(problems)) = self.test(&good.choices, true)? {
-                return Ok(Decision { outcome: Err(problems), set_aside: Vec::new() });
+                let is_rejected = problems.iter().any(|problem| problem.reason == Reason::Rejected);
+                match if is_rejected { self.without_a_part(&wanted.choices)? } else { None } {
+                    Some(choices) => good.choices = choices,
+                    None => return Ok(Decision { outcome: Err(problems), set_aside: Vec::new() }),
+                }
             }
         }
         let left: Vec<usize> =
             (0..self.suspects.len()).filter(|index| good.choices[*index] != wanted.choices[*index]).collect();
         self.add(&mut good, &left, &wanted.choices)?;
-        // A layer may have been tried before the one that it requires.
+        // A layer may have been tried before one that it needs.
         for index in left {
-            if good.causes[index].as_ref().is_some_and(|cause| cause.reason == Reason::MissingLayer) {
+            let reason = good.causes[index].as_ref().map(|cause| cause.reason);
+            if matches!(reason, Some(Reason::MissingLayer | Reason::Rejected)) {
                 self.add(&mut good, &[index], &wanted.choices)?;
             }
         }
         Ok(self.decision(good))
+    }
+
+    /// The first choice that passes among `wanted` without a half, a quarter or an eighth of it, the newest first.
+    fn without_a_part(&self, wanted: &[Choice]) -> Result<Option<Vec<Choice>>, Attempt> {
+        let present: Vec<usize> = (0..wanted.len()).filter(|index| wanted[*index] != Choice::Out).collect();
+        for part in
+            [2, 4, 8].into_iter().flat_map(|parts| present.rchunks(present.len().div_ceil(parts).max(1)))
+        {
+            let mut choices = wanted.to_vec();
+            part.iter().for_each(|index| choices[*index] = Choice::Out);
+            if self.test(&choices, false)? == Some(Ok(())) {
+                return Ok(Some(choices));
+            }
+        }
+        Ok(None)
     }
 
     /// Takes out each layer that `problems` name and that fails with no other suspect. Says whether there was one.

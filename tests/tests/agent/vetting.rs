@@ -233,3 +233,128 @@ fn with_no_checker_the_layers_that_changed_are_set_aside_and_the_next_policy_arr
     agent.wait_for_version(&rig.ns.put(team("a", "a: 2\n")));
     assert!(agent.status()["refused"].is_null());
 }
+
+#[test]
+fn one_layer_that_hangs_the_checker_keeps_no_other_out() {
+    let rig = Rig::new(cluster!());
+    rig.ns.create(base("a: 1\n"));
+    for index in 10..26 {
+        rig.ns.create(team(
+            &format!("t{index}"),
+            &format!("k{index}: {}\n", if index == 10 { "slow" } else { "ok" }),
+        ));
+    }
+    let flags = ["--once", "--isolate", "--check", &checker(&rig), "--check-timeout", "3s"];
+    rig.command(&flags).run().success();
+    assert_eq!(rig.read("app.yaml").matches(": ok").count(), 15);
+}
+
+#[test]
+fn a_layer_whose_files_another_needs_is_found_beside_a_bad_one() {
+    let needs = |who: &str| {
+        json!(["sh", "-c", format!("! grep bad * && (test -e rules || ! grep {who} app.yaml)")]).to_string()
+    };
+    for who in ["base", "first"] {
+        let rig = Rig::new(cluster!());
+        rig.ns.create(base("base: 1\n"));
+        rig.ns.create(team("m1", "first: 1\n"));
+        rig.ns.create(team("m2", "second: bad\n"));
+        rig.ns.create(team("m3", "third: 1\n").file("rules", "x"));
+        rig.command(&["--once", "--isolate", "--check", &needs(who)]).run().success();
+        assert_eq!(rig.read("app.yaml"), "base: 1\nfirst: 1\nthird: 1\n", "{who}");
+    }
+}
+
+#[test]
+fn a_required_secret_does_not_keep_its_namesake_from_being_set_aside() {
+    let rig = Rig::new(cluster!());
+    rig.ns.create(policy("p: 1\n").annotation("laminate.dev/require", "secret/t"));
+    rig.ns.create(secret_layer("t", "web").weight(5).file("app.yaml", "s: 1\n"));
+    rig.ns.create(team("t", "t: [\n"));
+    rig.command(&["--once", "--isolate"]).run().success();
+    assert_eq!(rig.read("app.yaml"), "s: 1\np: 1\n");
+}
+
+#[test]
+fn a_config_maps_last_good_version_outlasts_a_restart_and_a_secrets_is_not_stored() {
+    let rig = Rig::new(cluster!());
+    let secret = |text: &str| secret_layer("s", "web").weight(5).file("s.yaml", text);
+    rig.ns.create(policy("p: 0\n"));
+    rig.ns.create(team("a", "a: 1\n"));
+    rig.ns.create(secret("s: hunter2\n"));
+    let flags = ["--isolate", "--check", &checker(&rig), "--removal-delay", "0"];
+    let agent = rig.start(&flags);
+    rig.ns.put(team("a", "a: bad\n"));
+    rig.ns.put(secret("s: bad\n"));
+    agent.wait_for_status("both refusals", |status| status["refused"][1].is_object());
+    agent.wait_for_version(&rig.ns.put(policy("p: 1\n")));
+    agent.kill();
+    assert!(!read(&rig.dir.path().join("state/verdicts.json")).contains("hunter2"));
+
+    rig.ns.put(policy("p: 2\n"));
+    let _agent = rig.start(&flags);
+    assert_eq!([rig.read("app.yaml"), rig.read("s.yaml")], ["a: 1\np: 2\n", ABSENT]);
+}
+
+#[test]
+fn what_changes_behind_a_layer_that_was_rolled_back_is_not_at_fault() {
+    let rig = Rig::new(cluster!());
+    rig.ns.create(base("a: 1\n"));
+    let app = picky_app(&rig);
+    let agent = rig.start(&["--rollback", "--reload-url", &app.url("/")]);
+    rig.ns.put(team("a", "a: bad\n"));
+    agent.wait_for_problem("rejected");
+    rig.ns.put(team("b", "b: 1\n"));
+    let refused = &agent.wait_for_status("both", |status| status["refused"][1].is_object())["refused"];
+    assert_eq!(
+        json!([0, 1].map(|index| [&refused[index]["name"], &refused[index]["atFault"]])),
+        json!([["a", true], ["b", false]])
+    );
+}
+
+#[test]
+fn the_other_suspects_of_a_refused_change_are_tried_once_one_of_them_changes() {
+    for (changed, file, aside) in [("a", "a: 3\nb: 2\n", Value::Null), ("b", "b: 3\n", json!("a"))] {
+        let rig = Rig::new(cluster!());
+        rig.ns.create(base("# Empty\n"));
+        let app = picky_app(&rig);
+        let agent = rig.start(&["--rollback", "--isolate", "--reload-url", &app.url("/")]);
+        app.down();
+        rig.ns.put(team("a", "a: bad\n"));
+        rig.ns.put(team("b", "b: 2\n"));
+        rig.wait_for("app.yaml", "# Empty\na: bad\nb: 2\n");
+        app.up();
+        assert!(agent.wait_for_problem("set-aside")["message"].to_string().contains("any of the 2 layers"));
+
+        rig.ns.put(team(changed, &format!("{changed}: 3\n")));
+        agent.wait_for_status("the verdict on the other", |status| {
+            status["phase"] == "Ready"
+                && status["refused"][0]["name"] == aside
+                && !status.to_string().contains("any of the")
+        });
+        rig.wait_for("app.yaml", &format!("# Empty\n{file}"));
+    }
+}
+
+#[test]
+fn no_pod_is_evicted_while_its_replacement_would_take_a_layer_that_the_app_refused() {
+    let rig = Rig::new(cluster!());
+    rig.account.grant(&[rule("list", "poddisruptionbudgets.policy")]);
+    rig.ns.create(policy("p: 0\n"));
+    let (app, labels) = (picky_app(&rig), rig.dir.path().join("labels"));
+    replace_file(&labels, "app=\"web\"\n");
+    let rules = json!({"critical": {"match": ["app.yaml:p"], "evict": true}, "medium": {"http": {"url": app.url("/")}}});
+    let (rules, labels) = (format!("--on-change={rules}"), format!("--pod-labels={}", labels.display()));
+    let agent = rig.start(&["--rollback", "--isolate", "--pod-name=web", "--pod-uid=1", &rules, &labels]);
+    rig.ns.put(team("a", "a: bad\n"));
+    agent.wait_for_problem("set-aside");
+    let told = app.accepted().len();
+    rig.ns.put(policy("p: 1\n"));
+    eventually("the app to take the policy", || app.accepted().len() > told);
+
+    // With no budget, an attempt to evict shows as `eviction-held`.
+    let is_untried = || !agent.status().to_string().contains("eviction-held");
+    throughout(std::time::Duration::from_secs(2), "no attempt to evict", is_untried);
+    rig.ns.put(team("a", "a: 1\n"));
+    agent.wait_for_problem("eviction-held");
+}

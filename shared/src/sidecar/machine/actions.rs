@@ -154,7 +154,7 @@ impl<'a> ActionRunner<'a> {
 
     /// Starts the action that is due, if any.
     ///
-    /// `evictable` has the pod's labels while a new pod would start with these very files.
+    /// `evictable` has the pod's labels while a new pod could start.
     pub fn dispatch(&mut self, evictable: Option<&Labels>, now: Instant, effects: &mut Vec<Effect<'a>>) {
         if let Some((_, retry)) = self.unsaved.as_mut().filter(|(_, retry)| *retry <= now) {
             *retry = now + LONGEST_RETRY;

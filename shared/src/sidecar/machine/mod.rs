@@ -210,7 +210,9 @@ impl<'a> AgentMachine<'a> {
             }
         }
         self.output.end_retry();
-        let evictable = self.local.labels().filter(|_| self.is_current() && !self.app_may_object());
+        let is_risky =
+            self.app_may_object() || self.vetting.as_ref().is_some_and(|own| own.endangers_new_pod());
+        let evictable = self.local.labels().filter(|_| self.is_current() && !is_risky);
         self.actions.dispatch(evictable, now, &mut self.effects);
         let exit = self.spec.once.then(|| self.outcome_of_once(now)).flatten();
         self.effects.extend(self.output.sweep(now, exit.is_some()));
@@ -229,7 +231,7 @@ impl<'a> AgentMachine<'a> {
             return false;
         };
         let Some(vetting) = &mut self.vetting else { return false };
-        vetting.settle(may_object, &self.output, &mut self.effects);
+        vetting.settle(may_object, &self.output, now, &mut self.effects);
         match vetting.advance(limits, &self.output, now, &mut self.effects) {
             None => return false,
             Some(Next::Write(new, layers)) => self.write(new, layers, now),

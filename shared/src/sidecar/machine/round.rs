@@ -78,11 +78,7 @@ impl Round {
             self.seen.insert(digest);
             self.has_killed |= *verdict == Verdict::KilledContainer;
             // A dead container makes the pod unready, so nothing more is tried.
-            let cost = match verdict {
-                Verdict::KilledContainer => BOUND,
-                Verdict::TimedOut => BOUND / 4,
-                _ => 2,
-            };
+            let cost = if *verdict == Verdict::KilledContainer { BOUND } else { 2 };
             self.search.record(
                 attempt,
                 verdict.problem(context.output).map_or(Ok(()), |problem| Err(vec![problem])),

@@ -30,7 +30,7 @@ pub(super) struct Vetting<'a> {
     spec: &'a AgentSpec,
     record: Record,
     digests: Digests,
-    /// With `isolate`, the layers of the accepted files. A restart loses them.
+    /// With `isolate`, the layers of the accepted files. After a restart, only those that the record has kept.
     in_force: BTreeMap<ObjectId, Layer>,
     /// Those of the files that are being written, and those of the files that the app has yet to accept.
     writing: Option<Vec<(Layer, Digest)>>,
@@ -44,6 +44,8 @@ pub(super) struct Vetting<'a> {
     set_aside: Vec<(Option<Digest>, SetAside)>,
     /// Why the files stay as they are, if a checker or the app is the reason.
     held: Option<(Problem, Vec<RefusedLayer>)>,
+    /// The layers that had changed at the last rejection, until files are accepted again.
+    blamed: Vec<RefusedLayer>,
     retry: Option<Retry>,
     /// A rejection is retried too, since `nginx -t` also fails while DNS does.
     after_rejection: Backoff,
@@ -84,9 +86,9 @@ impl<'a> Vetting<'a> {
         );
         Some(Box::new(Self {
             spec,
+            in_force: record.kept().map(|layer| (layer.id().clone(), layer)).collect(),
             record,
             digests: Digests::default(),
-            in_force: BTreeMap::new(),
             writing: None,
             on_trial: None,
             rollback,
@@ -95,6 +97,7 @@ impl<'a> Vetting<'a> {
             verdicts: BTreeMap::new(),
             set_aside: Vec::new(),
             held: None,
+            blamed: Vec::new(),
             retry: None,
             after_rejection: Backoff::new(Duration::from_secs(30), Duration::from_secs(600)),
             after_failure: Backoff::new(Duration::from_secs(1), Duration::from_secs(60)),
@@ -214,14 +217,14 @@ impl<'a> Vetting<'a> {
         set_aside: Vec<SetAside>,
         effects: &mut Vec<Effect<'a>>,
     ) -> Next {
-        let before = self.held.take();
+        self.held = None;
         let (files, layers) = match outcome {
             Ok((files, layers)) => (files, self.digests.of(layers, &self.record)),
             Err(mut problems) => {
                 self.note(round, set_aside);
                 let refusal =
                     problems.pop_if(|last| matches!(last.reason, Reason::Rejected | Reason::CheckFailed));
-                refusal.into_iter().for_each(|problem| self.hold(problem, round, before.as_ref()));
+                refusal.into_iter().for_each(|problem| self.hold(problem, round));
                 return Next::Hold(problems);
             }
         };
@@ -229,7 +232,7 @@ impl<'a> Vetting<'a> {
             self.record.rejected.iter().find(|(set, _)| *set == record::of_set(&layers))
         {
             // The app refuses the files without the layers that were set aside for it, too.
-            self.hold(rejection(*answer), round, before.as_ref());
+            self.hold(rejection(*answer, 1), round);
             self.record.refused.retain(|own| !own.is_unproven);
             self.set_aside.clear();
             effects.push(Effect::Remember(self.record.encode()));
@@ -245,12 +248,13 @@ impl<'a> Vetting<'a> {
         Next::Write(files, statuses)
     }
 
-    fn hold(&mut self, problem: Problem, round: &Round, before: Option<&(Problem, Vec<RefusedLayer>)>) {
-        self.held = Some(Accepted::of(&self.record).blame(
-            problem,
-            &round.layers,
-            before.map_or(&[], |held| &held.1),
-        ));
+    fn hold(&mut self, problem: Problem, round: &Round) {
+        let is_rejection = problem.reason == Reason::Rejected;
+        let (problem, refused) = Accepted::of(&self.record).blame(problem, &round.layers, &self.blamed);
+        if is_rejection {
+            self.blamed.clone_from(&refused);
+        }
+        self.held = Some((problem, refused));
     }
 
     /// Takes note of what is set aside. Where a checker is the cause, the other layers that changed with it are named too.
@@ -293,6 +297,7 @@ impl<'a> Vetting<'a> {
                     digest,
                     cause: cause.clone(),
                     is_unproven: false,
+                    change: None,
                 });
             }
         }
@@ -327,9 +332,9 @@ impl<'a> Vetting<'a> {
         match verdict {
             // No other files would fare better.
             Verdict::CannotRun(_) => {
-                let (round, before) = (self.round.take(), self.held.take());
-                if let Some((round, problem)) = round.zip(verdict.problem(&self.where_output())) {
-                    self.hold(problem, &round, before.as_ref());
+                self.held = None;
+                if let Some((round, problem)) = self.round.take().zip(verdict.problem(&self.where_output())) {
+                    self.hold(problem, &round);
                 }
                 self.retry =
                     Some(Retry { at: now + self.after_failure.next(self.random.u8(..)), asks_again: true });
@@ -351,7 +356,7 @@ impl<'a> Vetting<'a> {
             Some(container) => format!(
                 "see its output with `kubectl logs --namespace {namespace} {pod} --container {container}`"
             ),
-            None => "see its output with `laminate check --check`".to_owned(),
+            None => "to see its output, give `laminate check` the same layers and `--check`".to_owned(),
         }
     }
 
@@ -387,19 +392,15 @@ impl<'a> Vetting<'a> {
         let layers = self.on_trial.take().unwrap_or_default();
         if let Finding::ChangeAtFault(answer) = finding {
             // Subsets never go to the live app, so every suspect is set aside.
-            let changed = Accepted::of(&self.record).changed(&layers);
-            let refusal = |(layer, digest): &(Layer, Digest)| Refusal {
+            let mut suspects = Accepted::of(&self.record).changed(&layers);
+            suspects.retain(|(layer, _)| request(self.spec).isolable(&layer.object).is_some());
+            self.record.refused.extend(suspects.iter().map(|(layer, digest)| Refusal {
                 layer: layer.id().clone(),
                 digest: *digest,
-                cause: self::rejection(answer),
+                cause: self::rejection(answer, suspects.len()),
                 is_unproven: true,
-            };
-            let refused: Vec<Refusal> = changed
-                .into_iter()
-                .filter(|(layer, _)| request(self.spec).isolable(&layer.object).is_some())
-                .map(refusal)
-                .collect();
-            self.record.refused.extend(refused);
+                change: Some((set, suspects.len())),
+            }));
             remember(&mut self.record.rejected, (set, answer));
             self.record.generation = output.number();
             effects.extend([Effect::Remember(self.record.encode()), Effect::Keep(output.number())]);
@@ -408,19 +409,31 @@ impl<'a> Vetting<'a> {
     }
 
     /// Accepts the files on disk, unless the app `may_object` still.
-    pub fn settle(&mut self, may_object: bool, output: &Output<'_>, effects: &mut Vec<Effect<'a>>) {
+    pub fn settle(
+        &mut self,
+        may_object: bool,
+        output: &Output<'_>,
+        now: Instant,
+        effects: &mut Vec<Effect<'a>>,
+    ) {
         let Some(layers) = self.on_trial.take_if(|_| !may_object && !self.rollback.is_restored()) else {
             return;
         };
         self.record.accepted = layers.iter().map(|(layer, digest)| (layer.into(), *digest)).collect();
         self.record.generation = output.number();
         self.record.rejected.clear();
+        self.blamed.clear();
+        // They get their turn once the one that changed has had its own.
+        if self.record.release_suspects() {
+            self.retry = Some(Retry { at: now, asks_again: false });
+        }
         self.record.refused.iter_mut().for_each(|own| own.is_unproven = false);
         let isolable = layers
             .into_iter()
             .map(|(layer, _)| layer)
             .filter(|layer| request(self.spec).isolable(&layer.object).is_some());
         self.in_force = isolable.map(|layer| (layer.id().clone(), layer)).collect();
+        self.record.keep(self.set_aside.iter().filter_map(|(_, own)| self.in_force.get(&own.fault.id)));
         effects.push(Effect::Remember(self.record.encode()));
         if self.spec.rollback {
             self.rollback.accept(output.shared());
@@ -437,6 +450,11 @@ impl<'a> Vetting<'a> {
         self.round.is_some()
             || self.rollback.is_restored()
             || self.retry.is_some_and(|retry| !retry.asks_again)
+    }
+
+    /// Whether a new pod would take a layer that has brought down the app or its checker here.
+    pub fn endangers_new_pod(&self) -> bool {
+        !self.record.refused.is_empty()
     }
 
     pub fn is_holding(&self) -> bool {
@@ -470,9 +488,17 @@ fn request(spec: &AgentSpec) -> Request<'_> {
     Request { namespace: "", query: &spec.wants, labels: None, isolate: spec.isolate }
 }
 
-fn rejection(answer: u16) -> Problem {
+fn rejection(answer: u16, suspects: usize) -> Problem {
     let message = format!("the app answered the change with {answer}, and took the last accepted files back");
-    Problem::error(Reason::Rejected, message, "see the app's log, and change the layer")
+    if suspects == 1 {
+        return Problem::error(Reason::Rejected, message, "see the app's log, and change the layer");
+    }
+    let message = format!("{message}; any of the {suspects} layers in that change may be the cause");
+    Problem::error(
+        Reason::Rejected,
+        message,
+        "see the app's log, and change one: the others are then tried again",
+    )
 }
 
 fn remember<T>(list: &mut Vec<T>, item: T) {

@@ -67,7 +67,7 @@ pub(crate) const SETTINGS: &[Setting] = &[
     row("rollback", Nothing, &[Annotation, Safeguard, Remembers],
         "Go back to the last accepted files when the app answers the http action with an error",
         |spec, _| set(&mut spec.rollback, true)),
-    row("isolate", Nothing, &[Annotation, Remembers], "Set aside a layer above weight zero that is at fault, and go on with the others",
+    row("isolate", Nothing, &[Annotation, Safeguard, Remembers], "Set aside a layer above weight zero that is at fault, and go on with the others",
         |spec, _| set(&mut spec.isolate, true)),
     row("watch-timeout", One("DURATION"), &[],
         "How often each watch is renewed, which bounds how long a silent one goes unnoticed",
