@@ -9,6 +9,7 @@ mod actions;
 mod local;
 mod output;
 mod protocol;
+mod retry;
 mod rollback;
 mod round;
 mod vetting;

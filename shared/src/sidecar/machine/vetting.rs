@@ -5,14 +5,15 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::accepted::{Accepted, Digests, LISTED};
 use super::output::Output;
+use super::retry::Retries;
 use super::rollback::{Finding, Rollback};
 use super::round::{Context, Round, Step};
 use super::{Effect, Entry};
-use crate::model::{Backoff, ObjectId, Problem, Problems, Reason, Severity};
+use crate::model::{ObjectId, Problem, Problems, Reason, Severity};
 use crate::render::generation::{Generation, Limits};
 use crate::render::isolation::{Isolable, Search, SetAside, Standing};
 use crate::render::layer::{Fault, Layer, Request};
@@ -46,18 +47,7 @@ pub(super) struct Vetting<'a> {
     held: Option<(Problem, Vec<RefusedLayer>)>,
     /// The layers that had changed at the last rejection, until files are accepted again.
     blamed: Vec<RefusedLayer>,
-    retry: Option<Retry>,
-    /// A rejection is retried too, since `nginx -t` also fails while DNS does.
-    after_rejection: Backoff,
-    after_failure: Backoff,
-    random: fastrand::Rng,
-}
-
-#[derive(Debug, Clone, Copy)]
-struct Retry {
-    at: Instant,
-    /// Whether the checker is asked again about files that it has refused.
-    asks_again: bool,
+    retries: Retries,
 }
 
 /// What the agent is to do next.
@@ -98,10 +88,7 @@ impl<'a> Vetting<'a> {
             set_aside: Vec::new(),
             held: None,
             blamed: Vec::new(),
-            retry: None,
-            after_rejection: Backoff::new(Duration::from_secs(30), Duration::from_secs(600)),
-            after_failure: Backoff::new(Duration::from_secs(1), Duration::from_secs(60)),
-            random,
+            retries: Retries::new(random),
         }))
     }
 
@@ -133,10 +120,13 @@ impl<'a> Vetting<'a> {
         (self.round, self.held) = (None, None);
     }
 
+    fn is_free(&self) -> bool {
+        self.round.is_none() && self.checking.is_none() && !self.rollback.is_restored()
+    }
+
     /// Whether it is time to give refused files another chance.
     pub fn take_retry(&mut self, now: Instant) -> bool {
-        let is_free = self.round.is_none() && self.checking.is_none() && !self.rollback.is_restored();
-        let Some(retry) = self.retry.take_if(|retry| is_free && retry.at <= now) else { return false };
+        let Some(retry) = self.is_free().then(|| self.retries.take_due(now)).flatten() else { return false };
         self.verdicts.retain(|_, verdict| !retry.asks_again || *verdict == Verdict::Accepted);
         true
     }
@@ -305,25 +295,11 @@ impl<'a> Vetting<'a> {
     }
 
     fn schedule(&mut self, round: &Round, now: Instant) {
-        let is_untried = self.set_aside.iter().any(|(_, own)| own.is_untried) && !round.has_killed;
-        let failed = |verdict: &Verdict| !matches!(verdict, Verdict::Accepted | Verdict::Rejected(_));
-        let backoff =
-            match self.verdicts.values().filter(|verdict| **verdict != Verdict::Accepted).map(failed).max() {
-                _ if round.skips => return self.retry = Some(Retry { at: now, asks_again: false }),
-                Some(true) => &mut self.after_failure,
-                _ if is_untried => &mut self.after_failure,
-                Some(false) => &mut self.after_rejection,
-                None => {
-                    self.after_rejection.reset();
-                    self.after_failure.reset();
-                    return self.retry = None;
-                }
-            };
-        let at = now + backoff.next(self.random.u8(..));
-        self.retry = Some(Retry {
-            at: self.retry.filter(|retry| retry.asks_again).map_or(at, |retry| retry.at.min(at)),
-            asks_again: true,
-        });
+        if round.skips {
+            return self.retries.at_once(now);
+        }
+        let has_untried = self.set_aside.iter().any(|(_, own)| own.is_untried) && !round.has_killed;
+        self.retries.after_round(self.verdicts.values(), has_untried, now);
     }
 
     pub fn checked(&mut self, verdict: Verdict, now: Instant, effects: &mut Vec<Effect<'a>>) {
@@ -336,8 +312,7 @@ impl<'a> Vetting<'a> {
                 if let Some((round, problem)) = self.round.take().zip(verdict.problem(&self.where_output())) {
                     self.hold(problem, &round);
                 }
-                self.retry =
-                    Some(Retry { at: now + self.after_failure.next(self.random.u8(..)), asks_again: true });
+                self.retries.after_outage(now);
             }
             Verdict::KilledContainer => {
                 remember(&mut self.record.fatal, digest);
@@ -425,7 +400,7 @@ impl<'a> Vetting<'a> {
         self.blamed.clear();
         // They get their turn once the one that changed has had its own.
         if self.record.release_suspects() {
-            self.retry = Some(Retry { at: now, asks_again: false });
+            self.retries.at_once(now);
         }
         self.record.refused.iter_mut().for_each(|own| own.is_unproven = false);
         let isolable = layers
@@ -449,7 +424,7 @@ impl<'a> Vetting<'a> {
     pub fn is_awaiting_verdict(&self) -> bool {
         self.round.is_some()
             || self.rollback.is_restored()
-            || self.retry.is_some_and(|retry| !retry.asks_again)
+            || self.retries.next().is_some_and(|retry| !retry.asks_again)
     }
 
     /// Whether a new pod would take a layer that has brought down the app or its checker here.
@@ -462,9 +437,9 @@ impl<'a> Vetting<'a> {
     }
 
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
-        let is_free = self.round.is_none() && self.checking.is_none() && !self.rollback.is_restored();
-        self.retry
-            .filter(|_| is_free)
+        self.retries
+            .next()
+            .filter(|_| self.is_free())
             .map(|retry| retry.at)
             .or(self.rollback.waits_until().filter(|until| now < *until))
     }
