@@ -109,6 +109,25 @@ impl Generation {
         self.files.iter().filter(is_own).map(bytes).sum()
     }
 
+    /// What it takes on a volume that has `other` too: a link for each file that they share, and the pages of the rest.
+    pub(crate) fn room_beside(&self, other: &Self) -> usize {
+        const LINK: usize = 256;
+        let is_shared = |path: &String, file: &File| {
+            other
+                .files
+                .get(path)
+                .is_some_and(|theirs| theirs.mode == file.mode && theirs.content.is(&file.content))
+        };
+        let bytes = |(path, file): (&String, &Arc<File>)| {
+            if is_shared(path, file) && !path.contains('/') {
+                LINK
+            } else {
+                File::entry_bytes(path, 0) + file.content.len()
+            }
+        };
+        self.files.iter().map(bytes).sum()
+    }
+
     /// The most memory that merging one of its files took, and the steps that all took.
     #[doc(hidden)]
     pub fn work(&self) -> Cost {

@@ -66,9 +66,17 @@ pub struct AgentMachine<'a> {
     is_deferred: bool,
     merge_problems: Vec<Problem>,
     /// The layers of the write that is under way.
-    writing: Vec<LayerStatus>,
+    writing: Writing,
     /// What the files on disk are the merge of; `None` until a merge has succeeded.
     applied: Option<Vec<LayerStatus>>,
+}
+
+#[derive(Debug)]
+enum Writing {
+    /// They are listed once the files are written, which that would delay.
+    Layers(Vec<Layer>),
+    /// Those of files that are put back.
+    Listed(Vec<LayerStatus>),
 }
 
 impl<'a> AgentMachine<'a> {
@@ -101,7 +109,7 @@ impl<'a> AgentMachine<'a> {
             merge_at: None,
             is_deferred: false,
             merge_problems: Vec::new(),
-            writing: Vec::new(),
+            writing: Writing::Layers(Vec::new()),
             applied: None,
         }
     }
@@ -236,7 +244,7 @@ impl<'a> AgentMachine<'a> {
         match vetting.advance(limits, &self.output, now, &mut self.effects) {
             None => return false,
             Some(Next::Write(new, layers)) => self.write(new, layers, now),
-            Some(Next::Restore(accepted, layers)) => self.put(accepted, layers, now),
+            Some(Next::Restore(accepted, layers)) => self.put(accepted, Writing::Listed(layers), now),
             Some(Next::Hold(problems)) => {
                 self.applied = self.applied.take().or_else(|| vetting.layers_on_disk(&self.output));
                 self.merge_problems = problems;
@@ -287,7 +295,7 @@ impl<'a> AgentMachine<'a> {
         }
         match pipeline::merge(&layers, self.limits(), self.output.current().unwrap_or(&Generation::default()))
         {
-            Ok(new) => self.write(Arc::new(new), layers.iter().map(LayerStatus::from).collect(), now),
+            Ok(new) => self.write(Arc::new(new), layers, now),
             Err(problems) => self.merge_problems = problems,
         }
     }
@@ -298,15 +306,15 @@ impl<'a> AgentMachine<'a> {
         Limits { memory, held, replaces: true, copies: self.spec.copies() }
     }
 
-    fn write(&mut self, new: Arc<Generation>, layers: Vec<LayerStatus>, now: Instant) {
+    fn write(&mut self, new: Arc<Generation>, layers: Vec<Layer>, now: Instant) {
         self.merge_problems = new.warnings.iter().cloned().chain(self.output.shuts_out(&new)).collect();
         match self.restart_pause(&new).filter(|until| now < *until) {
             Some(until) => self.merge_at = Some(until),
-            None => self.put(new, layers, now),
+            None => self.put(new, Writing::Layers(layers), now),
         }
     }
 
-    fn put(&mut self, files: Arc<Generation>, layers: Vec<LayerStatus>, now: Instant) {
+    fn put(&mut self, files: Arc<Generation>, layers: Writing, now: Instant) {
         self.writing = layers;
         if let Some(switched) = self.output.put(files, now, &mut self.effects) {
             self.switched(switched, now);
@@ -320,7 +328,11 @@ impl<'a> AgentMachine<'a> {
     }
 
     fn switched(&mut self, switched: Switched, now: Instant) {
-        let (generation, layers) = (self.output.number(), self.writing.len());
+        let written = match std::mem::replace(&mut self.writing, Writing::Layers(Vec::new())) {
+            Writing::Layers(layers) => layers.iter().map(LayerStatus::from).collect(),
+            Writing::Listed(listed) => listed,
+        };
+        let (generation, layers) = (self.output.number(), written.len());
         let entry = match &switched {
             Switched::Unchanged => None,
             Switched::Confirmed => Some(Entry::Confirmed { generation, layers }),
@@ -339,7 +351,7 @@ impl<'a> AgentMachine<'a> {
             self.effects.extend(self.output.follow());
         }
         if !matches!(switched, Switched::Restored) {
-            self.applied = Some(std::mem::take(&mut self.writing));
+            self.applied = Some(written);
             self.vetting.iter_mut().for_each(|own| own.switched());
         }
         match switched {

@@ -13,7 +13,7 @@ use crate::sidecar::spec::AgentSpec;
 
 /// How long a replaced generation stays, for a reader that had already followed `..data` into it.
 const LINGER: Duration = Duration::from_secs(1);
-/// Up to this size, a third generation may stay on the volume during a write.
+/// If it takes no more than this beside the others, a third generation may stay on the volume during a write.
 const SMALL: usize = 1 << 20;
 
 #[derive(Debug)]
@@ -35,6 +35,8 @@ pub(super) struct Output<'a> {
     backoff: Backoff,
     random: fastrand::Rng,
     sweep_at: Option<Instant>,
+    /// Whether the generation that was replaced last takes little room.
+    is_replaced_small: bool,
 }
 
 #[derive(Debug)]
@@ -85,6 +87,7 @@ impl<'a> Output<'a> {
             backoff: Backoff::new(Duration::from_millis(250), Duration::from_secs(5)),
             random,
             sweep_at: None,
+            is_replaced_small: false,
         };
         folder.into_iter().for_each(|folder| output.take_over(folder));
         output
@@ -154,7 +157,7 @@ impl<'a> Output<'a> {
         }
         if self.current().is_none_or(|current| !current.same_files(&new)) {
             // The generation before last goes after the switch, which it would delay, unless three may not fit.
-            effects.extend((self.sweep_at.is_some() && new.bytes() > SMALL).then_some(Effect::Sweep));
+            effects.extend((self.sweep_at.is_some() && !self.is_replaced_small).then_some(Effect::Sweep));
             effects.push(Effect::Write { new: Arc::clone(&new), old: self.current.clone() });
             self.task = Some(Task::Write(new));
             return None;
@@ -183,10 +186,12 @@ impl<'a> Output<'a> {
             (Task::Write(new), Ok(number)) => {
                 self.succeed();
                 (self.number, self.merged, self.sweep_at) = (Some(number), true, Some(now + LINGER));
+                self.is_replaced_small =
+                    self.current.as_ref().is_none_or(|old| old.room_beside(&new) <= SMALL);
                 return Some(Switched::Written { old: self.current.replace(new) });
             }
             (_, Ok(number)) => {
-                self.number = Some(number);
+                (self.number, self.is_replaced_small) = (Some(number), false);
                 self.sweep_at.get_or_insert(now + LINGER);
                 self.mend(now);
                 return Some(Switched::Restored);

@@ -53,7 +53,7 @@ pub(super) struct Vetting<'a> {
 /// What the agent is to do next.
 #[derive(Debug)]
 pub(super) enum Next {
-    Write(Arc<Generation>, Vec<LayerStatus>),
+    Write(Arc<Generation>, Vec<Layer>),
     Restore(Arc<Generation>, Vec<LayerStatus>),
     /// The files stay. These are the merge's errors, if any.
     Hold(Vec<Problem>),
@@ -233,9 +233,9 @@ impl<'a> Vetting<'a> {
             self.refuse_fatal(effects);
         }
         self.record.checked = self.spec.check.as_ref().map(|_| self.record.of_files(&files));
-        let statuses = layers.iter().map(|(layer, _)| layer.into()).collect();
+        let merged = layers.iter().map(|(layer, _)| layer.clone()).collect();
         self.writing = Some(layers);
-        Next::Write(files, statuses)
+        Next::Write(files, merged)
     }
 
     fn hold(&mut self, problem: Problem, round: &Round) {
