@@ -70,6 +70,7 @@ webhook:
 
 guard:
   enabled: false
+  trustedNamespaces: null # If null, the release's namespace and the sources that may publish a policy.
   namePrefix: laminate-
   exemptUsers: []
   exemptGroups: []

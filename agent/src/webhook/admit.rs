@@ -12,6 +12,7 @@ use hyper::body::{Body, Incoming};
 use laminate_shared::admission::{self, Candidate, MAX_BYTES, Verdict};
 use laminate_shared::inject::Options;
 use laminate_shared::model::{Kind, Problem, Reason};
+use laminate_shared::publication::Config;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
@@ -36,6 +37,7 @@ const LIST_DEADLINE: Duration = Duration::from_secs(2);
 
 pub(super) struct Admitter {
     options: Options,
+    publisher: Arc<Config>,
     /// For the other layers of a stack, if conflicts are to be looked for.
     api: Option<Api>,
     metrics: Arc<Metrics>,
@@ -48,9 +50,15 @@ pub(super) struct Admitter {
 }
 
 impl Admitter {
-    pub(super) fn new(options: Options, api: Option<&Api>, metrics: &Arc<Metrics>) -> Self {
+    pub(super) fn new(
+        options: Options,
+        publisher: Config,
+        api: Option<&Api>,
+        metrics: &Arc<Metrics>,
+    ) -> Self {
         Self {
             options,
+            publisher: Arc::new(publisher),
             api: api.cloned(),
             metrics: Arc::clone(metrics),
             large: Semaphore::new(LARGE_AT_ONCE),
@@ -112,10 +120,12 @@ impl Admitter {
     }
 
     async fn validate(&self, request: &admission::Request<'_>, body: &Arc<Vec<u8>>) -> Verdict {
-        let quick = (body.len() <= QUICK_BYTES).then(|| admission::validate_within(request, 0));
-        let (body, memory) = (Arc::clone(body), self.memory);
-        let thorough =
-            move || Some(admission::validate_within(&admission::Request::read(&body).ok()?, memory));
+        let quick =
+            (body.len() <= QUICK_BYTES).then(|| admission::validate_within(request, 0, &self.publisher));
+        let (body, memory, publisher) = (Arc::clone(body), self.memory, Arc::clone(&self.publisher));
+        let thorough = move || {
+            Some(admission::validate_within(&admission::Request::read(&body).ok()?, memory, &publisher))
+        };
         let (mut verdict, candidate) = match quick.filter(|(verdict, _)| !is_unchecked(&verdict.problems)) {
             Some(outcome) => outcome,
             None => self

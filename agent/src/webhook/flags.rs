@@ -8,6 +8,7 @@ use laminate_shared::admission::certificates::Schedule;
 use laminate_shared::inject::{self, Options};
 use laminate_shared::kubernetes::Resources;
 use laminate_shared::model::{contract, port, text};
+use laminate_shared::publication::Config;
 use laminate_shared::sidecar::spec::{Listen, Logging};
 
 use super::rotate::Own;
@@ -33,6 +34,10 @@ pub(crate) struct Flags {
     /// Warn of a layer that conflicts with a ConfigMap of its stack; needs list on ConfigMaps
     #[arg(long, env = "LAMINATE_WARN_CONFLICTS", value_parser = BoolishValueParser::new())]
     pub(super) warn_conflicts: bool,
+
+    /// The publisher's source namespaces; an object that is marked for publishing elsewhere gets a warning
+    #[arg(long, env = "LAMINATE_SOURCE_NAMESPACE", value_name = "NAME,...", value_delimiter = ',', value_parser = name)]
+    source_namespace: Vec<String>,
 
     /// Serve tls.crt and tls.key from this folder, followed live, instead of making a certificate
     #[arg(long, env = "LAMINATE_CERT_DIR", value_name = "DIR")]
@@ -99,6 +104,11 @@ impl Flags {
     pub(super) fn options(&self) -> Options {
         let resources = self.agent_resources.clone().unwrap_or_default();
         Options { image: self.image.clone(), pull_secrets: self.image_pull_secret.clone(), resources }
+    }
+
+    pub(super) fn publisher(&self) -> Config {
+        let named = Some(&self.source_namespace).filter(|names| !names.is_empty());
+        Config { source_namespaces: named.map(|names| names.iter().cloned().collect()), ..Config::default() }
     }
 
     pub(super) fn source(&self) -> Result<Source, Usage> {

@@ -30,7 +30,12 @@ pub(crate) async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let metrics = Arc::new(metrics::Metrics::new());
     let serving = Arc::new(tls::Serving::default());
     let stopping = Arc::new(AtomicBool::new(false));
-    let admitter = admit::Admitter::new(flags.options(), flags.warn_conflicts.then_some(&api), &metrics);
+    let admitter = admit::Admitter::new(
+        flags.options(),
+        flags.publisher(),
+        flags.warn_conflicts.then_some(&api),
+        &metrics,
+    );
 
     let stop = async {
         shutdown.requested().await;

@@ -32,6 +32,16 @@ spec:
 {{- end }}
 
 {{- if .Values.guard.enabled }}
+{{- $sources := include "laminate.sourceNamespaces" . | fromJsonArray }}
+{{- $unguarded := append $sources .Release.Namespace | uniq }}
+{{- range .Values.publisher.rules.sources }}
+  {{- if or (hasKey . "scope") (and (hasKey . "min-weight") (not (hasPrefix "-" (toString (get . "min-weight"))))) }}
+    {{- $unguarded = without $unguarded (toString .namespace) }}
+  {{- end }}
+{{- end }}
+{{- if kindIs "slice" .Values.guard.trustedNamespaces }}
+  {{- $unguarded = .Values.guard.trustedNamespaces }}
+{{- end }}
 {{- $trusted := list
   (print "system:serviceaccount:" .Release.Namespace ":" (include "laminate.fullname" .) "-publisher")
   "system:serviceaccount:kube-system:namespace-controller"
@@ -77,12 +87,15 @@ spec:
       reason: Forbidden
       message: weights below zero are reserved for published policies; write a plain number such as "0" or "10"
     {{- with .Values.guard.namePrefix }}
-    - expression: object == null || !object.metadata.name.startsWith('{{ . }}')
+    # A source has the name of its replicas.
+    - expression: >-
+        object == null || !object.metadata.name.startsWith('{{ . }}') ||
+        request.namespace in {{ toJson $sources }} && object.metadata.?labels[?'laminate.dev/publish'].hasValue()
       reason: Forbidden
       message: names that begin with {{ . }} are reserved for replicas; choose another
     {{- end }}
 ---
-{{ include "laminate.guardBinding" (list . "layers" (append (include "laminate.sourceNamespaces" . | fromJsonArray) .Release.Namespace | uniq)) }}
+{{ include "laminate.guardBinding" (list . "layers" $unguarded) }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use super::{Request, Verdict};
 use crate::kubernetes::Wire;
 use crate::model::{Kind, Object, Problem, Reason, annotation, label};
-use crate::publication;
+use crate::publication::{self, Config};
 use crate::render::layer::Layer;
 use crate::render::pipeline;
 
@@ -22,12 +22,13 @@ pub struct Candidate(Layer);
 
 /// Denies what an agent or a publisher would find invalid. A layer that passes is returned too.
 pub fn validate(request: &Request) -> (Verdict, Option<Candidate>) {
-    validate_within(request, DEFAULT_LIMIT)
+    validate_within(request, DEFAULT_LIMIT, &Config::default())
 }
 
-/// The same, where a layer that takes more than `memory` to check passes with a warning.
+/// The same, where a layer that takes more than `memory` to check passes with a warning, as does a source that the
+/// `publisher` would never see.
 #[doc(hidden)]
-pub fn validate_within(request: &Request, memory: u64) -> (Verdict, Option<Candidate>) {
+pub fn validate_within(request: &Request, memory: u64, publisher: &Config) -> (Verdict, Option<Candidate>) {
     let Some(kind) =
         [Kind::ConfigMap, Kind::Secret].into_iter().find(|kind| request.is_about(&kind.to_string()))
     else {
@@ -42,6 +43,7 @@ pub fn validate_within(request: &Request, memory: u64) -> (Verdict, Option<Candi
     }
 
     let mut problems = publication::check_within(&object, memory);
+    problems.extend(publication::ignored(&object, publisher));
     let mut layer = None;
     if object.label(label::STACK).is_some() && !problems.iter().any(Problem::is_error) {
         layer = Layer::read(&object, &mut problems);

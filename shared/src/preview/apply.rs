@@ -6,13 +6,13 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::ClusterState;
-use super::publishing::{Publishing, ignored, source_of};
+use super::publishing::{Publishing, source_of};
 use super::state::{self, refusal};
 use crate::kubernetes::Grants;
 use crate::kubernetes::manifest::Manifests;
 use crate::model::contract::is_ours;
 use crate::model::{Namespace, Object, ObjectId, Place, Problem, Reason, Snapshot, annotation, label};
-use crate::publication::{Config, published};
+use crate::publication::{Config, ignored, published};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Object, ObjectId, Place, Problem, Reason, Snapshot, annotation, label};
+use crate::model::{Object, ObjectId, Problem, Snapshot, annotation, label};
 use crate::publication::{
     Config, Inventory, Publication, PublicationStatus, Publications, statuses, unmet_requests,
 };
@@ -50,15 +50,6 @@ impl Publishing {
         let all = own.chain(failing).chain(&self.publications.warnings).cloned();
         all.chain(unmet_requests(&self.inventory, &self.publications)).collect()
     }
-}
-
-/// A warning for an object that asks to be published from where the publisher does not look.
-pub(super) fn ignored(object: &Object, config: &Config) -> Option<Problem> {
-    let elsewhere =
-        config.source_namespaces.as_ref().is_some_and(|named| !named.contains(&object.id.namespace));
-    let message = "it is marked for publishing, but is not in a source namespace";
-    let problem = Problem::warning(Reason::OutOfBounds, message, "move it to one").at(Place::of(&object.id));
-    (elsewhere && object.is_source()).then_some(problem)
 }
 
 /// What `object` is a replica of, if it is one.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::index::LayerIndex;
 use super::installation::{self, WEBHOOK, agent_resources};
-use super::publishing::{Publishing, ignored, source_of};
+use super::publishing::{Publishing, source_of};
 use super::{Consumer, Workload};
 
 use crate::kubernetes::manifest::{Finding, Item, Location, Manifests};
@@ -90,7 +90,7 @@ impl ClusterState {
         let mut cluster = Self { findings: manifests.findings.clone(), manifests, ..declared };
         label_by_name(namespace, cluster.snapshot.namespaces.entry(namespace.to_owned()).or_default());
         let objects = cluster.snapshot.objects.values();
-        let faults = objects.flat_map(|object| [ignored(object, config), refusal(object)]).flatten();
+        let faults = objects.filter_map(|object| refusal(object));
         let faults: Vec<Finding> = faults.map(|problem| cluster.locate(problem)).collect();
         cluster.findings.extend(faults);
         cluster.check_publications(config, None);
@@ -123,7 +123,11 @@ impl ClusterState {
     pub fn check_publications(&mut self, config: &Config, namespaces: Option<&BTreeSet<String>>) {
         let publishing = Publishing::read(&self.snapshot, config, namespaces);
         self.publications = publishing.iter().count();
-        for problem in publishing.problems() {
+        let is_asked_about = |id: &ObjectId| namespaces.is_none_or(|all| all.contains(&id.namespace));
+        let objects = self.snapshot.objects.values().filter(|object| is_asked_about(&object.id));
+        let ignored: Vec<Problem> =
+            objects.filter_map(|object| publication::ignored(object, config)).collect();
+        for problem in ignored.into_iter().chain(publishing.problems()) {
             if problem.reason == Reason::Unreadable {
                 let objects = problem.places.iter().map(|place| format!("{}: ", place.object));
                 self.partial.insert(objects.chain([problem.message]).collect());

@@ -36,7 +36,7 @@ pub use status::{
 };
 
 pub use crate::compat::publication::*;
-use crate::model::{Labels, Object, Problem, Snapshot};
+use crate::model::{Labels, Object, Place, Problem, Reason, Snapshot};
 
 use crate::render::memory::DEFAULT_LIMIT;
 
@@ -72,6 +72,13 @@ impl Config {
     fn reads(&self, namespace: &str) -> bool {
         self.source_namespaces.as_ref().is_none_or(|named| named.contains(namespace))
     }
+}
+
+/// A warning for an object that asks to be published from where the publisher does not look.
+pub(crate) fn ignored(object: &Object, config: &Config) -> Option<Problem> {
+    let message = "it is marked for publishing, but is not in a source namespace";
+    (object.is_source() && !config.reads(&object.id.namespace))
+        .then(|| Problem::warning(Reason::OutOfBounds, message, "move it to one").at(Place::of(&object.id)))
 }
 
 /// What is wrong with `object` as a source, its layer annotations and syntax included.

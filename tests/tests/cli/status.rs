@@ -160,3 +160,13 @@ fn a_wait_does_not_pass_while_a_source_that_has_moved_on_is_out_of_sight() {
     assert!(wait("").exits(1).stderr.starts_with("error: a change may still be on its way: "));
     assert!(wait("--allow-partial").success().stdout.contains("This answer is partial"));
 }
+
+#[test]
+fn an_object_that_is_marked_for_publishing_outside_the_sources_is_told_of() {
+    let (source, ns) = (cluster!().namespace(), cluster!().namespace());
+    ns.create(config_map("ca").publish(source.name()));
+    for command in ["status --wait", "check"] {
+        let output = live(&ns, &format!("{command} {}", publishing(&source))).run().success();
+        assert!(output.stdout.contains("not in a source namespace"), "{}", output.stdout);
+    }
+}

@@ -2,7 +2,7 @@
 
 use laminate_tests::http::Response;
 use laminate_tests::{
-    Account, DEADLINE, Namespace, Run, Value, busybox_pod, cluster, config_map, eventually,
+    Account, DEADLINE, Namespace, Run, Value, busybox_pod, cluster, config_map, eventually, eventually_eq,
     eventually_within, json, layer, replace_file, rule, secret_layer, unique_name,
 };
 
@@ -155,4 +155,30 @@ fn an_agent_may_evict_its_own_pod_and_no_other() {
     eventually("this policy to be in force too", || evict(&agent, "neighbour", "?dryRun=All").status == 403);
     assert_refused(evict(&agent, "neighbour", ""), "only itself");
     assert!(evict(&agent, "own", "").is_success() && evict(&operator, "neighbour", "").is_success());
+}
+
+#[test]
+fn a_namespace_that_may_publish_no_policy_may_write_none_either() {
+    let cluster = cluster!();
+    let [platform, team, lender] = [(); 3].map(|()| cluster.namespace());
+    let sources = [&platform, &team, &lender].map(Namespace::name);
+    let rules = json!({"sources": [{"namespace": team.name(), "min-weight": 0}, {"namespace": lender.name(), "min-weight": -5}]});
+    for (trusted, wanted) in
+        [(Value::Null, [true, false, true]), (json!([team.name()]), [false, true, false])]
+    {
+        let values = json!({
+            "guard": {"enabled": true, "trustedNamespaces": trusted},
+            "publisher": {"sourceNamespaces": sources, "rules": rules},
+            "namespaceSelector": only(&[&platform, &team, &lender]),
+        });
+        let mut objects = rendered(&unique_name("laminate"), platform.name(), &values);
+        objects.retain(|object| text(&object["kind"]).starts_with("ValidatingAdmissionPolicy"));
+        let _guard = Created::new(platform.cluster(), objects);
+        eventually_eq("where a policy may be written", wanted, || {
+            [&platform, &team, &lender].map(|own| dry_run(own, layer("own", "web").weight(-100)).is_ok())
+        });
+        let guarded = if wanted[1] { &lender } else { &team };
+        assert!(dry_run(guarded, config_map("laminate-ca").publish("*")).is_ok());
+        assert!(dry_run(guarded, config_map("laminate-ca")).is_err());
+    }
 }

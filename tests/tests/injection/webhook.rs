@@ -109,6 +109,15 @@ fn an_equal_weight_conflict_is_a_warning_only_where_the_layers_meet() {
 }
 
 #[test]
+fn an_object_that_no_publisher_would_see_is_admitted_with_a_warning() {
+    let namespace = cluster!().namespace();
+    let _webhook = registered(&namespace, json!({"extraArgs": ["--source-namespace=platform"]}));
+    let source = config_map("ca").publish("*").to_string();
+    let warning = namespace.kubectl().args(["apply", "-f", "-"]).run_with_input(source).success().stderr;
+    assert!(warning.contains("not in a source namespace"), "{warning}");
+}
+
+#[test]
 fn a_layer_past_the_webhooks_budget_is_admitted_with_a_warning_and_holds_up_no_pod() {
     let namespace = cluster!().namespace();
     let _webhook = registered(&namespace, json!({}));

@@ -195,6 +195,12 @@ impl ClusterReader {
     ) -> Result<bool, ApiError> {
         let config = &publisher.config;
         let mut unseen = self.sources(config, scope).await?;
+        // Those that are marked for publishing in vain.
+        for kind in KINDS.into_iter().filter(|_| config.source_namespaces.is_some()) {
+            for (_, target) in spread(&Target::of(kind).labelled(label::PUBLISH), scope) {
+                let _refused = self.objects(kind, &target).await?;
+            }
+        }
         let publications = Publications::read(&self.cluster.snapshot, config);
         let from = |names: &BTreeSet<String>| {
             publications.iter().any(|own| names.contains(&own.source.object.namespace))

@@ -40,6 +40,9 @@ metadata:
   {{- $metadata | nindent 2 }}
 {{- end }}
 
+{{- if and $values.validate .Values.publisher.enabled }}
+  {{- $args = append $args (print "--source-namespace=" (include "laminate.sourceNamespaces" . | fromJsonArray | join ",")) }}
+{{- end }}
 {{- if $values.warnConflicts }}
   {{- $args = append $args "--warn-conflicts" }}
 {{- end }}

@@ -1,13 +1,14 @@
 //! Whether the publisher has carried each source to its replicas.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::{Focus, PublicationRow, Publisher, State, errors};
-use crate::model::{ObjectId, Phase, label};
+use crate::model::{Object, ObjectId, Phase, label};
 use crate::preview::pick::listed;
 use crate::preview::publishing::{Publishing, source_of};
 use crate::preview::{ClusterState, Partial};
-use crate::publication::{PublicationStatus, Write, plan};
+use crate::publication::{Config, PublicationStatus, Source, Write, ignored, plan};
 
 pub(super) struct Progress {
     pub(super) rows: Vec<PublicationRow>,
@@ -43,6 +44,13 @@ pub(super) fn rows(
         }
     }
 
+    let in_focus = |object: &&Arc<Object>| {
+        focus.has_namespace(&object.id.namespace) && focus.has_stack(object.label(label::STACK))
+    };
+    rows.extend(
+        cluster.snapshot.objects.values().filter(in_focus).filter_map(|object| unpublished(object, config)),
+    );
+
     let Publishing { publications, inventory, .. } = &publishing;
     let sources: BTreeSet<&ObjectId> = publications.iter().map(|own| &own.source.object).collect();
     let steps = plan(inventory, publications).steps.into_iter();
@@ -64,6 +72,18 @@ pub(super) fn rows(
         ));
     }
     Progress { rows, withdrawn }
+}
+
+/// The row of an object that is marked for publishing in vain. Another publisher may read it, so no wait depends on it.
+fn unpublished(object: &Object, config: &Config) -> Option<PublicationRow> {
+    let reasons = vec![ignored(object, config)?.to_string()];
+    let state = State { settled: true, created: object.created.clone(), reasons, ..State::default() };
+    Some(PublicationRow {
+        source: Source { object: object.id.clone(), kubeconfig: None },
+        name: None,
+        weight: None,
+        state,
+    })
 }
 
 fn state(status: &PublicationStatus, certain: bool) -> State {
