@@ -23,6 +23,9 @@ pub mod annotation {
     pub const MODE: &str = "laminate.dev/mode";
     pub const MERGE: &str = "laminate.dev/merge";
     pub const OF_LAYER: [&str; 6] = [WEIGHT, PODS, REQUIRE, DIR, MODE, MERGE];
+    pub const SCOPE: &str = "laminate.dev/scope";
+    /// [`OF_LAYER`], whose length is part of its type, and those that are not in it.
+    pub(crate) const ALL_OF_LAYER: [&str; 7] = [WEIGHT, PODS, REQUIRE, DIR, MODE, MERGE, SCOPE];
 
     pub const TO: &str = "laminate.dev/to";
     pub const TO_SELECTOR: &str = "laminate.dev/to-selector";

@@ -76,6 +76,8 @@ reasons! {
     OptionIgnored = "option-ignored",
     /// A weaker layer could change what the app reads for a policy's setting.
     PolicyBypass = "policy-bypass",
+    /// A layer writes what its scope does not allow.
+    OutOfScope = "out-of-scope",
     /// A key differs from a policy's only in case, `-` or `_`.
     SimilarKey = "similar-key",
     /// A file is not merged, so one layer's replaces another's.

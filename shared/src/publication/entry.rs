@@ -65,7 +65,9 @@ impl Publication {
         let declaration = Declaration::read(&object.id.name, &object.annotations);
         let declaration = declaration.map_err(|faults| problems.extend(faults.into_iter().map(bad))).ok();
         problems.extend(missed_narrowings(object).into_iter().map(bad));
-        let layer = Layer::read(object, &mut problems);
+        let bounds = config.rules.bounds.get(&object.id.namespace);
+        let scoped = bounds.and_then(|bounds| bounds.impose_scope(object));
+        let layer = Layer::read(scoped.as_ref().unwrap_or(object), &mut problems);
         let weight = object.annotation(annotation::WEIGHT).map(str::parse).transpose().ok();
         let weight = weight.map(|weight| weight.unwrap_or(Weight::default_for(object.id.kind)));
 
@@ -81,7 +83,7 @@ impl Publication {
             allowed: None,
             by_rule: false,
         };
-        if let Some(bounds) = config.rules.bounds.get(&object.id.namespace) {
+        if let Some(bounds) = bounds {
             publication.bound(bounds);
         }
         publication.fill(object, layer.as_ref(), config, checker);
@@ -130,7 +132,13 @@ impl Publication {
             Problem::error(Reason::OutOfBounds, message, "change it, or widen `sources` in the rules")
                 .at(place(name))
         };
-        if let Some(floor) = bounds.min_weight.filter(|floor| self.rank < *floor) {
+        // What has a scope must be a layer that can be set aside.
+        let scoped = bounds.scope.as_ref().and(self.stack.as_ref()).map(|_| Weight::Ranked(1));
+        if scoped.is_some() && self.weight == Some(Weight::Base) {
+            let message = "it has no weight, and this namespace's layers have a scope".to_owned();
+            self.problems.push(problem(annotation::WEIGHT, message));
+        }
+        if let Some(floor) = bounds.min_weight.max(scoped).filter(|floor| self.rank < *floor) {
             let message =
                 |weight| format!("its weight is {weight}, and this namespace may not go below {floor}");
             self.problems.extend(self.weight.map(|weight| problem(annotation::WEIGHT, message(weight))));

@@ -16,7 +16,7 @@ use crate::model::{
     Kind, Object, ObjectId, Owner, Place, Problem, Problems, Reason, Severity, annotation, label, text,
 };
 use crate::render::layer::Layer;
-use crate::render::pipeline;
+use crate::render::{pipeline, scope};
 
 /// Credentials that the control plane acts on: a copy would be filled in, deleted or honoured.
 const REFUSED_TYPES: [&str; 2] = ["kubernetes.io/service-account-token", "bootstrap.kubernetes.io/token"];
@@ -201,7 +201,10 @@ fn mark(object: &mut Object, settings: &Object, declaration: &Declaration, confi
     if let Some(stack) = settings.label(label::STACK) {
         object.labels.insert(label::STACK.to_owned(), stack.to_owned());
         let given = |name: &&str| Some(((*name).to_owned(), settings.annotation(name)?.to_owned()));
-        object.annotations.extend(annotation::OF_LAYER.iter().filter_map(given));
+        object.annotations.extend(annotation::ALL_OF_LAYER.iter().filter_map(given));
+        if settings.annotation(annotation::SCOPE).is_some() {
+            object.annotations.insert(annotation::MERGE.to_owned(), scope::MARKER.to_owned());
+        }
     }
     let source = format!("{}/{}", object.id.namespace, object.id.name);
     object.annotations.insert(annotation::SOURCE.to_owned(), source);

@@ -15,6 +15,7 @@ use crate::model::document::{self, Unreadable};
 use crate::model::{Kind, Object, ObjectId, Problem, Weight, annotation, label};
 use crate::render::layer::Layer;
 use crate::render::pipeline;
+use crate::render::scope::Scope;
 
 const VERSION: u32 = 1;
 
@@ -32,6 +33,8 @@ pub(super) struct Bounds {
     pub to: Option<Patterns>,
     pub names: Option<Patterns>,
     pub min_weight: Option<Weight>,
+    /// That of each of its layers, before [`filled`].
+    pub scope: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -41,6 +44,16 @@ pub(super) struct Rule {
     /// The replica's layer settings, on an object with the source's name and no data.
     pub layer: Layer,
     pub warnings: Vec<Problem>,
+}
+
+impl Bounds {
+    /// The layer `source` with this scope in place of any of its own.
+    pub(super) fn impose_scope(&self, source: &Object) -> Option<Arc<Object>> {
+        let scope = self.scope.as_ref().filter(|_| source.label(label::STACK).is_some())?;
+        Some(Arc::new(
+            source.clone().with_annotation(annotation::SCOPE, &filled(scope, &source.id).unwrap_or_default()),
+        ))
+    }
 }
 
 impl Rules {
@@ -110,13 +123,20 @@ struct BoundsEntry {
     names: Option<String>,
     #[serde(default, deserialize_with = "scalar")]
     min_weight: Option<String>,
+    #[serde(default, deserialize_with = "list")]
+    scope: Option<String>,
 }
 
 impl BoundsEntry {
     fn read(&self) -> Result<Bounds, String> {
         ensure(contract::is_namespace_name(&self.namespace), "namespace", &self.namespace)?;
         let field = |name: &'static str| move |message: String| format!("{name}: {message}");
+        if let Some(scope) = &self.scope {
+            let example = ObjectId::new(Kind::ConfigMap, &self.namespace, "name");
+            filled(scope, &example).map_err(field("scope"))?.parse::<Scope>().map_err(field("scope"))?;
+        }
         Ok(Bounds {
+            scope: self.scope.clone(),
             to: self.to.as_deref().map(Patterns::of_namespaces).transpose().map_err(field("to"))?,
             names: self.names.as_deref().map(Patterns::of_objects).transpose().map_err(field("names"))?,
             min_weight: self
@@ -154,6 +174,8 @@ struct RuleEntry {
     dir: Option<String>,
     mode: Option<String>,
     merge: Option<serde_json::Value>,
+    #[serde(deserialize_with = "list")]
+    scope: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -172,7 +194,9 @@ impl RuleEntry {
         let source = source.read()?;
         let merge = self.merge.map(|merge| merge.as_str().map_or_else(|| merge.to_string(), str::to_owned));
         let aim = [self.to, self.to_selector, self.on_request, self.r#as, self.keys, self.keep];
-        let settings = [self.weight, self.pods, self.require, self.dir, self.mode, merge];
+        let scope = self.scope.map(|scope| filled(&scope, &source.object)).transpose();
+        let scope = scope.map_err(|message| in_field(annotation::SCOPE, &message))?;
+        let settings = [self.weight, self.pods, self.require, self.dir, self.mode, merge, scope];
 
         let aim = Object {
             annotations: annotations(annotation::OF_PUBLICATION, aim),
@@ -183,7 +207,7 @@ impl RuleEntry {
             faults.iter().map(|(name, message)| in_field(name, message)).collect::<Vec<_>>().join("; ")
         })?;
         let mut object = Object::new(source.object.clone());
-        object.annotations = annotations(annotation::OF_LAYER, settings);
+        object.annotations = annotations(annotation::ALL_OF_LAYER, settings);
         if let Some(stack) = &self.stack {
             ensure(!stack.is_empty() && contract::is_label_value(stack), "stack", stack)?;
             object = object.with_label(label::STACK, stack);
@@ -199,7 +223,11 @@ impl RuleEntry {
         }
         let declaration = Declaration { owner: self.owner, ..declaration };
         let warnings = [&aim, &object].into_iter().flat_map(selector::warnings).collect();
-        Ok(Rule { source, declaration, warnings, layer: layer(object)? })
+        let layer = layer(object)?;
+        if layer.scope.is_some() && !layer.weight.is_above_zero() {
+            return Err("weight: a rule with a `scope` needs one above zero".to_owned());
+        }
+        Ok(Rule { source, declaration, warnings, layer })
     }
 }
 
@@ -211,6 +239,16 @@ impl SourceEntry {
         ensure(contract::is_object_name(&name), "source.name", &name)?;
         ensure(kubeconfig.as_ref().is_none_or(|path| !path.trim().is_empty()), "source.kubeconfig", "")?;
         Ok(Source { object: ObjectId { kind, namespace, name }, kubeconfig })
+    }
+}
+
+/// `text` with the source's namespace and name in their places.
+pub(super) fn filled(text: &str, source: &ObjectId) -> Result<String, String> {
+    let text = text.replace("{namespace}", &source.namespace).replace("{name}", &source.name);
+    if text.contains(['{', '}']) {
+        Err("only {namespace} and {name} may stand in braces".to_owned())
+    } else {
+        Ok(text)
     }
 }
 

@@ -3,7 +3,7 @@
 //! 1. [`budget`], [`memory`]: what merging may take, and what it has taken.
 //! 2. `tree`: the one tree that every file is parsed to.
 //! 3. `format`: parses to that tree, and emits from it.
-//! 4. [`options`], [`layer`], `rules`: a layer's annotations, and which merge options hold for a file.
+//! 4. [`options`], [`scope`], [`layer`], `rules`: a layer's annotations, and which merge options hold for a file.
 //! 5. `merge`: one file's trees become one.
 //! 6. `guard`: refuses a merged tree in which a weaker layer could undo a policy.
 //! 7. [`generation`]: every file, with its explanation and its diff.
@@ -20,4 +20,5 @@ mod merge;
 pub mod options;
 pub mod pipeline;
 mod rules;
+pub mod scope;
 mod tree;

@@ -2,13 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::budget::{Account, Budget};
 use super::options::FileOptions;
+use super::scope::Allowed;
 use super::tree::ListRule;
 use crate::model::{
-    Content, ObjectId, Place, Position, Problem, Problems, Reason, Severity, Weight, annotation, glob,
+    Content, Object, ObjectId, Place, Position, Problem, Problems, Reason, Severity, Weight, annotation, glob,
 };
 use crate::render::format::Format;
 use crate::render::layer::Layer;
@@ -17,15 +18,23 @@ use crate::render::layer::Layer;
 pub(super) const USED: usize = 80;
 
 /// One layer's part in one file.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub(crate) struct Part {
+    /// What it was taken from, so that it is known to be unchanged with no text compared.
+    pub object: Weak<Object>,
     pub layer: ObjectId,
     pub weight: Weight,
     pub key: String,
     pub content: Content,
+    pub scope: Option<Allowed>,
 }
 
 impl Part {
+    /// Whether it may write only some of the file's settings.
+    pub(crate) fn is_confined(&self) -> bool {
+        self.scope.as_ref().is_some_and(|allowed| !allowed.is_whole_file())
+    }
+
     pub(crate) fn place(&self, position: impl Into<Option<Position>>) -> Place {
         Place::of(&self.layer).weight(self.weight).key(&self.key).position(position)
     }
@@ -186,14 +195,26 @@ impl Rules {
         self.0.get(index).map(|declaration| &declaration.layer)
     }
 
-    /// Whether `pattern` matches the setting by one of its `names`.
-    fn matches(pattern: &str, index: (usize, usize), names: &[&str], used: &Used, budget: &Budget) -> bool {
-        let before = budget.charge_to(Account::Declaration(index.0));
-        let matches = names.iter().any(|name| budget.glob(pattern, name, &[]));
-        budget.steps(15 + if matches { 30 + pattern.len() } else { 0 });
-        budget.bytes(if matches && used.borrow_mut().insert(index) { USED } else { 0 });
+    /// Those of `patterns` that match the setting by one of its `names`. Each has its index within the `declaration`.
+    fn matching<'r, T>(
+        declaration: usize,
+        patterns: impl Iterator<Item = (usize, (&'r String, T))>,
+        names: &[&str],
+        used: &Used,
+        budget: &Budget,
+    ) -> Vec<(&'r String, T)> {
+        let before = budget.charge_to(Account::Declaration(declaration));
+        let matches = |(index, (pattern, _)): &(usize, (&String, T))| {
+            let matches = names.iter().any(|name| budget.glob(pattern, name, &[]));
+            budget.steps(15 + if matches { 30 + pattern.len() } else { 0 });
+            budget.bytes(if matches && used.borrow_mut().insert((declaration, *index)) { USED } else { 0 });
+            matches
+        };
+        let matching =
+            patterns.take_while(|_| !budget.is_spent()).filter(matches).map(|(_, own)| own).collect();
+        budget.steps(15);
         budget.charge_to(before);
-        matches
+        matching
     }
 
     pub(crate) fn declares_format(&self, format: Format) -> bool {
@@ -288,12 +309,10 @@ impl Rules {
         used: &Used,
         budget: &Budget,
     ) -> Result<&ListRule, Box<Problem>> {
-        let candidates = self.iter().enumerate().flat_map(|(index, one)| {
-            let rules = one.options.lists.iter().enumerate();
-            let matching = rules.filter(move |(own, (pattern, _))| {
-                Self::matches(pattern, (index, *own), names, used, budget)
-            });
-            matching.map(move |(_, (pattern, rule))| (one, glob::is_glob(pattern), rule))
+        let declaring = self.iter().enumerate().filter(|(_, one)| !one.options.lists.is_empty());
+        let candidates = declaring.flat_map(|(index, one)| {
+            let matching = Self::matching(index, one.options.lists.iter().enumerate(), names, used, budget);
+            matching.into_iter().map(move |(pattern, rule)| (one, glob::is_glob(pattern), rule))
         });
         let binding =
             candidates.filter(|(one, ..)| one.binds(weight)).inspect(|(.., rule)| budget.steps(rule.size()));
@@ -303,11 +322,11 @@ impl Rules {
     /// The strongest weight that asks for the map at `path` to be replaced whole.
     pub(super) fn replaces(&self, path: &str, used: &Used, budget: &Budget) -> Option<Weight> {
         let asks = |(index, one): &(usize, &Declaration)| {
-            let matches = |(own, pattern): &(usize, &String)| {
-                (path != "$" || *pattern == "$")
-                    && Self::matches(pattern, (*index, *own), &[path], used, budget)
-            };
-            (one.options.lists.len()..).zip(&one.options.replace).filter(matches).count() > 0
+            let patterns =
+                (one.options.lists.len()..).zip(one.options.replace.iter().map(|pattern| (pattern, ())));
+            let patterns = patterns.filter(|(_, (pattern, ()))| path != "$" || *pattern == "$");
+            !one.options.replace.is_empty()
+                && !Self::matching(*index, patterns, &[path], used, budget).is_empty()
         };
         self.iter().enumerate().filter(asks).map(|(_, one)| one.weight).min()
     }

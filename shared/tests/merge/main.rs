@@ -12,6 +12,7 @@ mod policy;
 mod properties;
 mod provenance;
 mod rules;
+mod scope;
 mod slips;
 mod support;
 mod untouched;

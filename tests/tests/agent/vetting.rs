@@ -358,3 +358,18 @@ fn no_pod_is_evicted_while_its_replacement_would_take_a_layer_that_the_app_refus
     rig.ns.put(team("a", "a: 1\n"));
     agent.wait_for_problem("eviction-held");
 }
+
+#[test]
+fn a_team_that_oversteps_its_scope_is_set_aside_alone() {
+    let rig = Rig::new(cluster!());
+    let jobs = |name: &str, job: &str| {
+        team(name, &format!("jobs:\n- name: {job}\n")).setting("scope", format!("app.yaml:jobs[{name}/*]"))
+    };
+    rig.ns.create(base("jobs:\n- name: own\n").setting("merge", "app.yaml: {lists: {jobs: {by: name}}}"));
+    rig.ns.create(jobs("a", "a/web"));
+    let agent = rig.start(&["--isolate"]);
+    rig.ns.put(jobs("a", "b/web"));
+    assert_eq!(agent.wait_for_problem("set-aside")["setting"], "jobs[b/web]");
+    rig.ns.put(jobs("b", "b/web"));
+    rig.wait_for("app.yaml", "jobs:\n- name: own\n- name: a/web\n- name: b/web\n");
+}

@@ -18,6 +18,7 @@ pub struct Layer {
     pub content: String,
     pub merge: Option<String>,
     pub mode: Option<String>,
+    pub scope: Option<String>,
 }
 
 impl Layer {
@@ -64,12 +65,15 @@ impl Stack {
 
     pub fn merge(&self) -> Result<Merged, Vec<Problem>> {
         let (mut layers, mut problems) = (Vec::new(), Vec::new());
-        for (index, Layer { weight, content, merge, mode }) in self.layers.iter().enumerate() {
+        for (index, Layer { weight, content, merge, mode, scope }) in self.layers.iter().enumerate() {
             let mut object = config_map(&Self::name(index)).with_file(&self.file, content.as_str());
             let weight = weight.map(|weight| weight.to_string());
-            for (key, value) in
-                [(annotation::WEIGHT, &weight), (annotation::MERGE, merge), (annotation::MODE, mode)]
-            {
+            for (key, value) in [
+                (annotation::WEIGHT, &weight),
+                (annotation::MERGE, merge),
+                (annotation::MODE, mode),
+                (annotation::SCOPE, scope),
+            ] {
                 object.annotations.extend(value.clone().map(|value| (key.to_owned(), value)));
             }
             layers.extend(layer::Layer::read(&Arc::new(object), &mut problems));
@@ -96,10 +100,10 @@ impl Stack {
 impl Display for Stack {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "{}", self.file)?;
-        for Layer { weight, content, merge, mode } in &self.layers {
+        for Layer { weight, content, merge, mode, scope } in &self.layers {
             let weight = weight.map_or("base".to_owned(), |weight| weight.to_string());
             let annotations: String =
-                merge.iter().chain(mode).map(|value| format!(" with {value}")).collect();
+                merge.iter().chain(mode).chain(scope).map(|value| format!(" with {value}")).collect();
             writeln!(out, "  {weight:>6}: {content:?}{annotations}")?;
         }
         Ok(())

@@ -230,9 +230,9 @@ fn near_misses(item: &Item, object: &Object) -> Vec<Finding> {
         }
     }
     for (needed, annotations) in
-        [(label::STACK, annotation::OF_LAYER), (label::PUBLISH, annotation::OF_PUBLICATION)]
+        [(label::STACK, &annotation::ALL_OF_LAYER[..]), (label::PUBLISH, &annotation::OF_PUBLICATION)]
     {
-        let idle = annotations.into_iter().find(|name| object.annotation(name).is_some());
+        let idle = annotations.iter().find(|name| object.annotation(name).is_some());
         if let Some(idle) = idle.filter(|_| object.label(needed).or(object.annotation(needed)).is_none()) {
             warn(format!("{idle} has no effect without the label {needed}"), "add that label".to_owned());
         }

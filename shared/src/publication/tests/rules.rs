@@ -28,6 +28,11 @@ fn a_fault_in_the_rules_is_named_with_its_place() {
         (rule("to: a\n  dir: certs"), "`stack`"),
         (rule("to: a\n  stack: s\n  mode: 999"), "publications[0].mode"),
         (rule("to: a\n  stack: s\n  merge: {a.yaml: {formt: raw}}"), "publications[0].merge"),
+        (rule("to: a\n  stack: s\n  scope: a"), "publications[0].weight"),
+        (rule("to: a\n  stack: s\n  weight: 1\n  scope:"), "publications[0].scope"),
+        (rule("to: a\n  stack: s\n  weight: 1\n  scope: '{team}'"), "publications[0].scope"),
+        (rule("to: a\n  stack: s\n  weight: 1\n  scope: a\n  mode: 0600"), "publications[0].mode"),
+        ("version: 1\nsources: [{namespace: a, scope: []}]".to_owned(), "sources[0].scope"),
         (rule("to: a\n  owner: {apiVersion: ../v1, kind: Pod, name: p}"), "owner.apiVersion"),
     ] {
         let error = text.parse::<Rules>().unwrap_err().to_string();
@@ -83,4 +88,29 @@ fn a_source_past_its_weight_or_names_is_refused_and_blocks_nobody() {
 fn bounds_on_a_namespace_that_is_not_read_are_warned_of() {
     let config = Config { source_namespaces: Some(["platfrom".to_owned()].into()), ..bounded("to: a") };
     assert!(Publications::read(&Snapshot::default(), &config).warnings[0].message.contains("platform"));
+}
+
+fn annotation_of_replica(snapshot: &Snapshot, name: &str) -> Option<String> {
+    let replica = snapshot.objects.get(&ObjectId::new(Kind::ConfigMap, "a", "x"))?;
+    replica.annotation(&format!("laminate.dev/{name}")).map(str::to_owned)
+}
+
+#[test]
+fn the_rules_decide_a_replicas_scope_and_mark_it_for_older_agents() {
+    let greedy = |weight: &str| {
+        let object = source("x", &[("to", "a"), ("scope", "*")]).with_label(label::STACK, "s");
+        cluster([if weight.is_empty() { object } else { annotated(object, &[("weight", weight)]) }])
+    };
+    let scope = "scope: ['a.yaml:l[{namespace}/*]', '{name}.*']";
+    for config in
+        [bounded(scope), with_rules(&format!("{SOURCE}  to: a\n  stack: s\n  weight: 1\n  {scope}\n"))]
+    {
+        let after = published(&greedy("5"), &config);
+        assert_eq!(annotation_of_replica(&after, "scope").unwrap(), "a.yaml:l[platform/*],x.*");
+        assert_eq!(annotation_of_replica(&after, "merge").unwrap(), r#"{"*": {"scoped": true}}"#);
+    }
+    assert_eq!(annotation_of_replica(&settle(&greedy("5")), "scope").unwrap(), "*");
+    for weight in ["", "0", "-1"] {
+        assert_eq!(replicas(&published(&greedy(weight), &bounded(scope))), [""; 0], "{weight}");
+    }
 }

@@ -106,17 +106,27 @@ impl<'a> Assembly<'a> {
         self.check()?;
         self.budget.release(names);
         let mut planned = Vec::<Planned<'a>>::new();
-        for (path, sources) in paths::gather(&self.layers, &mut self.problems) {
+        for (path, mut sources) in paths::gather(&self.layers, &mut self.problems) {
+            let mut charge = |layer: &ObjectId, steps: usize| match self.matching.get_mut(layer) {
+                Some(spent) => *spent += steps,
+                None => drop(self.matching.insert(layer.clone(), steps)),
+            };
+            sources.retain_mut(|source| {
+                let before = self.budget.held().steps;
+                let is_allowed = source.confine(&path, &self.budget, &mut self.problems);
+                source
+                    .scope
+                    .iter()
+                    .for_each(|_| charge(source.layer.id(), self.budget.held().steps - before));
+                is_allowed
+            });
+            if sources.is_empty() {
+                continue;
+            }
             let folders = paths::new_folders(&path, planned.last().map_or("", |last| &last.path));
             self.budget
                 .bytes(File::entry_bytes(&path, sources.len()) + folders * File::entry_bytes(&path, 0));
-            let rules = declarations.for_file(&path, &self.budget, &mut |layer, steps| match self
-                .matching
-                .get_mut(layer)
-            {
-                Some(spent) => *spent += steps,
-                None => drop(self.matching.insert(layer.clone(), steps)),
-            });
+            let rules = declarations.for_file(&path, &self.budget, &mut charge);
             self.check()?;
             let mode = paths::mode(&path, &sources, &mut self.problems);
             let before = previous.files.get(&*path);

@@ -1,7 +1,7 @@
 //! The settings that differ between two generations.
 
 use std::collections::{BTreeSet, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use bumpalo::Bump;
 
@@ -148,10 +148,12 @@ impl ChangedFile<'_> {
         // As a folder, all that is in it counts as secret.
         let layer = ObjectId::new(Kind::Folder, "", "");
         let parts = vec![Part {
+            object: Weak::new(),
             layer,
             weight: Weight::Base,
             key: self.path.to_owned(),
             content: file.content.clone(),
+            scope: None,
         }];
         let (rules, format) = match other.and_then(|other| other.inputs.as_ref()) {
             Some(model) => (model.rules.clone(), model.format),

@@ -225,6 +225,8 @@ impl FileInputs {
             [only] => only.roots.first().map(|root| &self.parts[usize::from(root.layer)]),
             _ => None,
         };
+        // Copied as it is, it would escape the checks on what it writes.
+        let lone = lone.filter(|part| !part.is_confined());
         let is_faithful = is_sound
             && obstacles
                 .iter()

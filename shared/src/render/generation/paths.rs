@@ -3,10 +3,13 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Included, Unbounded};
+use std::sync::Arc;
 
-use crate::model::{Content, Place, Problem, Problems, Reason, annotation};
+use crate::model::{Content, Place, Problem, Problems, Reason, Severity, annotation};
+use crate::render::budget::Budget;
 use crate::render::layer::Layer;
 use crate::render::rules::Part;
+use crate::render::scope::Allowed;
 
 /// What Linux allows in one part of a path.
 const LONGEST_NAME: usize = 255;
@@ -21,6 +24,7 @@ pub(super) struct Source<'a> {
     pub layer: &'a Layer,
     pub key: &'a str,
     pub content: &'a Content,
+    pub scope: Option<Allowed>,
 }
 
 impl Source<'_> {
@@ -29,19 +33,36 @@ impl Source<'_> {
     }
 
     pub(super) fn is(&self, part: &Part) -> bool {
-        (self.layer.id(), self.layer.weight, self.key, self.content)
-            == (&part.layer, part.weight, &part.key, &part.content)
+        let is_same_object = Arc::as_ptr(&self.layer.object) == part.object.as_ptr();
+        (self.layer.weight, self.content, &self.scope) == (part.weight, &part.content, &part.scope)
+            && (is_same_object || (self.layer.id(), self.key) == (&part.layer, &part.key))
+    }
+
+    /// Works out what its layer may write in the file at `path`. `false` if that is nothing.
+    pub(super) fn confine(&mut self, path: &str, budget: &Budget, problems: &mut Problems) -> bool {
+        self.scope = self.layer.scope.as_ref().map(|scope| Allowed::of(scope, path, budget));
+        let is_outside = self.scope.as_ref().is_some_and(Allowed::is_nothing) && !budget.is_spent();
+        if is_outside {
+            problems.push_with(Severity::Error, Reason::OutOfScope, || {
+                let (message, remedy) =
+                    ("this file is outside the layer's scope", "remove it, or ask for a wider scope");
+                Problem::error(Reason::OutOfScope, message, remedy).file(path).at(self.place())
+            });
+        }
+        !is_outside
     }
 }
 
 impl From<&Source<'_>> for Part {
     fn from(source: &Source<'_>) -> Self {
-        let Source { layer, key, content } = *source;
+        let Source { layer, key, content, .. } = *source;
         Self {
+            object: Arc::downgrade(&layer.object),
             layer: layer.id().clone(),
             weight: layer.weight,
             key: key.to_owned(),
             content: content.clone(),
+            scope: source.scope.clone(),
         }
     }
 }
@@ -55,7 +76,7 @@ pub(super) fn gather<'a>(
     for layer in layers {
         for (key, content) in &layer.object.data {
             let path: Cow<'a, str> = if layer.dir.is_some() { layer.path(key).into() } else { key.into() };
-            let source = Source { layer, key, content };
+            let source = Source { layer, key, content, scope: None };
             if is_safe(&path) {
                 files.entry(path).or_default().push(source);
             } else {

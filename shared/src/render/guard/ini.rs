@@ -24,7 +24,7 @@ struct Lines<'a, 'g> {
     headers: HashMap<Cow<'a, str>, &'a Node<'a>>,
     /// One setting of each section.
     sections: HashMap<Cow<'a, str>, &'a Node<'a>>,
-    /// Whether a policy's line follows the one at hand, under the same header.
+    /// Whether a policy's line follows the one at hand, under the same header. To a layer with a scope, any line may.
     is_above_policy: bool,
 }
 
@@ -61,7 +61,8 @@ pub(super) fn check<'a>(guard: &Guard<'a>, format: Format, syntax: &Syntax, root
             .iter()
             .rposition(|row| row.setting.is_some_and(|(_, value)| guard.weight(value.layer).is_policy()));
         for (index, row) in section.iter().enumerate().take_while(|_| !guard.budget.is_spent()) {
-            lines.is_above_policy = last.is_some_and(|last| index < last);
+            let is_confined = row.setting.is_some_and(|(_, value)| guard.is_confined(value.layer));
+            lines.is_above_policy = is_confined || last.is_some_and(|last| index < last);
             lines.check_row(row);
         }
     }

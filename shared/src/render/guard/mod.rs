@@ -2,6 +2,7 @@
 //!
 //! The merge ensures that for the tree. An app reads text, though, and with a parser that may not be ours. So this looks
 //! at what weighted layers have left in the merged tree, and refuses whatever a real reader would take for more than we do.
+//! The same checks keep a layer that has a scope from writing more than the merge sees.
 
 mod env;
 mod ini;
@@ -19,6 +20,7 @@ use crate::model::{Position, Problem, Reason, Weight};
 
 struct Guard<'a> {
     parts: &'a [Part],
+    has_policy: bool,
     /// Every document of every policy.
     policies: Vec<&'a Node<'a>>,
     budget: &'a Budget,
@@ -57,10 +59,11 @@ pub(super) fn check<'a>(
     let roots = || layers.iter().flat_map(|layer| layer.roots);
     let policies: Vec<_> = roots().filter(|root| parts[usize::from(root.layer)].weight.is_policy()).collect();
     // A policy that is all comments has the file too.
-    if !format.has_settings() || !parts.last().is_some_and(|part| part.weight.is_policy()) {
+    let has_policy = parts.last().is_some_and(|part| part.weight.is_policy());
+    if !format.has_settings() || !has_policy && !parts.iter().any(Part::is_confined) {
         return Vec::new();
     }
-    let guard = Guard { parts, policies, budget, problems: RefCell::default() };
+    let guard = Guard { parts, has_policy, policies, budget, problems: RefCell::default() };
     for root in roots().filter(|root| guard.is_weighted(root.layer)) {
         budget.charge_to(Account::Part(root.layer.into()));
         if matches!(format, Format::Yaml | Format::Spring) {
@@ -85,19 +88,28 @@ impl Guard<'_> {
         self.parts[usize::from(layer)].weight
     }
 
+    fn is_confined(&self, layer: u16) -> bool {
+        self.parts[usize::from(layer)].is_confined()
+    }
+
     fn is_weighted(&self, layer: u16) -> bool {
-        self.weight(layer).is_weighted()
+        self.weight(layer).is_weighted() || self.is_confined(layer)
     }
 
     /// `policy` is the setting that is at stake, where one is known.
     fn report(&self, problem: Problem, at: At, policy: Option<&Node<'_>>) {
-        if self.budget.is_spent() {
+        if self.budget.is_spent() || !self.has_policy && !self.is_confined(at.layer) {
             return;
         }
         let place = |at: At| self.parts[usize::from(at.layer)].place(at.position);
         let strongest = || self.parts.last().map(|part| part.place(None));
         let policy = policy.map(At::value).map(place).or_else(strongest);
-        let problem = Problem { places: [place(at)].into_iter().chain(policy).collect(), ..problem };
+        let problem = if self.has_policy {
+            Problem { places: [place(at)].into_iter().chain(policy).collect(), ..problem }
+        } else {
+            let message = "some readers take more from this line than the layer's scope allows";
+            Problem::error(Reason::OutOfScope, message, problem.remedy).at(place(at))
+        };
         self.budget.charge_to(Account::Part(at.layer.into()));
         self.budget.problem(&problem);
         self.problems.borrow_mut().push(problem);

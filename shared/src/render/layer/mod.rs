@@ -15,10 +15,11 @@ use crate::model::keys::unknown_keys;
 use crate::model::{Kind, Object, ObjectId, Place, Problem, Reason, Weight, annotation, contract, limit};
 use crate::render::format::Format;
 use crate::render::options::Options;
+use crate::render::scope::{self, Scope};
 use crate::render::tree::ListRule;
 
 /// What a layer can ask for that not every release knows. An agent lists them in its status.
-pub(crate) const FEATURES: [&str; 3] = ["dialects", "list-rules", "required-policies"];
+pub(crate) const FEATURES: [&str; 4] = ["dialects", "list-rules", "required-policies", "scope"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Layer {
@@ -30,6 +31,7 @@ pub struct Layer {
     pub dir: Option<String>,
     pub mode: Option<u32>,
     pub merge: Options,
+    pub scope: Option<Arc<Scope>>,
 }
 
 impl Layer {
@@ -45,7 +47,11 @@ impl Layer {
         let require = read(object, annotation::REQUIRE, Requirement::list, problems);
         let dir = read(object, annotation::DIR, dir, problems);
         let mode = read(object, annotation::MODE, mode, problems);
-        let merge = read(object, annotation::MERGE, str::parse, problems);
+        let scope = read(object, annotation::SCOPE, str::parse, problems);
+        let merge = match scope {
+            Some(None) => read(object, annotation::MERGE, str::parse, problems),
+            _ => declares_nothing(object, problems).then_some(None),
+        };
         Some(Self {
             object: Arc::clone(object),
             weight: weight?.unwrap_or(Weight::default_for(object.id.kind)),
@@ -54,6 +60,7 @@ impl Layer {
             dir: dir?.flatten(),
             mode: mode?,
             merge: merge?.unwrap_or_default(),
+            scope: scope?.map(Arc::new),
         })
     }
 
@@ -85,6 +92,7 @@ impl Layer {
             has_dialect,
             options().flat_map(|own| own.lists.values()).any(is_later),
             self.require.iter().any(|own| own.is_policy),
+            self.scope.is_some(),
         ];
         FEATURES.into_iter().zip(asked).filter_map(|(feature, is_asked)| is_asked.then_some(feature))
     }
@@ -108,6 +116,22 @@ fn hashed_name(object: &Object) -> Option<Problem> {
     let remedy = "set `disableNameSuffixHash: true` in the generator's options, and delete the old layers";
     (is_hash && hash.contains(char::is_alphabetic))
         .then(|| Problem::warning(Reason::HashedName, message, remedy).at(Place::of(&object.id)))
+}
+
+/// A mode and merge options would reach the other layers of a file, so a layer with a scope has none.
+fn declares_nothing(object: &Object, problems: &mut Vec<Problem>) -> bool {
+    let declares =
+        |name: &&str| object.annotation(name).is_some_and(|text| !["", scope::MARKER].contains(&text.trim()));
+    let declared = [annotation::MODE, annotation::MERGE].into_iter().find(declares);
+    problems.extend(declared.map(|name| {
+        Problem::error(
+            Reason::OutOfScope,
+            "a layer with a scope may not declare this",
+            "leave it to the base",
+        )
+        .at(Place::of(&object.id).annotation(name))
+    }));
+    declared.is_none()
 }
 
 /// `Some(None)` if the annotation is absent, and `None` if it is unreadable.

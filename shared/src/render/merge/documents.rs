@@ -19,6 +19,14 @@ pub(crate) fn merge<'a>(
     layers: &[Documents<'a>],
     problems: &mut Vec<Problem>,
 ) -> Vec<Merge<'a>> {
+    let part = |node: &Node<'_>| &context.parts[usize::from(node.layer)];
+    for second in layers.iter().filter_map(|layer| layer.roots.get(1)).filter(|root| part(root).is_confined())
+    {
+        let message = "a further document is outside the layer's scope";
+        problems.push(
+            Problem::error(Reason::OutOfScope, message, "keep one").at(part(second).place(second.position)),
+        );
+    }
     let layers = arrange(context, layers);
     let mains: Vec<&Node<'a>> = layers.iter().map(|layer| layer.main).collect();
     let mut results = vec![Merge::run(context, &mains, false, problems)];
@@ -26,7 +34,6 @@ pub(crate) fn merge<'a>(
     let Some(owner) = several.next() else { return results };
     let (later, laters) = (&owner.others[..], several.map(|layer| &layer.others[..]));
 
-    let part = |node: &Node<'_>| &context.parts[usize::from(node.layer)];
     let place = |later: &[&Node<'_>]| part(later[0]).place(later[0].position);
     let weight = part(later[0]).weight;
     if owner.has_several && !context.rules.applies_to_all_documents() {

@@ -9,7 +9,7 @@
 //! Layers go in one weight at a time: first all that they remove ([`remove`]), then all that they set
 //! ([`apply`]). Conflicts are found from the claims alone ([`conflict`]), so that no order among equal
 //! weights can hide one. A policy first takes back what weighted layers have spelt anew ([`spelling`]).
-//! [`result`] and [`provenance`] read the tables back.
+//! [`scope`] refuses what a layer may not write. [`result`] and [`provenance`] read the tables back.
 //!
 //! # An example
 //!
@@ -40,6 +40,7 @@ mod documents;
 mod provenance;
 mod remove;
 mod result;
+mod scope;
 mod slots;
 mod spelling;
 mod summary;
@@ -134,6 +135,8 @@ struct Round<'a> {
     removals: Vec<(WriteId<'a>, Option<Weight>)>,
     /// Which layer sets which name, if there are removals.
     sets: HashSet<(NameId<'a>, u16), RandomState>,
+    /// The last removal that a scope has ruled out, which is reported once.
+    refused_removal: Option<WriteId<'a>>,
     /// The write that is being applied, and those before it that have lost their slot since.
     cursor: WriteId<'a>,
     evicted: BTreeSet<WriteId<'a>>,
@@ -189,7 +192,9 @@ impl<'a> Merge<'a> {
             for root in peers {
                 let before = context.budget.held().bytes;
                 context.budget.charge_to(Account::Part(root.layer.into()));
+                let first = merge.writes.next_id();
                 merge.record(root, None, None);
+                merge.check_scope(first);
                 largest = largest.max((context.budget.held().bytes - before, root.layer));
             }
             // The layers of one weight are applied together, and the largest is charged for that.

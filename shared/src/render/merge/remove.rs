@@ -125,6 +125,7 @@ impl<'a> Merge<'a> {
         if is_emptied && !(is_setting && self.is_protected(winner, removal)) {
             self.drop_slot(slot);
             if is_setting {
+                self.check_removal(slot, removal.by, removal.evicts);
                 self.claim_removal(winner, removal);
             }
         }

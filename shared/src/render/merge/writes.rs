@@ -67,6 +67,8 @@ pub(super) struct Item<'a> {
     pub is_prepended: bool,
     /// What tells it from the other items. This is a value, and may be a Secret's.
     pub label: &'a str,
+    /// The keys whose values make the label, in a list that is merged by those.
+    pub keys: &'a [String],
 }
 
 /// A setting's identity. Each field that holds an id is the start of a chain.
@@ -166,10 +168,8 @@ impl<'a> Merge<'a> {
         }
         let path = self.private_path(id);
         // Where sections do not count, the key alone names the setting too.
-        let Node { key, notes, .. } = self.writes[id].node;
-        let has_heading =
-            notes.line.is_some_and(|line| !line.key.is_empty() && line.key.len() < key.name.len());
-        let names = [path.as_str(), key.written];
+        let node = self.writes[id].node;
+        let (names, has_heading) = ([path.as_str(), node.own_key()], node.own_key() != node.key.name);
         match context.rules.list(
             &names[..=usize::from(has_heading)],
             self.weight(id),
@@ -187,7 +187,8 @@ impl<'a> Merge<'a> {
         }
     }
 
-    fn record_items(&mut self, id: WriteId<'a>, rule: &ListRule) {
+    fn record_items(&mut self, id: WriteId<'a>, rule: &'a ListRule) {
+        let keys: &[String] = if let ListRule::By(keys) = rule { keys } else { &[] };
         let (list, Context { arena, budget, .. }) = (self.writes[id].node, self.context);
         let items = match list.value {
             Value::List(items) => items,
@@ -205,7 +206,7 @@ impl<'a> Merge<'a> {
                 self.record(
                     node,
                     Some(id),
-                    Some(arena.alloc(Item { index, label, is_prepended: *rule == ListRule::Prepend })),
+                    Some(arena.alloc(Item { index, label, keys, is_prepended: *rule == ListRule::Prepend })),
                 );
                 let earlier =
                     self.writes[item].earlier.filter(|earlier| self.writes[*earlier].parent == Some(id));

@@ -147,6 +147,13 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// Its key's name, without the heading that this has where sections do not count.
+    pub(crate) fn own_key(&self) -> &'a str {
+        let has_heading =
+            self.notes.line.is_some_and(|line| !line.key.is_empty() && line.key.len() < self.key.name.len());
+        if has_heading { self.key.written } else { self.key.name }
+    }
+
     pub(crate) fn rank(&self) -> Option<Rank> {
         self.notes.line.map(|line| line.rank)
     }

@@ -1,4 +1,5 @@
 //! With the base and the policy fixed, no other layer changes what a real reader gets for the policy's setting.
+//! Nor does a layer change a setting that its scope leaves out.
 //!
 //! `LAMINATE_ROUNDS` is the number of stacks for each base and policy.
 

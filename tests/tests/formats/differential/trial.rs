@@ -33,6 +33,18 @@ pub struct Trial {
     pub pointer: &'static str,
 }
 
+/// What keeps the generated layers from the setting.
+#[derive(Clone, Copy, PartialEq)]
+enum Protection {
+    Policy,
+    /// They have a scope that leaves it out, and what would be the policy is weaker than they are.
+    Scope,
+}
+
+/// Every other setting that the grammars have.
+const OTHERS: &str = "name port text note x url hosts list* ca level extension a b c log tls.ca tls.name tls.port tls.hosts tls.note \
+    tls.a tls.b tls.c tls.tls NAME PORT TEXT URL A B C D.e F";
+
 struct Sample {
     /// An index into [`Trial::fixed`].
     fixed: usize,
@@ -42,16 +54,22 @@ struct Sample {
 
 impl Trial {
     pub fn run(&self) {
+        self.run_under(Protection::Policy);
+        self.run_under(Protection::Scope);
+    }
+
+    fn run_under(&self, protection: Protection) {
         let rounds = env::var("LAMINATE_ROUNDS").map_or(ROUNDS, |rounds| rounds.parse().expect("a number"));
         let (mut samples, mut seen) = (Vec::new(), BTreeSet::new());
         let (mut generated, mut refused, mut excused) = (0, 0, 0);
         for (fixed, weaker) in self.weaker_layers(rounds) {
-            let stack = self.stack(fixed, weaker);
+            let stack = self.stack(fixed, weaker, protection);
             generated += 1;
             match stack.merge() {
                 Err(_) => refused += 1,
                 Ok(merged)
-                    if merged.warnings.iter().any(|warning| EXCUSES.contains(&warning.reason.code())) =>
+                    if protection == Protection::Policy
+                        && merged.warnings.iter().any(|warning| EXCUSES.contains(&warning.reason.code())) =>
                 {
                     excused += 1;
                 }
@@ -65,9 +83,13 @@ impl Trial {
         samples.sort_by_key(|sample| sample.stack.to_string().len());
 
         let failures: Vec<String> =
-            self.readers.iter().flat_map(|name| self.ask(Reader(name), &samples)).collect();
+            self.readers.iter().flat_map(|name| self.ask(Reader(name), &samples, protection)).collect();
         assert!(failures.is_empty(), "{}", failures.join("\n\n"));
-        assert!(4 * (generated - refused - excused) >= generated, "less than a quarter of the stacks merge");
+        let share = if protection == Protection::Policy { 4 } else { 25 };
+        assert!(
+            share * (generated - refused - excused) >= generated,
+            "less than 1 in {share} of the stacks merge"
+        );
     }
 
     /// Pairs of an index into [`Trial::fixed`] and the layers to put there.
@@ -95,17 +117,24 @@ impl Trial {
         layer.with_options(options.join(", ").trim_matches([',', ' ']))
     }
 
-    fn stack(&self, fixed: usize, weaker: Vec<Layer>) -> Stack {
+    fn stack(&self, fixed: usize, mut generated: Vec<Layer>, protection: Protection) -> Stack {
         let (base, policy) = self.fixed[fixed];
         let base = base.map(|base| Layer::base(base).with_options(self.options));
-        let policy = Layer::policy(policy).with_options(self.options);
-        Stack::new(self.file, base.into_iter().chain(weaker).chain([policy]))
+        let mut policy = Layer::policy(policy).with_options(self.options);
+        if protection == Protection::Scope {
+            let scope: String = OTHERS.split_whitespace().map(|setting| format!("*:{setting},")).collect();
+            let confined =
+                |layer: &Layer| Layer { scope: Some(scope.clone()), ..Layer::weighted(10, &layer.content) };
+            (generated, policy.weight) = (generated.iter().map(confined).collect(), Some(20));
+        }
+        Stack::new(self.file, base.into_iter().chain(generated).chain([policy]))
     }
 
     /// Describes the samples from which `reader` gets another value than from the base and the policy alone.
-    fn ask(&self, reader: Reader, samples: &[Sample]) -> Vec<String> {
-        let alone: Vec<String> =
-            (0..self.fixed.len()).map(|fixed| self.stack(fixed, Vec::new()).must_merge().text).collect();
+    fn ask(&self, reader: Reader, samples: &[Sample], protection: Protection) -> Vec<String> {
+        let alone: Vec<String> = (0..self.fixed.len())
+            .map(|fixed| self.stack(fixed, Vec::new(), protection).must_merge().text)
+            .collect();
         let texts = alone.iter().chain(samples.iter().map(|sample| &sample.merged.text));
         let Some(meanings) = reader.read(texts) else { return Vec::new() };
         let mut answers =
