@@ -49,7 +49,10 @@ spec:
         object.metadata.?annotations[?'laminate.dev/weight'].orValue('0').matches('^(0|[1-9][0-9]*)$')
       reason: Forbidden
       message: weights below zero are reserved for published policies; write a plain number such as "0" or "10"
-    - expression: object == null || !object.metadata.name.startsWith('laminate-')
+    # A source has the name of its replicas.
+    - expression: >-
+        object == null || !object.metadata.name.startsWith('laminate-') ||
+        request.namespace in ["platform"] && object.metadata.?labels[?'laminate.dev/publish'].hasValue()
       reason: Forbidden
       message: names that begin with laminate- are reserved for replicas; choose another
 ---

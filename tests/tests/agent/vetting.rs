@@ -371,5 +371,5 @@ fn a_team_that_oversteps_its_scope_is_set_aside_alone() {
     rig.ns.put(jobs("a", "b/web"));
     assert_eq!(agent.wait_for_problem("set-aside")["setting"], "jobs[b/web]");
     rig.ns.put(jobs("b", "b/web"));
-    rig.wait_for("app.yaml", "jobs:\n- name: own\n- name: a/web\n- name: b/web\n");
+    rig.wait_for("app.yaml", "jobs:\n  - name: own\n  - name: a/web\n  - name: b/web\n");
 }
