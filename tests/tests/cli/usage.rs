@@ -121,3 +121,9 @@ fn bash_completes_commands_and_flags() {
         assert!(offline(&format!("completion {shell}")).run().success().stdout.contains("show-secrets"));
     }
 }
+
+#[test]
+fn an_error_is_told_when_backtraces_are_asked_for() {
+    let failure = offline("render -f /nonexistent --stack s --out unused").env("RUST_BACKTRACE", "1").run();
+    assert!(failure.code.is_some() && failure.stderr.contains("/nonexistent"), "{}", failure.stderr);
+}
