@@ -135,7 +135,9 @@ impl Publication {
         // What has a scope must be a layer that can be set aside.
         let scoped = bounds.scope.as_ref().and(self.stack.as_ref()).map(|_| Weight::Ranked(1));
         if scoped.is_some() && self.weight == Some(Weight::Base) {
-            let message = "it has no weight, and this namespace's layers have a scope".to_owned();
+            let message =
+                "it has no weight, and needs one above zero, since this namespace's layers have a scope"
+                    .to_owned();
             self.problems.push(problem(annotation::WEIGHT, message));
         }
         if let Some(floor) = bounds.min_weight.max(scoped).filter(|floor| self.rank < *floor) {

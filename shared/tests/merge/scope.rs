@@ -65,6 +65,10 @@ fn a_setting_outside_is_named_under_any_spelling() {
         ("app.yaml:new.a", "new: !x {a: 1}\n", "new"),
         ("app.yaml:new.a", "new.ab: 1\n", "new.ab"),
         ("app.yaml:*.a", "x: {y: {a: 1}}\n", "x.y"),
+        ("app.yaml:global.labels.a", "global.labels: {}\n", "global.labels"),
+        ("app.yaml:new[a]", "new: {}\n", "new"),
+        (OWN_JOBS, "jobs:\n- {name: a/web, NAME: b/web}\n", "jobs[a/web].NAME"),
+        ("app.yaml:rules[a*]", "rules: [!!binary abcd]\n", "rules[!!binary \"abcd\"]"),
         ("other.yaml", "# Nothing.\n", ""),
     ] {
         let stack = shared(scope, text);
@@ -126,12 +130,19 @@ fn a_line_says_no_more_than_its_key() {
         ("app.env", "A", "# x\u{2028}B=1\nA=1\n"),
         ("app.ini", "s.*_a", "[s]\nb:_a = 1\n"),
         ("app.ini", "s", "[s]\na = 1\n  [t]\n"),
+        ("app.ini", "auth", "[auth.anonymous]\nenabled = true\n"),
+        ("app.toml", "t.a", "[t]\n\"a.b\" = 1\n"),
         ("php.ini", "Session", "[Session]\nmemory_limit = 1G\n"),
     ] {
         assert!(team(file, scope, text).refusal().contains("out-of-scope"), "{text}");
     }
-    let php = "[Session]\nsession.name = a\n";
-    assert_eq!(team("php.ini", "session.*", php).text(), php);
+    for (file, scope, text) in [
+        ("php.ini", "session.*", "[Session]\nsession.name = a\n"),
+        ("app.ini", "program:a", "[program:a]\ncommand = a\n"),
+        ("app.properties", "a.*", "a.b.c=1\n"),
+    ] {
+        assert_eq!(team(file, scope, text).text(), text);
+    }
 }
 
 #[test]

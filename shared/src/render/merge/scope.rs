@@ -18,7 +18,7 @@ impl<'a> Merge<'a> {
         self.check_way(root, &Vec::from_iter(allowed.settings()));
         let (budget, is_whole_file) = (self.context.budget, allowed.is_whole_file());
         for id in root.until(self.writes[root].end).take_while(|_| !budget.is_spent()) {
-            budget.steps(20 + self.writes[id].node.key.name.len());
+            budget.steps(60 + 4 * self.writes[id].node.key.name.len());
             if self.replaces_list(id) {
                 let remedy = "have the base declare how this list is merged, and write only your own items";
                 self.refuse(id, "a layer with a scope may not replace another layer's list, nor put one in place of its value", remedy);
@@ -36,21 +36,34 @@ impl<'a> Merge<'a> {
     /// `rests` are what is left, below `id`, of the patterns that lead through it.
     fn check_way(&mut self, id: WriteId<'a>, rests: &[&[Step]]) {
         let write = self.writes[id];
+        let leads_to =
+            |is_item| rests.iter().filter_map(|rest| rest.first()).any(|step| step.is_item == is_item);
         let is_way = match write.role {
-            Role::Map | Role::Keyed | Role::Appended => true,
+            Role::Map => leads_to(false),
+            Role::Keyed | Role::Appended => leads_to(true),
             Role::Bare => !self.context.dialect.is_line_based,
             _ => false,
         };
         if rests.iter().any(|rest| rest.is_empty()) || self.is_spent() || self.is_label(id) {
             return;
         } else if rests.is_empty() || !is_way {
-            let is_list = !rests.is_empty() && matches!(write.node.value, Value::List(_));
+            let is_list =
+                leads_to(true) && matches!(write.node.value, Value::List(_)) && write.node.tag.is_none();
             let remedy = if is_list {
                 "the scope allows only some of its items, so have the base declare how this list is merged"
             } else {
                 "remove it, or ask for a wider scope"
             };
             return self.refuse(id, "this is outside the layer's scope", remedy);
+        } else if self.joins_dots
+            && self.context.dialect.flat_keys == FlatKeys::Unknown
+            && write.node.key.name.contains('.')
+        {
+            return self.refuse(
+                id,
+                "other layers' settings would go under this dotted key too",
+                "write it nested",
+            );
         }
         let first = id.until(write.end).nth(1);
         let members =
@@ -68,12 +81,17 @@ impl<'a> Merge<'a> {
             _ => &['.'],
         };
         let name = match item {
-            Some(item) if self.is_appended_item(id) => node.scalar().unwrap_or(item.label),
+            Some(_) if self.is_appended_item(id) => node.scalar().unwrap_or_default(),
             Some(item) => item.label,
             None => node.own_key(),
         };
         let below = |rest: &&'s [Step]| {
             budget.steps(10 + name.len() / 8);
+            // Where dots do not nest, `auth.anonymous` is not in `auth`.
+            let is_open = self.joins_dots || rest.last().is_some_and(|last| last.glob.ends_with('*'));
+            if !is_open && name.split(separators).nth(rest.len()).is_some() {
+                return None;
+            }
             name.split(separators).take(rest.len()).try_fold(*rest, |rest, text| {
                 let (step, below) = rest.split_first()?;
                 (step.is_item == item.is_some() && budget.glob(&step.glob, text, &[])).then_some(below)
@@ -101,16 +119,27 @@ impl<'a> Merge<'a> {
         })
     }
 
-    /// Readers of lines disagree on where a key and a value end, and a tag can spell another item's label.
+    /// Readers of lines disagree on where a key and a value end. A tag, or a key in another case, can give an item another label.
     fn may_be_misread(&self, id: WriteId<'a>) -> bool {
         fn is_one_line(node: &Node<'_>) -> bool {
             let breaks = |c: char| c.is_control() && c != '\t' || matches!(c, '\u{2028}' | '\u{2029}');
             node.is_map() || !node.written.contains(breaks) && node.children().iter().all(is_one_line)
         }
-        let node = self.writes[id].node;
-        let is_plain = node.own_key().chars().all(|c| c.is_ascii_alphanumeric() || "_-./@ ".contains(c));
-        self.context.dialect.is_line_based && !(is_plain && is_one_line(node))
-            || node.tag.is_some() && self.is_label(id)
+        let Write { node, parent, .. } = self.writes[id];
+        let is_plain =
+            |c: char| c.is_ascii_alphanumeric() || "_-./@ ".contains(c) || c == ':' && node.is_map();
+        let keys = parent.and_then(|parent| self.writes[parent].item).map_or(&[][..], |item| item.keys);
+        node.tag.is_some()
+            || keys.iter().any(|key| {
+                key != node.key.name
+                    && key.chars().flat_map(char::to_uppercase).eq(node
+                        .key
+                        .name
+                        .chars()
+                        .flat_map(char::to_uppercase))
+            })
+            || self.context.dialect.is_line_based
+                && !(node.own_key().chars().all(is_plain) && is_one_line(node))
     }
 
     /// Refuses the removal of `slot` if it holds another layer's setting. A placeholder may give way to a map.
