@@ -16,6 +16,8 @@ const ENTRY: usize = 400;
 const ITEM: usize = 220;
 /// A table or an array, with room for its first members.
 const COLLECTION: usize = 1_100;
+/// The steps for a table that a dotted key makes, which takes only two bytes of text.
+const IMPLIED_TABLE: usize = 250;
 
 pub(super) fn charge(text: &str, reader: &Reader<'_, '_>) -> Result<(), Flaw> {
     // A dotted key makes a table for each of its beginnings that is new, which are told apart by a hash.
@@ -35,6 +37,7 @@ pub(super) fn charge(text: &str, reader: &Reader<'_, '_>) -> Result<(), Flaw> {
             TokenKind::Dot => ITEM / 2,
             _ => 0,
         };
+        reader.budget.steps(tables * IMPLIED_TABLE);
         reader.scratch(TOKEN + own + tables * (COLLECTION + ENTRY))?;
         match kind {
             TokenKind::Whitespace => continue,
