@@ -67,7 +67,8 @@ pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
     // Other publications matter only to manifests that publish, or that change where publications go.
     let objects = &manifests.snapshot.objects;
     let is_live_source = |id| reader.cluster.snapshot.objects.get(id).is_some_and(|live| live.is_source());
-    if objects.values().any(|object| object.is_source() || is_live_source(&object.id))
+    let is_collected = |object| config.rules.searches().any(|search| search.matches(object));
+    if objects.values().any(|object| object.is_source() || is_live_source(&object.id) || is_collected(object))
         || !manifests.snapshot.namespaces.is_empty()
     {
         reader.cluster.partial.extend(unseen);

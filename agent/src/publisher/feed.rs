@@ -1,12 +1,13 @@
 //! Opens the publisher's watches, and reads the objects that they bring.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::stream::BoxStream;
 use laminate_shared::kubernetes::Update;
 use laminate_shared::model::{Kind, label};
-use laminate_shared::publication::machine::{Feed, Item, ObservedReplica};
-use laminate_shared::publication::{Occupant, Source};
+use laminate_shared::publication::machine::{Feed, Item, ListFilter, ObservedReplica};
+use laminate_shared::publication::{Occupant, Search, Source};
 use serde::Deserialize;
 
 use crate::io::api::{Api, Cluster, Target, read_metadata, read_object};
@@ -19,7 +20,17 @@ pub(super) fn open(
     timeout: Duration,
 ) -> BoxStream<'static, Update<Item>> {
     let source = |kind| move |json: &str| Some(Item::Source(Box::new(read_object(kind, json)?)));
+    let collect = |search: &Arc<Search>, namespace: Option<&String>| {
+        let (kind, filter) = (search.kind, Mutex::new(ListFilter::new(Arc::clone(search))));
+        let all = Target::of(kind).labelled(&search.label_selector());
+        let target = namespace.iter().fold(all, |all, namespace| all.within(namespace));
+        watch(api, target, timeout, move |json| {
+            Some(Item::Match(filter.lock().ok()?.pass(read_object(kind, json)?)))
+        })
+    };
     match feed {
+        Feed::Search(search, namespace) => collect(search, namespace.as_ref()),
+        Feed::Refill(search, namespace) => collect(search, Some(namespace)),
         Feed::Namespaces => watch(api, Target::new("v1", "namespaces").metadata_only(), timeout, |json| {
             read_metadata(json).map(|metadata| Item::Namespace(metadata.name.clone(), metadata.into()))
         }),

@@ -24,6 +24,8 @@ pub(super) struct Reporter {
     page: watch::Sender<(PublisherStatus, Vec<String>)>,
     metrics: Metrics,
     events: Events,
+    /// With an allowance of their own, so that hundreds of collected sources do not crowd a warning out.
+    successes: Events,
     own_log: ProblemLog,
     publications_log: ProblemLog,
     /// The sources of which something was written since they were last announced as published.
@@ -36,6 +38,7 @@ impl Reporter {
             page: watch::Sender::new((PublisherStatus::default(), vec!["the start".to_owned()])),
             metrics: Metrics::default(),
             events: Events::start(api, "laminate-publisher"),
+            successes: Events::start(api, "laminate-publisher"),
             own_log: ProblemLog::default(),
             publications_log: ProblemLog::default(),
             written: HashSet::new(),
@@ -100,7 +103,7 @@ impl Reporter {
             if self.written.contains(id) && status.phase == Phase::Ready {
                 tracing::info!(source = %status.source, namespaces = status.ready, "published");
                 let message = format!("{0} of {0} replicas are current", status.ready);
-                subject.iter().for_each(|subject| self.events.normal(subject, "Published", &message));
+                subject.iter().for_each(|subject| self.successes.normal(subject, "Published", &message));
             } else if self.written.contains(id) {
                 still_owed.insert(id.clone());
             }

@@ -40,6 +40,9 @@ impl Writer {
     /// With no write, it only reads what is in the slot.
     pub async fn perform(&self, slot: &ObjectId, write: Option<&Write>) -> Outcome {
         let written = match write {
+            Some(write) if write.payload().is_some_and(|payload| payload.keeps_data()) => {
+                self.write_over_data(slot, write).await
+            }
             Some(write) => self.write(slot, write).await,
             None => self.look(slot).await,
         };
@@ -61,6 +64,16 @@ impl Writer {
             }
             Failure::Other(problem) => Outcome::Failed(Box::new(problem.at(Place::of(slot))), None),
         })
+    }
+
+    /// The publisher holds no replica's data. If the replica has changed since the decision, the write fails.
+    async fn write_over_data(&self, slot: &ObjectId, write: &Write) -> Result<Outcome, Failure> {
+        let old: Wire = self.api.get(&Target::object(slot)).await?;
+        let (old, mut write) = (old.into_object(slot.kind).map_err(Failure::Other)?, write.clone());
+        if let Write::Update(payload, _) | Write::Replace(payload, _) = &mut write {
+            *payload = payload.with_data_of(&old).into();
+        }
+        self.write(slot, &write).await
     }
 
     async fn write(&self, slot: &ObjectId, write: &Write) -> Result<Outcome, Failure> {

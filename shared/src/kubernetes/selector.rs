@@ -8,11 +8,11 @@ use crate::model::contract::{is_label_key, is_label_value};
 use crate::model::{Labels, Object, Place, Problem, Reason, annotation};
 
 /// Matches the labels that meet all of its terms; with none, it matches everything.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(from = "Structured")]
 pub struct Selector(Vec<(String, Test)>);
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Test {
     Exists,
     Absent,

@@ -24,8 +24,11 @@ pub mod annotation {
     pub const MERGE: &str = "laminate.dev/merge";
     pub const OF_LAYER: [&str; 6] = [WEIGHT, PODS, REQUIRE, DIR, MODE, MERGE];
     pub const SCOPE: &str = "laminate.dev/scope";
+    pub const SCHEMA: &str = "laminate.dev/schema";
+    pub const SCHEMA_ACTION: &str = "laminate.dev/schema-action";
     /// [`OF_LAYER`], whose length is part of its type, and those that are not in it.
-    pub(crate) const ALL_OF_LAYER: [&str; 7] = [WEIGHT, PODS, REQUIRE, DIR, MODE, MERGE, SCOPE];
+    pub(crate) const ALL_OF_LAYER: [&str; 9] =
+        [WEIGHT, PODS, REQUIRE, DIR, MODE, MERGE, SCOPE, SCHEMA, SCHEMA_ACTION];
 
     pub const TO: &str = "laminate.dev/to";
     pub const TO_SELECTOR: &str = "laminate.dev/to-selector";

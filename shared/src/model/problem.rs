@@ -78,6 +78,10 @@ reasons! {
     PolicyBypass = "policy-bypass",
     /// A layer writes what its scope does not allow.
     OutOfScope = "out-of-scope",
+    /// A merged file does not meet a policy's schema.
+    Schema = "schema",
+    /// A policy's schema cannot be used, or bounds less than it seems to.
+    BadSchema = "bad-schema",
     /// A key differs from a policy's only in case, `-` or `_`.
     SimilarKey = "similar-key",
     /// A file is not merged, so one layer's replaces another's.

@@ -152,7 +152,11 @@ impl Checker {
             }
         }
         for layers in stacks.values() {
-            problems.extend(pipeline::problems_of_stack(layers, memory));
+            // Policies go to namespaces that do not have the app, and there their schemas have nothing to judge.
+            let has_app = layers.iter().any(|layer| !layer.weight.is_policy());
+            let alone = |layer: &Layer| Layer { schemas: layer.schemas.skipped(), ..layer.clone() };
+            let alone = (!has_app).then(|| Vec::from_iter(layers.iter().map(alone)));
+            problems.extend(pipeline::problems_of_stack(alone.as_ref().unwrap_or(layers), memory));
             let refusal = cluster
                 .checker
                 .as_ref()

@@ -4,24 +4,38 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::Config;
+use super::collect::Collecting;
 use super::entry::{Publication, State};
 use super::inventory::{Inventory, Occupant};
 use super::payload::{Checker, Payload};
+use super::search::{Found, Search};
 use super::source::Source;
 use crate::model::{Gap, Lookup, ObjectId, Problem, Reason, Snapshot};
 
 /// What is known of each source that a rule names, in whichever cluster.
 pub type Remotes = BTreeMap<Source, Snapshot>;
 
+/// All that publications are read from.
+pub(super) struct Sources<'a> {
+    pub snapshot: &'a Snapshot,
+    pub remotes: &'a Remotes,
+    pub found: &'a BTreeMap<Arc<Search>, Found>,
+    pub inventory: &'a Inventory,
+    /// Whether a search takes a namespace whose labels are not known.
+    pub admits_unknown: bool,
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Publications {
-    all: Vec<Publication>,
+    all: Vec<Arc<Publication>>,
     /// Indexes into `all`, by the replica's name, the strongest first.
     by_name: HashMap<String, Vec<usize>>,
     /// Indexes into `all` of those declared on their source.
     by_source: HashMap<ObjectId, usize>,
     /// Where there may be sources that could not be read.
     pub(super) gaps: Vec<Gap>,
+    /// The same, for the rules that collect.
+    search_gaps: Vec<(Arc<Search>, Gap)>,
     /// About the configuration as a whole.
     pub warnings: Vec<Problem>,
     checker: Checker,
@@ -41,7 +55,23 @@ impl Publications {
 
     /// Reads them again. Content that has not changed is not checked twice, and keeps its `source-version`.
     pub fn reread(&self, snapshot: &Snapshot, remotes: &Remotes, config: &Config) -> Self {
-        let mut checker = self.checker.next(self.all.iter().filter_map(Publication::payload));
+        let found: BTreeMap<Arc<Search>, Found> = config
+            .rules
+            .searches()
+            .map(|search| (Arc::clone(search), Found::in_snapshot(search, snapshot)))
+            .collect();
+        let inventory =
+            if found.is_empty() { Inventory::default() } else { Inventory::of(snapshot, &config.instance) };
+        // A command reads the labels of few namespaces, and leaves out what it finds in those that do not match.
+        self.reread_from(
+            &Sources { snapshot, remotes, found: &found, inventory: &inventory, admits_unknown: true },
+            config,
+        )
+    }
+
+    pub(super) fn reread_from(&self, sources: &Sources<'_>, config: &Config) -> Self {
+        let Sources { snapshot, remotes, .. } = *sources;
+        let mut checker = self.checker.next(self.iter().filter_map(Publication::payload));
         let read = |gap: &&Gap| gap.namespace.as_deref().is_none_or(|namespace| config.reads(namespace));
         let mut next = Self { gaps: snapshot.gaps.iter().filter(read).cloned().collect(), ..Self::default() };
 
@@ -49,7 +79,7 @@ impl Publications {
             let gap = next.gaps.iter().find(|gap| gap.covers(&object.id));
             if let Some(publication) = Publication::of_object(object, gap, config, &mut checker) {
                 next.by_source.insert(object.id.clone(), next.all.len());
-                next.all.push(publication);
+                next.all.push(Arc::new(publication));
             }
         }
         for rule in &config.rules.publications {
@@ -62,10 +92,11 @@ impl Publications {
                 (None, Lookup::Present(manifest)) if manifest.uid.is_empty() => Lookup::Present(manifest),
                 (None, _) => Lookup::Unreadable(&elsewhere),
             };
-            next.all.push(Publication::of_rule(rule, found, config, &mut checker));
+            next.all.push(Arc::new(Publication::of_rule(rule, found, config, &mut checker)));
         }
+        next.collect(self, sources, config, &mut checker);
 
-        let mut ranked: Vec<(usize, &Publication)> = next.all.iter().enumerate().collect();
+        let mut ranked: Vec<(usize, &Publication)> = next.all.iter().map(Arc::as_ref).enumerate().collect();
         ranked.sort_by_key(|(_, publication)| publication.rank);
         for (index, name) in ranked.into_iter().filter_map(|(index, own)| Some((index, own.name()?))) {
             next.by_name.entry(name.to_owned()).or_default().push(index);
@@ -79,6 +110,48 @@ impl Publications {
         Self { checker, ..next }
     }
 
+    fn collect(&mut self, before: &Self, sources: &Sources<'_>, config: &Config, checker: &mut Checker) {
+        for collector in &config.rules.collectors {
+            let (search, inventory) = (&collector.search, sources.inventory);
+            let Some(found) = sources.found.get(search) else { continue };
+            self.search_gaps.extend(found.gaps.iter().map(|gap| (Arc::clone(search), gap.clone())));
+            if config.roles_only && (search.has_globs() || search.reads_namespace_labels()) {
+                let message = format!(
+                    "the rule that collects {search} has a glob or a `namespace-selector`, and Roles-only mode cannot read namespaces"
+                );
+                self.warnings.push(Problem::error(
+                    Reason::Refused,
+                    message,
+                    "name each namespace in `namespaces` alone",
+                ));
+            }
+            let admits = |name: &str| match inventory.namespaces.get(name).filter(|_| !config.roles_only) {
+                Some(namespace) => search.admits(namespace),
+                None => !search.reads_namespace_labels() || sources.admits_unknown && !config.roles_only,
+            };
+            let is_its = |own: &&Arc<Publication>| {
+                own.collected.as_ref().is_some_and(|own| Arc::ptr_eq(&own.by, collector))
+            };
+            let before = before.all.iter().filter(is_its).map(|own| (&own.source.object, own)).collect();
+            self.all.extend(
+                Collecting { collector, found, inventory, before, config }.publications(admits, checker),
+            );
+        }
+    }
+
+    /// Whether `source` may be a source, although it is not known as one.
+    pub(super) fn may_miss(&self, source: &ObjectId) -> bool {
+        let hides = |(search, gap): &(Arc<Search>, Gap)| {
+            gap.covers(source) && search.namespaces.matches(&source.namespace)
+        };
+        self.gaps.iter().any(|gap| gap.covers(source)) || self.search_gaps.iter().any(hides)
+    }
+
+    /// Whether the removal of a replica could bring a namespace back within its share.
+    pub(super) fn has_refusals(&self) -> bool {
+        self.iter().any(|own| own.collected.as_ref().is_some_and(|collected| collected.hold.is_some()))
+    }
+
     /// Takes each `source-version` over from a replica with the same content. A source does not say when its
     /// content last changed, so after a restart only the replicas know.
     pub fn recall_versions(&mut self, inventory: &Inventory) {
@@ -87,25 +160,27 @@ impl Publications {
             .filter_map(|replica| Some((replica.content, replica.source_version.as_ref()?.parse().ok()?)))
             .collect();
         for publication in &mut self.all {
-            let State::Valid(payload) = &mut publication.state else { continue };
+            let Some(payload) = publication.payload() else { continue };
             let earlier = |version: &&u64| payload.version.parse().is_ok_and(|own: u64| **version < own);
-            if let Some(version) = versions.get(&payload.content).filter(earlier) {
+            if let Some(version) = versions.get(&payload.content).filter(earlier)
+                && let State::Valid(payload) = &mut Arc::make_mut(publication).state
+            {
                 Arc::<Payload>::make_mut(payload).version = version.to_string();
             }
         }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Publication> {
-        self.all.iter()
+        self.all.iter().map(Arc::as_ref)
     }
 
     /// Those whose replicas have this name, the strongest first.
     pub(super) fn named(&self, name: &str) -> impl Iterator<Item = &Publication> + Clone {
-        self.by_name.get(name).into_iter().flatten().filter_map(|index| self.all.get(*index))
+        self.by_name.get(name).into_iter().flatten().filter_map(|index| self.all.get(*index).map(Arc::as_ref))
     }
 
     /// The one that `source` declares on itself.
     pub(super) fn declared_on(&self, source: &ObjectId) -> Option<&Publication> {
-        self.all.get(*self.by_source.get(source)?)
+        self.all.get(*self.by_source.get(source)?).map(Arc::as_ref)
     }
 }

@@ -121,7 +121,7 @@ fn keys(text: &str) -> Result<BTreeMap<String, String>, String> {
 const GLOB_BYTES: usize = 16 << 10;
 
 /// Names and whole-name globs. With none, nothing matches.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Patterns {
     /// Apart from the globs, so that a list of a thousand names is not scanned for each namespace.
     names: BTreeSet<String>,
@@ -159,6 +159,24 @@ impl Patterns {
 
     pub fn matches(&self, name: &str) -> bool {
         self.names.contains(name) || self.globs.iter().any(|pattern| glob::matches(pattern, name))
+    }
+
+    /// Those of `namespaces` that may match, in their order. Without globs, the others are not looked at.
+    pub fn narrow<'a>(
+        &'a self,
+        namespaces: &'a BTreeMap<String, Namespace>,
+    ) -> impl Iterator<Item = (&'a String, &'a Namespace)> {
+        let all = namespaces.iter().take(if self.globs.is_empty() { 0 } else { usize::MAX });
+        all.chain(
+            self.names
+                .iter()
+                .take_while(|_| self.globs.is_empty())
+                .filter_map(|name| namespaces.get_key_value(name)),
+        )
+    }
+
+    pub fn globs(&self) -> impl Iterator<Item = &str> {
+        self.globs.iter().map(String::as_str)
     }
 
     /// Those that are spelt out in full.

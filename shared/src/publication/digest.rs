@@ -13,20 +13,18 @@ pub(super) struct Digest([u8; 32]);
 impl Digest {
     /// Covers all that a replica carries, but for its other labels, its `source-version` and its owner's UID.
     pub fn of_content(object: &Object) -> Self {
-        let mut hash = Hash(Context::new(&SHA256));
+        let mut hash = Hash::of_marks(object);
         hash.add("type", &[object.secret_type.as_deref().unwrap_or_default().as_bytes()]);
-        object.label(label::STACK).iter().for_each(|stack| hash.add("stack", &[stack.as_bytes()]));
-        for (key, value) in object.annotations.iter().filter(|(key, _)| *key != annotation::SOURCE_VERSION) {
-            hash.add("annotation", &[key.as_bytes(), value.as_bytes()]);
-        }
-        for owner in &object.owners {
-            hash.add("owner", &[owner.api_version.as_bytes(), owner.kind.as_bytes(), owner.name.as_bytes()]);
-        }
         for (key, value) in &object.data {
             let side = if object.binary_keys.contains(key) { "binary" } else { "data" };
             hash.add(side, &[key.as_bytes(), value.expose()]);
         }
         hash.finish()
+    }
+
+    /// The same, without its data and its type.
+    pub fn of_marks(object: &Object) -> Self {
+        Hash::of_marks(object).finish()
     }
 
     pub fn of_labels(labels: &Labels) -> Self {
@@ -45,6 +43,18 @@ impl Debug for Digest {
 struct Hash(Context);
 
 impl Hash {
+    fn of_marks(object: &Object) -> Self {
+        let mut hash = Self(Context::new(&SHA256));
+        object.label(label::STACK).iter().for_each(|stack| hash.add("stack", &[stack.as_bytes()]));
+        for (key, value) in object.annotations.iter().filter(|(key, _)| *key != annotation::SOURCE_VERSION) {
+            hash.add("annotation", &[key.as_bytes(), value.as_bytes()]);
+        }
+        for owner in &object.owners {
+            hash.add("owner", &[owner.api_version.as_bytes(), owner.kind.as_bytes(), owner.name.as_bytes()]);
+        }
+        hash
+    }
+
     /// Every part goes in with its length, so that no two objects run together into the same bytes.
     fn add(&mut self, tag: &str, parts: &[&[u8]]) {
         for part in [tag.as_bytes()].iter().chain(parts) {

@@ -1,12 +1,13 @@
 //! One entry of the catalog, a publication: its source, its declaration, and whether it can be published as it stands.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Config;
 use super::declaration::{Declaration, Patterns, missed_narrowings};
 use super::inventory::Replica;
 use super::payload::{self, Checker, Payload};
-use super::rules::{Bounds, Rule};
+use super::rules::{Bounds, Collector, Rule};
 use super::source::Source;
 use crate::model::{
     Gap, Lookup, Namespace, Object, ObjectId, Place, Problem, Reason, Weight, annotation, label, text,
@@ -32,6 +33,17 @@ pub struct Publication {
     /// The namespaces that its bounds allow.
     pub(super) allowed: Option<Patterns>,
     pub(super) by_rule: bool,
+    pub(super) collected: Option<Collected>,
+}
+
+/// What a publication has that a search found.
+#[derive(Debug, Clone)]
+pub(super) struct Collected {
+    pub by: Arc<Collector>,
+    /// Why it is held, whatever is in it.
+    pub hold: Option<Problem>,
+    /// While it is held: the rule's settings, which its replicas get over their last good data.
+    pub marks: Option<Arc<Payload>>,
 }
 
 #[derive(Debug, Clone)]
@@ -82,6 +94,7 @@ impl Publication {
             rank: weight.unwrap_or(Weight::Ranked(i32::MIN)),
             allowed: None,
             by_rule: false,
+            collected: None,
         };
         if let Some(bounds) = bounds {
             publication.bound(bounds);
@@ -93,19 +106,7 @@ impl Publication {
     /// The source belongs to someone else, so its own labels and annotations count for nothing: they would
     /// let its owner choose a stack and a weight in our namespaces.
     pub(super) fn of_rule(rule: &Rule, found: Lookup<'_>, config: &Config, checker: &mut Checker) -> Self {
-        let id = &rule.source.object;
-        let mut publication = Self {
-            source: rule.source.clone(),
-            object: None,
-            weight: Some(rule.layer.weight),
-            problems: rule.warnings.clone(),
-            stack: rule.layer.object.label(label::STACK).map(str::to_owned),
-            state: State::Held,
-            declaration: Some(rule.declaration.clone()),
-            rank: rule.layer.weight,
-            allowed: None,
-            by_rule: true,
-        };
+        let (id, mut publication) = (&rule.source.object, Self::held_by_rule(rule));
         match found {
             Lookup::Present(object) => {
                 publication.object = Some(Arc::clone(object));
@@ -123,6 +124,71 @@ impl Publication {
             }
         }
         publication
+    }
+
+    fn held_by_rule(rule: &Rule) -> Self {
+        Self {
+            weight: Some(rule.layer.weight),
+            problems: rule.warnings.clone(),
+            stack: rule.layer.object.label(label::STACK).map(str::to_owned),
+            declaration: Some(rule.declaration.clone()),
+            rank: rule.layer.weight,
+            ..Self::undeclared(rule.source.clone())
+        }
+    }
+
+    fn undeclared(source: Source) -> Self {
+        Self {
+            source,
+            object: None,
+            weight: None,
+            problems: Vec::new(),
+            stack: None,
+            state: State::Held,
+            declaration: None,
+            rank: Weight::Base,
+            allowed: None,
+            by_rule: true,
+            collected: None,
+        }
+    }
+
+    pub(super) fn of_match(
+        mut collected: Collected,
+        object: &Arc<Object>,
+        config: &Config,
+        checker: &mut Checker,
+    ) -> Self {
+        let mut publication = match collected.by.rule_for(&object.id) {
+            Ok(rule) => {
+                let own = match &collected.hold {
+                    None => Self::of_rule(&rule, Lookup::Present(object), config, checker),
+                    Some(hold) => Self { problems: vec![hold.clone()], ..Self::held_by_rule(&rule) },
+                };
+                collected.marks =
+                    own.is_held().then(|| Payload::of_marks(&rule.layer, &rule.declaration, config));
+                own
+            }
+            // The rule is known to be valid for a short name.
+            Err(message) => {
+                let problem = Problem::error(
+                    Reason::Limit,
+                    format!("its name comes out too long for the rule's {message}"),
+                    "give it a shorter name",
+                );
+                let source = Source { object: object.id.clone(), kubeconfig: None };
+                Self { problems: vec![problem.at(Place::of(&object.id))], ..Self::undeclared(source) }
+            }
+        };
+        (publication.object, publication.collected) = (Some(Arc::clone(object)), Some(collected));
+        publication
+    }
+
+    /// Takes its name from a collected source, for this reading of the sources.
+    pub(super) fn displace(&mut self, why: Problem) {
+        (self.state, self.declaration) = (State::Held, None);
+        self.collected.iter_mut().for_each(|collected| collected.hold = Some(why.clone()));
+        self.problems.push(why);
     }
 
     /// A source that is out of bounds competes only in the namespaces, and with the names and weight, that are allowed.
@@ -182,7 +248,7 @@ impl Publication {
         self.declaration.as_ref().map(|declaration| declaration.name.as_str())
     }
 
-    pub(super) fn payload(&self) -> Option<&Arc<Payload>> {
+    pub(crate) fn payload(&self) -> Option<&Arc<Payload>> {
         match &self.state {
             State::Valid(payload) => Some(payload),
             State::Held | State::Absent => None,
@@ -204,6 +270,15 @@ impl Publication {
             let itself = kubeconfig.is_none() && object.namespace == name && object.name == declaration.name;
             !itself && !namespace.terminating && self.may_reach(name) && declaration.aims_at(name, namespace)
         })
+    }
+
+    /// The names of those of `namespaces` that it [`targets`](Self::targets).
+    pub(crate) fn targets_among<'a>(
+        &'a self,
+        namespaces: &'a BTreeMap<String, Namespace>,
+    ) -> impl Iterator<Item = &'a String> {
+        let candidates = self.declaration.iter().flat_map(|declaration| declaration.to.narrow(namespaces));
+        candidates.filter(|(name, namespace)| self.targets(name, namespace)).map(|(name, _)| name)
     }
 
     /// Whether `replica` names this source.

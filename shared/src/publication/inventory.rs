@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::digest::Digest;
 use super::payload::Payload;
+use super::search::bytes_of;
 use crate::model::{Gap, Namespace, Object, ObjectId, Snapshot, annotation, label, text};
 
 #[derive(Debug, Clone, Default)]
@@ -31,7 +32,10 @@ pub struct Replica {
     pub(super) source: Option<ObjectId>,
     pub(super) source_version: Option<String>,
     pub(super) content: Digest,
+    pub(super) marks: Digest,
     pub(super) labels: Digest,
+    /// Of its keys and values.
+    pub(super) bytes: u64,
     pub(super) secret_type: Option<String>,
     pub(super) immutable: bool,
     /// Deleted, but held back by a finalizer.
@@ -72,7 +76,9 @@ impl Occupant {
             source: source.map(|(namespace, name)| ObjectId::new(object.id.kind, namespace, name)),
             source_version: object.annotation(annotation::SOURCE_VERSION).map(str::to_owned),
             content: Digest::of_content(object),
+            marks: Digest::of_marks(object),
             labels: Digest::of_labels(&object.labels),
+            bytes: bytes_of(object),
             secret_type: object.secret_type.clone(),
             immutable: object.immutable,
             terminating: object.terminating,

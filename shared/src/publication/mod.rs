@@ -5,6 +5,7 @@
 //! [`plan`] and [`statuses`] are that decision over every slot.
 
 mod catalog;
+mod collect;
 mod declaration;
 mod digest;
 mod entry;
@@ -15,6 +16,7 @@ pub mod machine;
 mod payload;
 mod plan;
 mod rules;
+mod search;
 mod source;
 mod status;
 #[cfg(test)]
@@ -30,6 +32,7 @@ pub use inventory::{Inventory, Occupant, Replica};
 pub use payload::Payload;
 pub use plan::{Plan, Step, Verdict, Write, decide, plan};
 pub use rules::Rules;
+pub use search::{Match, Search};
 pub use source::Source;
 pub use status::{
     FailingTarget, PublicationStatus, PublisherStatus, statuses, unmet_requests, unpruned_copies,
@@ -77,8 +80,14 @@ impl Config {
 /// A warning for an object that asks to be published from where the publisher does not look.
 pub(crate) fn ignored(object: &Object, config: &Config) -> Option<Problem> {
     let message = "it is marked for publishing, but is not in a source namespace";
+    let sources: Vec<&str> = config.source_namespaces.iter().flatten().take(5).map(String::as_str).collect();
+    let remedy = if sources.is_empty() {
+        "remove the label".to_owned()
+    } else {
+        format!("move it to one, such as {}", sources.join(" or "))
+    };
     (object.is_source() && !config.reads(&object.id.namespace))
-        .then(|| Problem::warning(Reason::OutOfBounds, message, "move it to one").at(Place::of(&object.id)))
+        .then(|| Problem::warning(Reason::OutOfBounds, message, remedy).at(Place::of(&object.id)))
 }
 
 /// What is wrong with `object` as a source, its layer annotations and syntax included.

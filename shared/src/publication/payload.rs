@@ -32,6 +32,8 @@ pub struct Payload {
     pub(super) version: String,
     /// With an error among these, it is never published.
     problems: Vec<Problem>,
+    /// Whether it is only labels and annotations, to go over the data that the replica has.
+    keeps_data: bool,
 }
 
 /// Checks sources' files, and remembers the outcome for as long as their content stays the same.
@@ -79,7 +81,7 @@ impl Payload {
         problems: &mut Vec<Problem>,
     ) -> Option<Arc<Self>> {
         let mut object = shape(source, declaration).map_err(|found| problems.extend(found)).ok()?;
-        mark(&mut object, &layer.object, declaration, config);
+        mark(&mut object, layer, declaration, config);
         let (content, labels) = (Digest::of_content(&object), Digest::of_labels(&object.labels));
         let known = checker.before.get(&content).filter(|payload| payload.labels == labels).cloned();
         let payload = known.unwrap_or_else(|| {
@@ -89,11 +91,44 @@ impl Payload {
                 declaration,
                 checker.memory,
             );
-            Arc::new(Self { object, content, labels, version: source.version.clone(), problems })
+            Arc::new(Self {
+                object,
+                content,
+                labels,
+                version: source.version.clone(),
+                problems,
+                keeps_data: false,
+            })
         });
         checker.now.insert(content, Arc::clone(&payload));
         problems.extend(payload.problems.iter().cloned());
         Some(payload).filter(|payload| !payload.problems.iter().any(Problem::is_error))
+    }
+
+    pub(super) fn of_marks(layer: &Layer, declaration: &Declaration, config: &Config) -> Arc<Self> {
+        let mut object = Object::new(layer.id().clone());
+        mark(&mut object, layer, declaration, config);
+        Arc::new(Self {
+            content: Digest::of_marks(&object),
+            keeps_data: true,
+            ..Self::of(object, String::new())
+        })
+    }
+
+    fn of(object: Object, version: String) -> Self {
+        let (content, labels) = (Digest::of_content(&object), Digest::of_labels(&object.labels));
+        Self { object: Arc::new(object), content, labels, version, problems: Vec::new(), keeps_data: false }
+    }
+
+    /// Whether the replica has to be read first, for [`Self::with_data_of`].
+    pub fn keeps_data(&self) -> bool {
+        self.keeps_data
+    }
+
+    pub fn with_data_of(&self, replica: &Object) -> Self {
+        let Object { data, binary_keys, secret_type, .. } = replica.clone();
+        let version = replica.annotation(annotation::SOURCE_VERSION).unwrap_or_default().to_owned();
+        Self::of(Object { data, binary_keys, secret_type, ..Object::clone(&self.object) }, version)
     }
 
     pub fn source(&self) -> &ObjectId {
@@ -195,7 +230,8 @@ fn shape(source: &Object, declaration: &Declaration) -> Result<Object, Vec<Probl
 }
 
 /// Metadata is built from a list of what belongs, so that nothing unforeseen on a source can be copied.
-fn mark(object: &mut Object, settings: &Object, declaration: &Declaration, config: &Config) {
+fn mark(object: &mut Object, layer: &Layer, declaration: &Declaration, config: &Config) {
+    let settings = &layer.object;
     object.labels.clone_from(&config.labels);
     object.labels.insert(label::PUBLISHER.to_owned(), config.instance.clone());
     if let Some(stack) = settings.label(label::STACK) {
@@ -204,6 +240,8 @@ fn mark(object: &mut Object, settings: &Object, declaration: &Declaration, confi
         object.annotations.extend(annotation::ALL_OF_LAYER.iter().filter_map(given));
         if settings.annotation(annotation::SCOPE).is_some() {
             object.annotations.insert(annotation::MERGE.to_owned(), scope::MARKER.to_owned());
+        } else if layer.schemas.is_enforced() {
+            object.annotations.insert(annotation::MERGE.to_owned(), layer.merge.marked_for_schemas());
         }
     }
     let source = format!("{}/{}", object.id.namespace, object.id.name);

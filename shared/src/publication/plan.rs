@@ -7,7 +7,7 @@ use super::catalog::Publications;
 use super::entry::{Publication, State, unreadable};
 use super::inventory::{Inventory, Occupant, Replica};
 use super::payload::Payload;
-use crate::model::{Namespace, ObjectId, Place, Problem, Reason, Snapshot, label};
+use crate::model::{Kind, Namespace, ObjectId, Place, Problem, Reason, Snapshot, label};
 
 /// A write, with the replica that it expects to find: it must fail if that has changed since.
 #[derive(Debug, Clone)]
@@ -54,6 +54,11 @@ pub fn decide<'a>(slot: &ObjectId, inventory: &Inventory, publications: &'a Publ
     let mut valid = contenders.clone().filter_map(|publication| Some((publication, publication.payload()?)));
 
     let Some((winner, payload)) = valid.next() else {
+        if let Some(write) =
+            replica.filter(|_| gap.is_none()).and_then(|own| mark_anew(own, contenders.clone()))
+        {
+            return Verdict { write: Some(write), ..Verdict::LEAVE };
+        }
         let unwanted = |replica: &&Replica| {
             gap.is_none() && contenders.count() == 0 && may_prune(slot, replica, publications)
         };
@@ -117,7 +122,7 @@ fn held_by<'a: 'b, 'b>(
     }
     // The replica's own source counts even if it no longer targets this namespace: its `to` may be what is broken.
     let origin = replica.and_then(|replica| replica.source.as_ref());
-    let unseen = |source: &&ObjectId| publications.gaps.iter().any(|gap| gap.covers(source));
+    let unseen = |source: &&ObjectId| publications.may_miss(source);
     let own = origin.and_then(|source| publications.declared_on(source));
     let held = own
         .filter(|own| own.may_reach(&slot.namespace))
@@ -134,6 +139,7 @@ fn may_prune(slot: &ObjectId, replica: &Replica, publications: &Publications) ->
         && !replica.terminating
         // Any source that could not be listed might want it.
         && !publications.gaps.iter().any(|gap| gap.kind == slot.kind)
+        && !replica.source.as_ref().is_some_and(|source| publications.may_miss(source))
         && !declared.is_some_and(Publication::is_held)
         && !declared.into_iter().chain(ruled).any(keeps)
 }
@@ -149,6 +155,13 @@ fn prune(slot: &ObjectId, replica: &Replica) -> Verdict<'static> {
     Verdict { blocked: Some(problem), ..Verdict::LEAVE }
 }
 
+/// A collected source's author must not be able to keep an old weight or scope by keeping the source invalid.
+fn mark_anew<'a>(replica: &Replica, mut held: impl Iterator<Item = &'a Publication>) -> Option<Write> {
+    let marks = Arc::clone(held.find(|own| own.made(replica))?.collected.as_ref()?.marks.as_ref()?);
+    let write = if replica.immutable { Write::Replace } else { Write::Update };
+    (replica.marks != marks.content || replica.labels != marks.labels).then(|| write(marks, replica.clone()))
+}
+
 fn repair(replica: &Replica, payload: &Arc<Payload>) -> Option<Write> {
     if replica.immutable || replica.secret_type.as_deref() != payload.secret_type() {
         return Some(Write::Replace(Arc::clone(payload), replica.clone()));
@@ -162,24 +175,24 @@ fn repair(replica: &Replica, payload: &Arc<Payload>) -> Option<Write> {
 impl Inventory {
     /// Every slot that is wanted or occupied, in one namespace or in all.
     pub fn slots(&self, publications: &Publications, only: Option<&str>) -> BTreeSet<ObjectId> {
-        use crate::model::snapshot::Kind::{ConfigMap, Secret};
-        let from = only.unwrap_or_default().to_owned();
-        let mut slots = BTreeSet::new();
-        for (name, namespace) in
-            self.namespaces.range(from..).take_while(|(name, _)| only.is_none_or(|only| only == *name))
-        {
-            let wanted = publications.iter().filter(|publication| publication.targets(name, namespace));
-            slots.extend(
-                wanted.filter_map(|own| Some(ObjectId::new(own.source.object.kind, name, own.name()?))),
-            );
-            for kind in [ConfigMap, Secret] {
-                let occupied = self.occupants.range(ObjectId::new(kind, name, "")..).map(|(slot, _)| slot);
-                slots.extend(
-                    occupied.take_while(|slot| slot.kind == kind && slot.namespace == *name).cloned(),
-                );
-            }
-        }
-        slots
+        let slot = |own: &Publication, namespace: &str| {
+            Some(ObjectId::new(own.source.object.kind, namespace, own.name()?))
+        };
+        let Some(only) = only else {
+            let wanted = publications
+                .iter()
+                .flat_map(|own| own.targets_among(&self.namespaces).filter_map(move |name| slot(own, name)));
+            let occupied = self.occupants.keys().filter(|slot| self.namespaces.contains_key(&slot.namespace));
+            return wanted.chain(occupied.cloned()).collect();
+        };
+        let Some(namespace) = self.namespaces.get(only) else { return BTreeSet::new() };
+        let wanted =
+            publications.iter().filter(|own| own.targets(only, namespace)).filter_map(|own| slot(own, only));
+        let occupied = [Kind::ConfigMap, Kind::Secret].into_iter().flat_map(|kind| {
+            let from = self.occupants.range(ObjectId::new(kind, only, "")..).map(|(slot, _)| slot);
+            from.take_while(move |slot| slot.kind == kind && slot.namespace == only)
+        });
+        wanted.chain(occupied.cloned()).collect()
     }
 }
 
@@ -212,6 +225,11 @@ impl Plan {
     pub fn apply(&self, snapshot: &mut Snapshot) {
         for Step { slot, write } in &self.steps {
             match write.payload() {
+                Some(payload)
+                    if let Some(old) = snapshot.objects.get(slot).filter(|_| payload.keeps_data()) =>
+                {
+                    snapshot.insert(payload.with_data_of(old).replica(slot))
+                }
                 Some(payload) => snapshot.insert(payload.replica(slot)),
                 None => drop(snapshot.objects.remove(slot)),
             }

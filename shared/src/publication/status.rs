@@ -84,7 +84,7 @@ fn status(
         failing: Vec::new(),
         problems: publication.problems.clone(),
     };
-    for (name, _) in inventory.namespaces.iter().filter(|(name, own)| publication.targets(name, own)) {
+    for name in publication.targets_among(&inventory.namespaces) {
         let slot =
             ObjectId::new(publication.source.object.kind, name, publication.name().unwrap_or_default());
         let verdict = decide(&slot, inventory, publications);

@@ -5,7 +5,7 @@
 //!
 //! 1. Try all layers. Where the merge's errors name a layer that fails by itself, take that out, and try again.
 //! 2. Otherwise start from what is in force, or failing that from the layers that are never set aside. If the checker
-//!    rejects those alone, they may need a suspect's files: leave out one part of the suspects at a time.
+//!    or a schema rejects those alone, they may need a suspect's files: leave out one part of the suspects at a time.
 //! 3. Add the suspects, halving each group that fails. Those in force come first, and then the older.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -222,7 +222,9 @@ impl Search {
         if self.test(&good.choices, true)? != Some(Ok(())) {
             good.choices.fill(Choice::Out);
             if let Some(Err(problems)) = self.test(&good.choices, true)? {
-                let is_rejected = problems.iter().any(|problem| problem.reason == Reason::Rejected);
+                let is_rejected = problems
+                    .iter()
+                    .any(|problem| matches!(problem.reason, Reason::Rejected | Reason::Schema));
                 match if is_rejected { self.without_a_part(&wanted.choices)? } else { None } {
                     Some(choices) => good.choices = choices,
                     None => return Ok(Decision { outcome: Err(problems), set_aside: Vec::new() }),
@@ -235,7 +237,7 @@ impl Search {
         // A layer may have been tried before one that it needs.
         for index in left {
             let reason = good.causes[index].as_ref().map(|cause| cause.reason);
-            if matches!(reason, Some(Reason::MissingLayer | Reason::Rejected)) {
+            if matches!(reason, Some(Reason::MissingLayer | Reason::Rejected | Reason::Schema)) {
                 self.add(&mut good, &[index], &wanted.choices)?;
             }
         }

@@ -6,8 +6,9 @@
 //! 4. [`options`], [`scope`], [`layer`], `rules`: a layer's annotations, and which merge options hold for a file.
 //! 5. `merge`: one file's trees become one.
 //! 6. `guard`: refuses a merged tree in which a weaker layer could undo a policy.
-//! 7. [`generation`]: every file, with its explanation and its diff.
-//! 8. `isolation`: which layers to go on with, when some are at fault.
+//! 7. `schema`: refuses a merged tree that breaks a policy's bounds.
+//! 8. [`generation`]: every file, with its explanation and its diff.
+//! 9. `isolation`: which layers to go on with, when some are at fault.
 
 pub mod budget;
 mod format;
@@ -20,5 +21,6 @@ mod merge;
 pub mod options;
 pub mod pipeline;
 mod rules;
+mod schema;
 pub mod scope;
 mod tree;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value, json};
 
 use crate::model::document;
 use crate::render::format::Format;
@@ -24,12 +25,44 @@ pub(super) struct FileOptions {
     pub documents: Option<Documents>,
     pub lists: BTreeMap<String, ListRule>,
     pub replace: Vec<String>,
+    /// See [`Options::marked_for_schemas`]. It means nothing here.
+    schema: bool,
+}
+
+impl Options {
+    /// These options as an annotation, with one more that the first release refuses. That release would ignore a schema.
+    pub(crate) fn marked_for_schemas(&self) -> String {
+        let mut files =
+            Value::Object(self.0.iter().map(|(file, own)| (file.clone(), own.to_json())).collect());
+        files["*"]["schema"] = true.into();
+        files.to_string()
+    }
 }
 
 impl FileOptions {
     /// The patterns of the settings that it names: those of `lists`, then those of `replace`.
     pub fn patterns(&self) -> impl Iterator<Item = &String> {
         self.lists.keys().chain(&self.replace)
+    }
+
+    fn to_json(&self) -> Value {
+        let rule = |rule: &ListRule| match rule {
+            ListRule::Replace => json!("replace"),
+            ListRule::Append => json!("append"),
+            ListRule::Prepend => json!("prepend"),
+            ListRule::Concatenate => json!("concat"),
+            ListRule::By(keys) => json!({"by": keys}),
+        };
+        let lists: Map<String, Value> =
+            self.lists.iter().map(|(list, own)| (list.clone(), rule(own))).collect();
+        let fields = [
+            ("format", self.format.map(|format| json!(format))),
+            ("dots", self.dots.as_ref().map(|Dots::Literal| json!("literal"))),
+            ("documents", self.documents.as_ref().map(|Documents::All| json!("all"))),
+            ("lists", (!lists.is_empty()).then(|| lists.into())),
+            ("replace", (!self.replace.is_empty()).then(|| json!(self.replace))),
+        ];
+        fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
 }
 
@@ -136,7 +169,10 @@ impl FromStr for Options {
         let files: Option<BTreeMap<String, FileOptions>> =
             document::parse_with_plain_words(text).map_err(|error| error.to_string())?;
         let mut options = Self::default();
-        for (written, file) in files.unwrap_or_default() {
+        for (written, mut file) in files.unwrap_or_default() {
+            if std::mem::take(&mut file.schema) && file == FileOptions::default() {
+                continue;
+            }
             let pattern = written.trim().trim_start_matches("./");
             if pattern.is_empty() || pattern.starts_with('/') {
                 return Err(format!("{written:?} is not a file's path within the output, or a glob of them"));

@@ -207,8 +207,11 @@ pub fn regenerate(layers: &[Layer], previous: &Generation) -> Result<Generation,
 ///
 /// That agent may have a higher limit than `memory`. So to be past the budget is only a warning, with the reason `limit`.
 pub fn problems(layers: &[Layer], memory: u64) -> Vec<Problem> {
-    // What a scope allows depends on the lists' rules, which a layer that is not here may declare.
-    let layers: Vec<Layer> = layers.iter().map(|layer| Layer { scope: None, ..layer.clone() }).collect();
+    // What a scope allows, and what a schema finds, depend on layers that are not here.
+    let layers: Vec<Layer> = layers
+        .iter()
+        .map(|layer| Layer { scope: None, schemas: layer.schemas.skipped(), ..layer.clone() })
+        .collect();
     // Likewise, an option may be for a file or a setting of such a layer.
     let mut problems = problems_of_stack(&layers, memory);
     problems.retain(|problem| problem.reason != Reason::UnusedOption);

@@ -221,6 +221,14 @@ impl Rules {
         self.iter().any(|one| one.options.format == Some(format))
     }
 
+    /// Where the strongest `format` option is.
+    pub(crate) fn place_of_format(&self) -> Option<Place> {
+        self.iter()
+            .filter(|one| one.options.format.is_some())
+            .min_by_key(|one| one.weight)
+            .map(Declaration::place)
+    }
+
     /// The format of the file at `path`, which `parts` make, weakest first.
     pub(crate) fn format(&self, path: &str, parts: &[Part], problems: &mut Vec<Problem>) -> Format {
         let declares_raw = |one: &Declaration| one.options.format == Some(Format::Raw);

@@ -12,6 +12,7 @@ mod policy;
 mod properties;
 mod provenance;
 mod rules;
+mod schema;
 mod scope;
 mod slips;
 mod support;

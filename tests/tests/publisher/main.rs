@@ -1,5 +1,6 @@
 //! `laminate publisher`, as a process against a real API server.
 
+mod collecting;
 mod drift;
 mod faults;
 mod leadership;

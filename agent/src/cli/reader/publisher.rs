@@ -4,17 +4,19 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use laminate_shared::kubernetes::{Metadata, Resources};
-use laminate_shared::model::{Kind, Namespace, Snapshot, annotation, label};
+use laminate_shared::model::{Kind, Namespace, Object, Snapshot, annotation, label};
 use laminate_shared::preview::installation::{
     Deployed, RulesFile, SELECTOR, WEBHOOK, agent_resources, sole_instance,
 };
 use laminate_shared::preview::status::Publisher;
-use laminate_shared::publication::{Config, DEFAULT_INSTANCE, Inventory, Publications, Rules, Write, plan};
+use laminate_shared::publication::{
+    Config, DEFAULT_INSTANCE, Inventory, Publications, Rules, Search, Write, plan,
+};
 use serde_json::Value;
 
 use super::{ClusterReader, Scope, denial, permitted, spread};
 use crate::cli::flags::Publishing;
-use crate::io::api::{ApiError, Target, read_metadata};
+use crate::io::api::{ApiError, Target, read_metadata, read_object};
 
 const KINDS: [Kind; 2] = [Kind::ConfigMap, Kind::Secret];
 
@@ -113,6 +115,52 @@ impl ClusterReader {
         for id in ruled.map(|source| &source.object).collect::<BTreeSet<_>>() {
             self.object(id).await?;
         }
+        for search in config.rules.searches() {
+            unseen.extend(self.collect(search, own).await?);
+        }
+        Ok(unseen)
+    }
+
+    /// Reads what a rule collects: everywhere, or else where it names and in the user's `own` namespaces.
+    async fn collect(&mut self, search: &Search, own: &Scope) -> Result<Option<String>, ApiError> {
+        let (kind, mut unseen) = (search.kind, None);
+        let (target, read) =
+            (Target::of(kind).labelled(&search.label_selector()), move |json: &str| read_object(kind, json));
+        let mut refused = |error: ApiError| {
+            unseen = Some(format!("what a rule collects is out of sight: {}", denial(&error)))
+        };
+        let mut found: Vec<Object> = Vec::new();
+        match permitted(self.api.list(&target, &read).await)? {
+            Ok(all) => found = all,
+            Err(error) => {
+                search.has_globs().then(|| refused(error));
+                let names = search.named_namespaces().map(str::to_owned).chain(own.iter().flatten().cloned());
+                for (_, target) in spread(&target, &Some(names.collect())) {
+                    found.extend(
+                        permitted(self.api.list(&target, &read).await)?
+                            .map_err(&mut refused)
+                            .unwrap_or_default(),
+                    );
+                }
+            }
+        }
+        if search.reads_namespace_labels() {
+            let all = self
+                .metadata(Target::new("v1", "namespaces"))
+                .await?
+                .map_err(&mut refused)
+                .unwrap_or_default();
+            let excluded: BTreeSet<String> = all
+                .into_iter()
+                .filter(|own| !search.admits(&own.clone().into()))
+                .map(|own| own.name)
+                .collect();
+            found.retain(|object| !excluded.contains(&object.id.namespace));
+        }
+        found
+            .into_iter()
+            .filter(|object| search.matches(object))
+            .for_each(|object| self.cluster.snapshot.insert(object));
         Ok(unseen)
     }
 
@@ -148,6 +196,7 @@ impl ClusterReader {
         }
         // Without its labels, a namespace is known well enough only to publications that go by name.
         let by_name = config.rules.sources().next().is_none()
+            && config.rules.searches().next().is_none()
             && self.cluster.snapshot.objects.values().all(|object| {
                 object
                     .annotation(annotation::TO_SELECTOR)

@@ -24,12 +24,25 @@
   {{- end }}
 {{- end }}
 {{- range $values.rules.publications }}
-  {{- $home := .source.namespace }}
-  {{- if not .source.kubeconfig }}
-    {{- $resource := hasPrefix "secret" (lower .source.kind) | ternary "secrets" "configmaps" }}
+  {{- $source := .source }}
+  {{- $resource := hasPrefix "secret" (lower $source.kind) | ternary "secrets" "configmaps" }}
+  {{- $list := dict "apiGroups" $core "resources" (list $resource) "verbs" $read }}
+  {{- $homes := list }}
+  {{- if hasKey $source "namespaces" }}
+    {{- $homes = regexSplit "[,\\s]+" (join "," $source.namespaces) -1 | compact }}
+  {{- else if not $source.kubeconfig }}
+    {{- $homes = list $source.namespace }}
+    {{- $_ := set $list "resourceNames" (list $source.name) }}
+  {{- end }}
+  {{- range $homes }}
+    {{- $isGlob := regexMatch "[*?]" . }}
+    {{- if and $values.targetNamespaces (or $isGlob (hasKey $source "namespace-selector")) }}
+      {{- fail "with publisher.targetNamespaces, a rule that collects must name each namespace, with no glob or namespace-selector" }}
+    {{- end }}
+    {{- $home := ternary "" . $isGlob }}
     {{- $_ := set $rules $home (append (get $rules $home | default list) $events) }}
     {{- if and $values.targetNamespaces (not (has $home $values.targetNamespaces)) }}
-      {{- $_ := set $rules $home (append (get $rules $home) (dict "apiGroups" $core "resources" (list $resource) "resourceNames" (list .source.name) "verbs" $read)) }}
+      {{- $_ := set $rules $home (append (get $rules $home) $list) }}
     {{- end }}
   {{- end }}
 {{- end }}

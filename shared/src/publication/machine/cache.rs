@@ -1,11 +1,14 @@
 //! What the publisher knows of the cluster, kept current by its feeds.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::feed::{Feed, Item, ObservedReplica};
 use super::{Effect, Settings};
 use crate::kubernetes::Update;
 use crate::model::{Kind, Namespace, ObjectId, Problem, Snapshot};
+use crate::publication::catalog::Sources;
+use crate::publication::search::{Found, Search};
 use crate::publication::{Config, Inventory, Occupant, Publications, Remotes};
 use crate::sidecar::status::StreamStatus;
 
@@ -15,6 +18,7 @@ pub(super) struct Cache {
     pub publications: Publications,
     sources: Snapshot,
     named: Remotes,
+    found: BTreeMap<Arc<Search>, Found>,
     /// Whether `publications` and the gaps have yet to catch up with the rest.
     behind: bool,
     feeds: BTreeMap<Feed, FeedState>,
@@ -50,6 +54,7 @@ impl Cache {
             publications: Publications::checked_within(settings.check_memory),
             sources: Snapshot::default(),
             named: Remotes::new(),
+            found: BTreeMap::new(),
             behind: true,
             feeds: BTreeMap::new(),
         };
@@ -74,20 +79,35 @@ impl Cache {
         self.behind = true;
     }
 
-    /// Watches the sources that the rules name, and no longer those that they do not.
+    /// Watches the sources that the rules name or collect, and no longer those that they do not.
     pub fn follow_rules(&mut self, config: &Config, effects: &mut Vec<Effect>) {
-        let wanted: BTreeSet<_> = config.rules.sources().collect();
-        for (source, _) in self.named.extract_if(.., |source, _| !wanted.contains(source)) {
-            effects
-                .extend(self.feeds.remove_entry(&Feed::Named(source)).map(|(feed, _)| Effect::Unwatch(feed)));
+        let mut wanted: BTreeSet<Feed> = config.rules.sources().cloned().map(Feed::Named).collect();
+        for search in config.rules.searches() {
+            let named =
+                search.named_namespaces().filter(|_| config.roles_only).map(|name| Some(name.to_owned()));
+            let namespaces = named.chain((!config.roles_only).then_some(None));
+            wanted.extend(namespaces.map(|namespace| Feed::Search(Arc::clone(search), namespace)));
         }
-        for source in wanted {
-            if !self.named.contains_key(source) {
-                self.named.insert(source.clone(), Snapshot::default());
-                self.list(Feed::Named(source.clone()), effects);
+        let mut named = std::mem::take(&mut self.named);
+        self.named = config.rules.sources().cloned().map(|source| (source, Snapshot::default())).collect();
+        self.named
+            .iter_mut()
+            .for_each(|(source, snapshot)| *snapshot = named.remove(source).unwrap_or_default());
+        self.found.retain(|search, _| config.rules.searches().any(|own| own == search));
+        config.rules.searches().for_each(|search| _ = self.found.entry(Arc::clone(search)).or_default());
+        self.watch_only(wanted, |feed| matches!(feed, Feed::Named(_) | Feed::Search(..)), effects);
+        self.behind = true;
+    }
+
+    /// Of the feeds of one `sort`, keeps or starts the `wanted` ones, and ends the others.
+    fn watch_only(&mut self, wanted: BTreeSet<Feed>, sort: fn(&Feed) -> bool, effects: &mut Vec<Effect>) {
+        let unwanted = self.feeds.extract_if(.., |feed, _| sort(feed) && !wanted.contains(feed));
+        effects.extend(unwanted.map(|(feed, _)| Effect::Unwatch(feed)));
+        for feed in wanted {
+            if !self.feeds.contains_key(&feed) {
+                self.list(feed, effects);
             }
         }
-        self.behind = true;
     }
 
     /// Lists sources and namespaces afresh. A new leader whose watch had lagged would otherwise undo its
@@ -129,6 +149,14 @@ impl Cache {
                 self.sources.objects.retain(|id, _| id.kind != *kind || id.namespace != *at)
             }
             Feed::Named(_) => self.snapshot_of(feed).objects.clear(),
+            Feed::Search(search, at) => {
+                let is_elsewhere = |id: &ObjectId| at.as_ref().is_some_and(|at| *at != id.namespace);
+                self.found
+                    .get_mut(search)
+                    .into_iter()
+                    .for_each(|found| found.matches.retain(|id, _| is_elsewhere(id)));
+            }
+            Feed::Refill(..) => {}
             Feed::Replicas(kind, at) => {
                 // A list is believed even if it goes back in time: etcd may have been restored.
                 let listed = items.iter().filter_map(|item| match item {
@@ -156,7 +184,18 @@ impl Cache {
         match item {
             Item::Namespace(name, namespace) => {
                 let before = self.inventory.namespaces.insert(name.clone(), namespace.clone());
-                (before != Some(namespace)).then_some(Touched::Namespace(name))
+                let is_new = before != Some(namespace);
+                self.behind |= is_new && self.found.keys().any(|search| search.reads_namespace_labels());
+                is_new.then_some(Touched::Namespace(name))
+            }
+            Item::Match(found) => {
+                match (feed, found?) {
+                    (Feed::Search(search, _), found) => self.found.get_mut(search)?.put(search, found),
+                    (Feed::Refill(search, _), found) => self.found.get_mut(search)?.refill(search, found),
+                    _ => {}
+                }
+                self.behind = true;
+                None
             }
             Item::Source(object) => {
                 self.snapshot_of(feed).insert(*object);
@@ -181,7 +220,13 @@ impl Cache {
                 self.snapshot_of(feed).objects.remove(&object.id);
                 None
             }
+            Item::Match(found) => {
+                let Feed::Search(search, _) = feed else { return None };
+                self.behind |= self.found.get_mut(search)?.matches.remove(&found?.object.id).is_some();
+                None
+            }
             Item::Replica(ObservedReplica { slot, version, .. }) => {
+                self.behind |= !self.found.is_empty() && self.publications.has_refusals();
                 (version.is_none() || self.version_at(&slot) <= version).then(|| {
                     self.inventory.occupants.remove(&slot);
                     Touched::Slot(slot, version)
@@ -203,10 +248,16 @@ impl Cache {
     }
 
     /// Brings the publications and the gaps up to date. Says whether that may have changed any verdict.
-    pub fn catch_up(&mut self, config: &Config) -> bool {
-        if !std::mem::take(&mut self.behind) {
+    pub fn catch_up(&mut self, config: &Config, effects: &mut Vec<Effect>) -> bool {
+        if !self.behind {
             return false;
         }
+        let refills = self.found.iter().flat_map(|(search, found)| {
+            found.to_refill(search).into_iter().map(|namespace| Feed::Refill(Arc::clone(search), namespace))
+        });
+        self.watch_only(refills.collect(), |feed| matches!(feed, Feed::Refill(..)), effects);
+        self.behind = false;
+        self.found.values_mut().for_each(|found| found.gaps.clear());
         self.inventory.gaps.clear();
         self.named.values_mut().chain([&mut self.sources]).for_each(|snapshot| snapshot.gaps.clear());
         for (feed, state) in &self.feeds {
@@ -219,9 +270,16 @@ impl Cache {
                 Feed::Namespaces | Feed::Replicas(..) => self.inventory.gaps.extend(gaps),
                 Feed::Sources(..) => self.sources.gaps.extend(gaps),
                 Feed::Named(source) => self.named.entry(source.clone()).or_default().gaps = gaps,
+                Feed::Search(search, _) | Feed::Refill(search, _) => self
+                    .found
+                    .get_mut(search)
+                    .into_iter()
+                    .for_each(|found| found.gaps.extend_from_slice(&gaps)),
             }
         }
-        self.publications = self.publications.reread(&self.sources, &self.named, config);
+        let Self { sources: snapshot, named: remotes, found, inventory, .. } = &*self;
+        let sources = Sources { snapshot, remotes, found, inventory, admits_unknown: false };
+        self.publications = self.publications.reread_from(&sources, config);
         self.publications.recall_versions(&self.inventory);
         true
     }
@@ -233,7 +291,10 @@ impl Cache {
 
     /// The feeds whose list has neither come nor failed.
     pub fn listing(&self) -> impl Iterator<Item = &Feed> {
-        self.feeds.iter().filter(|(_, state)| state.health == Health::Listing).map(|(feed, _)| feed)
+        self.feeds
+            .iter()
+            .filter(|(feed, state)| state.health == Health::Listing && !matches!(feed, Feed::Refill(..)))
+            .map(|(feed, _)| feed)
     }
 
     pub fn streams(&self) -> Vec<StreamStatus> {

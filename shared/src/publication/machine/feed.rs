@@ -1,9 +1,11 @@
 //! The publisher's watches: what each one covers, and what is kept of the objects that it brings.
 
 use std::fmt::{self, Display};
+use std::sync::Arc;
 
 use crate::model::{Gap, Kind, Namespace, Object, ObjectId};
 use crate::publication::inventory::Occupant;
+use crate::publication::search::{Match, Search};
 use crate::publication::source::Source;
 
 /// Each selects by label or by name, so no Secret is ever listed that is neither a source nor a replica.
@@ -16,6 +18,10 @@ pub enum Feed {
     Replicas(Kind, Option<String>),
     /// A rule's source.
     Named(Source),
+    /// What a rule collects, in one namespace or in all.
+    Search(Arc<Search>, Option<String>),
+    /// The same in one namespace, for as long as the data that was dropped there is missing.
+    Refill(Arc<Search>, String),
 }
 
 #[derive(Debug)]
@@ -23,6 +29,8 @@ pub enum Item {
     Namespace(String, Namespace),
     Source(Box<Object>),
     Replica(ObservedReplica),
+    /// `None` if it is in a namespace that the search is not about.
+    Match(Option<Match>),
 }
 
 /// What was in a slot at one `resourceVersion`.
@@ -53,6 +61,8 @@ impl Feed {
             Self::Sources(kind, namespace) => vec![gap(*kind, Some(namespace))],
             Self::Replicas(kind, namespace) => vec![gap(*kind, namespace.as_ref())],
             Self::Named(source) => vec![gap(source.object.kind, None)],
+            Self::Search(search, namespace) => vec![gap(search.kind, namespace.as_ref())],
+            Self::Refill(..) => Vec::new(),
         }
     }
 }
@@ -65,6 +75,9 @@ impl Display for Feed {
             Self::Replicas(kind, Some(namespace)) => write!(f, "{kind} replicas in {namespace}"),
             Self::Replicas(kind, None) => write!(f, "{kind} replicas"),
             Self::Named(source) => source.fmt(f),
+            Self::Search(search, None) => search.fmt(f),
+            Self::Search(search, Some(namespace)) => write!(f, "{search} in {namespace}"),
+            Self::Refill(search, namespace) => write!(f, "{search} in {namespace}, once more"),
         }
     }
 }

@@ -5,6 +5,7 @@
 
 mod cache;
 mod feed;
+mod matches;
 mod protocol;
 mod queue;
 mod writes;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use self::cache::Cache;
 pub use self::feed::{Feed, Item, ObservedReplica};
+pub use self::matches::ListFilter;
 pub use self::protocol::{Effect, Event, Job, LeaseState, Outcome, Role, Settings, Task};
 use self::writes::Writes;
 use super::{Publications, PublisherStatus, statuses, unmet_requests, unpruned_copies};
@@ -134,7 +136,7 @@ impl PublisherMachine {
 
     fn advance(&mut self, now: Instant) {
         self.follow_lease(now);
-        self.plan.wanted |= self.cache.catch_up(&self.settings.config);
+        self.plan.wanted |= self.cache.catch_up(&self.settings.config, &mut self.effects);
         if self.next_resync <= now {
             (self.next_resync, self.plan.wanted) = (now + self.settings.resync, true);
         }
@@ -194,7 +196,8 @@ impl PublisherMachine {
             problems.extend(unmet_requests(inventory, publications));
             problems.extend(unpruned_copies(inventory, publications));
         }
-        let unsynced = self.cache.unsynced().filter(|feed| !matches!(feed, Feed::Named(_)));
+        let unsynced =
+            self.cache.unsynced().filter(|feed| !matches!(feed, Feed::Named(_) | Feed::Refill(..)));
         let unsynced: Vec<String> = unsynced.map(Feed::to_string).collect();
         if self.sync_deadline <= now && !unsynced.is_empty() {
             let message = format!("these have not synced: {}", unsynced.join(", "));

@@ -1,5 +1,6 @@
 //! Tests of publishing, on snapshots.
 
+mod collecting;
 mod contests;
 mod properties;
 mod rules;

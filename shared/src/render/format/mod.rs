@@ -19,7 +19,7 @@ use crate::render::budget::{Budget, Cost};
 use std::ops::Range;
 
 use bumpalo::Bump;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use self::ini::Syntax;
 use self::json::Grammar;
@@ -28,7 +28,7 @@ pub(crate) use self::reader::Flaw;
 use self::reader::Reader;
 use crate::render::tree::{Dialect, FlatKeys, ListRule, Node};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Format {
     #[serde(alias = "yml")]

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::bounds::Bounds;
 use super::inputs::{Caches, FileInputs};
 use super::paths::{self, Source};
 use super::{File, Generation, trees};
@@ -14,6 +15,7 @@ use crate::render::budget::{Account, Budget, Cost};
 use crate::render::layer::{self, Layer};
 use crate::render::memory::{self, ENTRY, PART, PATH_BYTE};
 use crate::render::rules::{Declarations, Part, Rules};
+use crate::render::schema::Schema;
 
 /// What a merge has to fit in.
 #[derive(Debug, Clone, Copy)]
@@ -42,10 +44,11 @@ pub(crate) struct Refusal {
 }
 
 /// One file, before it is merged.
-struct Planned<'a> {
+struct Planned<'a, 's> {
     path: String,
     sources: Vec<Source<'a>>,
     rules: Rules,
+    schemas: Vec<&'s Schema>,
     mode: u32,
     before: Option<&'a Arc<File>>,
     is_unchanged: bool,
@@ -82,8 +85,10 @@ pub(crate) fn assemble(
     let (matching, files, problems) = Default::default();
     let mut assembly = Assembly { limits, layers, allowed, budget, matching, files, problems };
     let declarations = Declarations::of(&assembly.layers);
-    let over_budget =
-        assembly.plan(&declarations, previous).and_then(|planned| assembly.make(planned, previous)).err();
+    let bounds =
+        Bounds::of(&assembly.layers, &assembly.budget, &mut assembly.matching, &mut assembly.problems);
+    let planned = assembly.plan(&declarations, &bounds, previous);
+    let over_budget = planned.and_then(|planned| assembly.make(planned, previous)).err();
     let Assembly { files, mut problems, .. } = assembly;
     if over_budget.is_some() || problems.has_error() {
         return Err(Refusal { problems, over_budget });
@@ -96,16 +101,17 @@ pub(crate) fn assemble(
 }
 
 impl<'a> Assembly<'a> {
-    fn plan(
+    fn plan<'s>(
         &mut self,
         declarations: &Declarations<'_>,
+        bounds: &'s Bounds<'a>,
         previous: &'a Generation,
-    ) -> Result<Vec<Planned<'a>>, Box<Problem>> {
+    ) -> Result<Vec<Planned<'a, 's>>, Box<Problem>> {
         let names: usize = self.layers.iter().map(|layer| names_of(layer, PART, 1)).sum();
         self.budget.bytes(usize::try_from(self.limits.held).unwrap_or(usize::MAX).saturating_add(names));
         self.check()?;
         self.budget.release(names);
-        let mut planned = Vec::<Planned<'a>>::new();
+        let mut planned = Vec::<Planned<'a, 's>>::new();
         for (path, mut sources) in paths::gather(&self.layers, &mut self.problems) {
             let mut charge = |layer: &ObjectId, steps: usize| match self.matching.get_mut(layer) {
                 Some(spent) => *spent += steps,
@@ -123,6 +129,7 @@ impl<'a> Assembly<'a> {
             if sources.is_empty() {
                 continue;
             }
+            let schemas = bounds.for_file(&path, &mut sources, &self.budget);
             let folders = paths::new_folders(&path, planned.last().map_or("", |last| &last.path));
             self.budget
                 .bytes(File::entry_bytes(&path, sources.len()) + folders * File::entry_bytes(&path, 0));
@@ -131,14 +138,25 @@ impl<'a> Assembly<'a> {
             let mode = paths::mode(&path, &sources, &mut self.problems);
             let before = previous.files.get(&*path);
             let is_unchanged = before.is_some_and(|file| {
-                file.mode == mode && file.inputs.as_ref().is_some_and(|old| old.is_made_of(&sources, &rules))
+                file.mode == mode
+                    && file.inputs.as_ref().is_some_and(|old| old.is_made_of(&sources, &rules, &schemas))
             });
-            planned.push(Planned { path: path.into_owned(), sources, rules, mode, before, is_unchanged });
+            planned.push(Planned {
+                path: path.into_owned(),
+                sources,
+                rules,
+                schemas,
+                mode,
+                before,
+                is_unchanged,
+            });
         }
+        let exists = |path: &str| planned.binary_search_by(|file| file.path.as_str().cmp(path)).is_ok();
+        self.problems.extend(bounds.missing_files(exists));
         Ok(planned)
     }
 
-    fn make(&mut self, planned: Vec<Planned<'a>>, previous: &Generation) -> Result<(), Box<Problem>> {
+    fn make(&mut self, planned: Vec<Planned<'a, '_>>, previous: &Generation) -> Result<(), Box<Problem>> {
         let room = self.room_for_summaries(&planned);
         // Two generations have summaries at once.
         let shared = self.allowed.bytes - 2 * room;
@@ -149,7 +167,7 @@ impl<'a> Assembly<'a> {
             summaries: Cost::new(if self.limits.replaces { room } else { 0 }, self.allowed.steps / 4),
         };
         let (mut bytes, mut unchanged) = (0, Vec::new());
-        for Planned { path, sources, rules, mode, before, is_unchanged } in planned {
+        for Planned { path, sources, rules, schemas, mode, before, is_unchanged } in planned {
             let left = self.budget.left();
             let file = match before.filter(|_| is_unchanged) {
                 Some(file) => {
@@ -163,8 +181,15 @@ impl<'a> Assembly<'a> {
                     ));
                     caches.trees += before.map_or(0, |file| file.kept_bytes());
                     let parts = sources.iter().map(Part::from).collect();
-                    let (inputs, made) =
-                        FileInputs::make(&path, parts, rules, before.map(Arc::as_ref), &mut caches, &work);
+                    let (inputs, made) = FileInputs::make(
+                        &path,
+                        parts,
+                        rules,
+                        &schemas,
+                        before.map(Arc::as_ref),
+                        &mut caches,
+                        &work,
+                    );
                     if work.is_spent() {
                         return Err(self.blame(Some((&path, &inputs, &work))));
                     }
@@ -214,7 +239,7 @@ impl<'a> Assembly<'a> {
     }
 
     /// Summaries are some four times as large as the text of a dense file.
-    fn room_for_summaries(&self, planned: &[Planned<'_>]) -> usize {
+    fn room_for_summaries(&self, planned: &[Planned<'_, '_>]) -> usize {
         let parsed = planned.iter().filter(|file| file.rules.may_parse(&file.path));
         let bytes: usize = parsed.flat_map(|file| &file.sources).map(|source| source.content.len()).sum();
         (4 * bytes + (64 << 10)).min(self.allowed.bytes / 20)
@@ -294,16 +319,23 @@ fn names_of(layer: &Layer, each: usize, path_byte: usize) -> usize {
     layer.object.data.keys().map(|key| each + path_byte * (dir + key.len())).sum()
 }
 
-/// About what `layer` takes for as long as it is selected, with the entries of its files and folders.
+/// About what `layer` takes for as long as it is selected, with the entries of its files and folders, and its schemas.
 fn lasting_bytes(layer: &Layer) -> usize {
     let folders = layer.dir.as_ref().map_or(0, |dir| dir.split('/').count() * File::entry_bytes(dir, 0));
     usize::try_from(memory::of_layer(&layer.object)).unwrap_or(usize::MAX)
         + names_of(layer, ENTRY, PATH_BYTE)
         + folders
+        + layer
+            .schemas
+            .entries
+            .iter()
+            .filter_map(|entry| layer.object.data.get(&entry.key))
+            .map(|text| 100 * text.len())
+            .sum::<usize>()
 }
 
 /// What `previous` holds that the new generation does not share: files that change or go, and old copies of layers.
-fn replaced_bytes(planned: &[Planned<'_>], previous: &Generation) -> usize {
+fn replaced_bytes(planned: &[Planned<'_, '_>], previous: &Generation) -> usize {
     let mut planned = planned.iter().peekable();
     let bytes = |(path, file): (&String, &Arc<File>)| {
         while planned.next_if(|next| next.path < *path).is_some() {}

@@ -167,7 +167,12 @@ impl ChangedFile<'_> {
             .map(|list| list.identity.to_owned())
             .inspect(|name| budget.bytes(100 + name.len()))
             .collect();
-        summaries(&FileInputs { parts, rules, format, trees: Trees::default() }, file, Some(&lists), budget)
+        summaries(
+            &FileInputs { parts, rules, schemas: Vec::new(), format, trees: Trees::default() },
+            file,
+            Some(&lists),
+            budget,
+        )
     }
 }
 

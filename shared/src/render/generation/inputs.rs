@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
+use std::sync::Arc;
 
 use bumpalo::Bump;
 
@@ -9,12 +10,13 @@ use super::File;
 use super::paths::Source;
 use super::slips;
 use super::trees::Trees;
-use crate::model::{Content, ObjectId, Problem, Problems, Reason, Weight, limit};
+use crate::model::{Content, ObjectId, Place, Problem, Problems, Reason, Weight, limit};
 use crate::render::budget::{Account, Budget, Cost};
 use crate::render::format::{Flaw, Format, ini::mysql::ServerSections};
 use crate::render::guard;
 use crate::render::merge::{self, Context, Documents, Merge, Summaries};
 use crate::render::rules::{Part, Rules, Used};
+use crate::render::schema::{self, Schema, Subject};
 use crate::render::tree::{self, Node};
 
 /// All that a file's content depends on.
@@ -23,6 +25,7 @@ pub(super) struct FileInputs {
     /// Weakest first.
     pub parts: Vec<Part>,
     pub rules: Rules,
+    pub schemas: Vec<Arc<schema::Origin>>,
     pub format: Format,
     pub trees: Trees,
 }
@@ -66,6 +69,7 @@ impl FileInputs {
         path: &str,
         parts: Vec<Part>,
         rules: Rules,
+        schemas: &[&Schema],
         before: Option<&File>,
         caches: &mut Caches,
         budget: &Budget,
@@ -78,7 +82,8 @@ impl FileInputs {
         let before = before.and_then(|file| file.inputs.as_ref()).filter(|old| old.format == format);
         let trees =
             Trees::of(&parts, format, before.map(|old| (&old.parts[..], &old.trees)), caches.trees, budget);
-        let (mut inputs, mut summaries) = (Self { parts, rules, format, trees }, None);
+        let origins = schemas.iter().map(|schema| Arc::clone(&schema.origin)).collect();
+        let (mut inputs, mut summaries) = (Self { parts, rules, schemas: origins, format, trees }, None);
         let mut used = Box::default();
         let summarise = |merged: &Merged<'_>| {
             used = merged.used.take().into_iter().collect();
@@ -92,7 +97,7 @@ impl FileInputs {
         let content = if problems.iter().any(Problem::is_error) {
             None
         } else {
-            inputs.content(budget, &mut problems, summarise)
+            inputs.content(schemas, budget, &mut problems, summarise)
         };
         inputs.trees.trim(caches.trees);
         caches.trees = caches.trees.saturating_sub(inputs.trees.bytes());
@@ -110,14 +115,42 @@ impl FileInputs {
         }
     }
 
-    pub(super) fn is_made_of(&self, sources: &[Source<'_>], rules: &Rules) -> bool {
+    pub(super) fn is_made_of(&self, sources: &[Source<'_>], rules: &Rules, schemas: &[&Schema]) -> bool {
         self.rules == *rules
+            && self.schemas.iter().eq(schemas.iter().map(|schema| &schema.origin))
             && self.parts.len() == sources.len()
             && sources.iter().zip(&self.parts).all(|(source, part)| source.is(part))
     }
 
+    fn violations(&self, schema: &Schema, merged: &Merged<'_>, budget: &Budget) -> Vec<Problem> {
+        let unchecked = |message: &str, remedy: &str, place: Option<Place>| {
+            let error =
+                Problem { places: Vec::from_iter(place), ..Problem::error(Reason::Schema, message, remedy) };
+            vec![schema.breach(error)]
+        };
+        if !self.format.has_settings() {
+            let remedy =
+                "declare the file's `format` on the policy that has the schema, and on no layer as raw";
+            unchecked(
+                "the file is not parsed, so it cannot be held to the schema",
+                remedy,
+                self.rules.place_of_format(),
+            )
+        } else if !merged.is_faithful {
+            let message = "readers disagree on a part of the file, so it cannot be held to the schema";
+            unchecked(message, "mend what the other problems name", merged.lone.map(|part| part.place(None)))
+        } else {
+            // The work grows with the file, so whoever wrote most of that is charged for it.
+            let largest = merged.layers.iter().max_by_key(|layer| layer.size);
+            budget.charge_to(Account::Part(largest.map_or(0, |layer| layer.roots[0].layer.into())));
+            let Merged { layers, documents, .. } = merged;
+            schema.check(Subject { format: self.format, parts: &self.parts, layers, documents }, budget)
+        }
+    }
+
     fn content(
         &self,
+        schemas: &[&Schema],
         budget: &Budget,
         problems: &mut Vec<Problem>,
         inspect: impl FnOnce(&Merged<'_>),
@@ -125,6 +158,7 @@ impl FileInputs {
         let (arena, used) = (Bump::new(), Used::default());
         let merged = self.merge(&arena, &used, None, budget, problems)?;
         inspect(&merged);
+        problems.extend(schemas.iter().flat_map(|schema| self.violations(schema, &merged, budget)));
         let (comments, has_policy) = (
             self.base_comments(&merged, false),
             self.parts.last().is_some_and(|part| part.weight.is_policy()),

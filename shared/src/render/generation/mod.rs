@@ -1,6 +1,7 @@
 //! One complete set of files, made from layers, and the difference between two.
 
 mod assemble;
+mod bounds;
 mod compare;
 mod diff;
 mod explain;
@@ -66,6 +67,11 @@ impl File {
             work,
             memory_limit: memory::NO_LIMIT,
         }
+    }
+
+    /// The policies whose schemas it was held to.
+    pub(crate) fn schemas(&self) -> impl Iterator<Item = &ObjectId> {
+        self.inputs.iter().flat_map(|inputs| &inputs.schemas).map(|origin| &origin.layer)
     }
 
     /// The memory that a file at `path` takes before it has any content, in the agent and on its volume.

@@ -74,7 +74,7 @@ pub(super) fn gather<'a>(
 ) -> BTreeMap<Cow<'a, str>, Vec<Source<'a>>> {
     let mut files: BTreeMap<Cow<'a, str>, Vec<Source<'a>>> = BTreeMap::new();
     for layer in layers {
-        for (key, content) in &layer.object.data {
+        for (key, content) in layer.object.data.iter().filter(|(key, _)| !layer.schemas.has_key(key)) {
             let path: Cow<'a, str> = if layer.dir.is_some() { layer.path(key).into() } else { key.into() };
             let source = Source { layer, key, content, scope: None };
             if is_safe(&path) {

@@ -1,6 +1,7 @@
 //! A layer: an object in a stack, with its annotations read.
 
 mod query;
+mod schemas;
 mod select;
 
 use crate::model::Problems;
@@ -8,6 +9,8 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 pub use query::{LayerQuery, Requirement, Secrets};
+pub use schemas::Schemas;
+pub(crate) use schemas::{SchemaAction, SchemaEntry};
 pub use select::{Candidate, Fault, PassedOver, Request, Selection, Why, select};
 
 use crate::kubernetes::{Selector, selector};
@@ -19,7 +22,7 @@ use crate::render::scope::{self, Scope};
 use crate::render::tree::ListRule;
 
 /// What a layer can ask for that not every release knows. An agent lists them in its status.
-pub(crate) const FEATURES: [&str; 4] = ["dialects", "list-rules", "required-policies", "scope"];
+pub(crate) const FEATURES: [&str; 5] = ["dialects", "list-rules", "required-policies", "scope", "schema"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Layer {
@@ -32,6 +35,7 @@ pub struct Layer {
     pub mode: Option<u32>,
     pub merge: Options,
     pub scope: Option<Arc<Scope>>,
+    pub schemas: Schemas,
 }
 
 impl Layer {
@@ -52,15 +56,18 @@ impl Layer {
             Some(None) => read(object, annotation::MERGE, str::parse, problems),
             _ => declares_nothing(object, problems).then_some(None),
         };
+        let weight = weight.map(|weight| weight.unwrap_or(Weight::default_for(object.id.kind)));
+        let schemas = weight.filter(|_| merge.is_some()).and_then(|weight| schemas(object, weight, problems));
         Some(Self {
             object: Arc::clone(object),
-            weight: weight?.unwrap_or(Weight::default_for(object.id.kind)),
+            weight: weight?,
             pods: pods?.unwrap_or_default(),
             require: require?.unwrap_or_default(),
             dir: dir?.flatten(),
             mode: mode?,
             merge: merge?.unwrap_or_default(),
             scope: scope?.map(Arc::new),
+            schemas: schemas?,
         })
     }
 
@@ -93,6 +100,7 @@ impl Layer {
             options().flat_map(|own| own.lists.values()).any(is_later),
             self.require.iter().any(|own| own.is_policy),
             self.scope.is_some(),
+            !self.schemas.entries.is_empty(),
         ];
         FEATURES.into_iter().zip(asked).filter_map(|(feature, is_asked)| is_asked.then_some(feature))
     }
@@ -118,11 +126,11 @@ fn hashed_name(object: &Object) -> Option<Problem> {
         .then(|| Problem::warning(Reason::HashedName, message, remedy).at(Place::of(&object.id)))
 }
 
-/// A mode and merge options would reach the other layers of a file, so a layer with a scope has none.
+/// A mode, merge options and a schema would reach the other layers of a file, so a layer with a scope has none.
 fn declares_nothing(object: &Object, problems: &mut Vec<Problem>) -> bool {
     let declares =
         |name: &&str| object.annotation(name).is_some_and(|text| !["", scope::MARKER].contains(&text.trim()));
-    let declared = [annotation::MODE, annotation::MERGE].into_iter().find(declares);
+    let declared = [annotation::MODE, annotation::MERGE, annotation::SCHEMA].into_iter().find(declares);
     problems.extend(declared.map(|name| {
         Problem::error(
             Reason::OutOfScope,
@@ -132,6 +140,23 @@ fn declares_nothing(object: &Object, problems: &mut Vec<Problem>) -> bool {
         .at(Place::of(&object.id).annotation(name))
     }));
     declared.is_none()
+}
+
+/// Only a policy may bring a schema. Any other author could learn a Secret's value from what passes, or have a
+/// neighbour set aside.
+fn schemas(object: &Object, weight: Weight, problems: &mut Vec<Problem>) -> Option<Schemas> {
+    let action = read(object, annotation::SCHEMA_ACTION, str::parse, problems);
+    let entries = read(object, annotation::SCHEMA, schemas::entries, problems)?.unwrap_or_default();
+    if !entries.is_empty() && !weight.is_policy() {
+        let problem = Problem::error(
+            Reason::BadSchema,
+            "only a policy may bring a schema",
+            "remove it, or give the layer a weight below zero",
+        );
+        problems.push(problem.at(Place::of(&object.id).weight(weight).annotation(annotation::SCHEMA)));
+        return None;
+    }
+    Some(Schemas { entries, action: action?.unwrap_or_default() })
 }
 
 /// `Some(None)` if the annotation is absent, and `None` if it is unreadable.

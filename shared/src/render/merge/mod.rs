@@ -60,7 +60,7 @@ pub use self::provenance::{Claim, Setting, Value};
 use self::slots::Slot;
 pub(crate) use self::summary::{Summaries, Summary};
 use self::table::{Id, Table};
-pub(crate) use self::walk::SecretKeys;
+pub(crate) use self::walk::{SecretKeys, name as name_in_document};
 use self::writes::{Name, Segment, Write};
 use crate::model::{Problem, Weight};
 use crate::render::rules::{Part, Rules, Used};

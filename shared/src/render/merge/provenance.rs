@@ -2,7 +2,7 @@
 
 use super::walk::{SecretKeys, Visit, name};
 use super::writes::Role;
-use super::{Merge, WriteId};
+use super::{Merge, SlotId, WriteId};
 use crate::model::{Content, ObjectId, Position, Weight};
 use crate::render::tree::{Node, Path};
 
@@ -79,6 +79,24 @@ impl<'a> Merge<'a> {
             self.context.budget.bytes(size_of::<Setting>() + setting.path.len());
             settings.push(setting);
         });
+    }
+
+    /// The name of the node that `indexes` lead to from `root`, which is this merge's tree.
+    pub(crate) fn path_to(&self, root: &Node<'_>, indexes: &[usize]) -> Path {
+        let (mut path, mut node, mut slot) = (Path::default(), root, self.root());
+        for index in indexes {
+            let Some(member) = node.children().get(*index) else { break };
+            let is_merged = |slot: &SlotId<'a>| matches!(self.role_of(*slot), Role::Map | Role::Keyed);
+            slot = slot.filter(is_merged).and_then(|slot| self.children(slot).get(*index).copied());
+            let write = slot.map(|slot| &self.writes[self.slots[slot].spelling]);
+            path = match write.filter(|write| self.names[write.name].is_public).and_then(|write| write.item) {
+                Some(item) => path.item(item.label),
+                None if node.is_map() => path.key(member.key.name),
+                None => path.item(&index.to_string()),
+            };
+            node = member;
+        }
+        path
     }
 
     fn claim(&self, id: WriteId<'a>) -> Claim {

@@ -9,7 +9,7 @@ use super::writes::{Role, Write};
 use super::{Merge, SlotId, WriteId};
 use crate::model::{Problem, Reason};
 use crate::render::scope::Step;
-use crate::render::tree::{FlatKeys, Node, Value};
+use crate::render::tree::{FlatKeys, Value};
 
 impl<'a> Merge<'a> {
     /// Checks the writes of one layer, which are recorded and not yet applied.
@@ -121,13 +121,7 @@ impl<'a> Merge<'a> {
 
     /// Readers of lines disagree on where a key and a value end. A tag, or a key in another case, can give an item another label.
     fn may_be_misread(&self, id: WriteId<'a>) -> bool {
-        fn is_one_line(node: &Node<'_>) -> bool {
-            let breaks = |c: char| c.is_control() && c != '\t' || matches!(c, '\u{2028}' | '\u{2029}');
-            node.is_map() || !node.written.contains(breaks) && node.children().iter().all(is_one_line)
-        }
         let Write { node, parent, .. } = self.writes[id];
-        let is_plain =
-            |c: char| c.is_ascii_alphanumeric() || "_-./@ ".contains(c) || c == ':' && node.is_map();
         let keys = parent.and_then(|parent| self.writes[parent].item).map_or(&[][..], |item| item.keys);
         node.tag.is_some()
             || keys.iter().any(|key| {
@@ -138,8 +132,7 @@ impl<'a> Merge<'a> {
                         .chars()
                         .flat_map(char::to_uppercase))
             })
-            || self.context.dialect.is_line_based
-                && !(node.own_key().chars().all(is_plain) && is_one_line(node))
+            || self.context.dialect.is_line_based && !node.is_plain_line()
     }
 
     /// Refuses the removal of `slot` if it holds another layer's setting. A placeholder may give way to a map.

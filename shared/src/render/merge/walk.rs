@@ -38,7 +38,7 @@ pub(crate) enum SecretKeys {
 }
 
 /// The name of the setting at `path` in a document, which counts from zero.
-pub(super) fn name(path: &str, document: usize) -> Cow<'_, str> {
+pub(crate) fn name(path: &str, document: usize) -> Cow<'_, str> {
     if document == 0 { path.into() } else { format!("{path}[document {}]", document + 1).into() }
 }
 

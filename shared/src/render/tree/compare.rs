@@ -21,7 +21,7 @@ impl Node<'_> {
     }
 
     /// Of a key's several lines, the one that the app takes.
-    fn as_read(&self) -> &Self {
+    pub(crate) fn as_read(&self) -> &Self {
         match (self.value, self.style) {
             (Value::List([line, ..]), Style::FirstCounts) | (Value::List([.., line]), Style::LastCounts) => {
                 line

@@ -154,6 +154,17 @@ impl<'a> Node<'a> {
         if has_heading { self.key.written } else { self.key.name }
     }
 
+    /// Whether all readers of lines agree on where its key and its value end.
+    pub(crate) fn is_plain_line(&self) -> bool {
+        fn is_one_line(node: &Node<'_>) -> bool {
+            let breaks = |c: char| c.is_control() && c != '\t' || matches!(c, '\u{2028}' | '\u{2029}');
+            node.is_map() || !node.written.contains(breaks) && node.children().iter().all(is_one_line)
+        }
+        let is_plain =
+            |c: char| c.is_ascii_alphanumeric() || "_-./@ ".contains(c) || c == ':' && self.is_map();
+        self.own_key().chars().all(is_plain) && is_one_line(self)
+    }
+
     pub(crate) fn rank(&self) -> Option<Rank> {
         self.notes.line.map(|line| line.rank)
     }
