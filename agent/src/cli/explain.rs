@@ -6,11 +6,12 @@ use std::process::ExitCode;
 use anyhow::{Error, Result};
 use laminate_shared::model::Escaped;
 use laminate_shared::preview::explain::{self, Claim, ExplainReport, Query, Setting};
-use laminate_shared::preview::{LayerName, short};
+use laminate_shared::preview::{LayerName, audit, short};
 
 use super::load::Source;
 use super::output::{Faults, Output, Style, Tone, paragraphs};
 use super::table::{Cell, Table, cell};
+use crate::io::Usage;
 
 /// One long line does not push every note further right than this.
 const NOTE_COLUMN: usize = 48;
@@ -18,7 +19,8 @@ const NOTE_COLUMN: usize = 48;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   laminate explain app.yaml -f deploy/examples/quickstart
-  laminate explain app.yaml:log.level -n shop --workload deployment/web")]
+  laminate explain app.yaml:log.level -n shop --workload deployment/web
+  laminate explain app.yaml:tls.min_version -A")]
 pub(crate) struct Flags {
     /// A file of the workload, or one setting or map in it
     #[arg(value_name = "FILE[:SETTING]")]
@@ -28,6 +30,10 @@ pub(crate) struct Flags {
     #[arg(long)]
     show_secrets: bool,
 
+    /// Show one setting in every workload, and the workloads that go without its policies
+    #[arg(long, short = 'A', conflicts_with_all = ["named", "container"])]
+    all_namespaces: bool,
+
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -35,6 +41,14 @@ pub(crate) struct Flags {
 }
 
 pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
+    if flags.all_namespaces {
+        let Query { file, setting } = &flags.query;
+        let setting = setting.as_ref().ok_or(Usage("with -A, name one setting: FILE:SETTING".to_owned()))?;
+        let (cluster, config) = super::audit::read(&flags.source).await?;
+        let report = audit::report(&cluster, &config, file, setting, flags.show_secrets);
+        flags.output.print(&report, |style| super::audit::text(&report, style))?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let (cluster, consumer) = flags.source.one_agent().await?;
     let merged = cluster.merge(&consumer).map_err(Faults)?;
     let report = explain::report(&cluster, &consumer, &merged, &flags.query, flags.show_secrets)

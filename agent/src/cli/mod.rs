@@ -1,5 +1,6 @@
 //! The commands for people. They gather input and print; what they decide is in `laminate_shared`.
 
+mod audit;
 mod check;
 mod checker;
 mod diff;

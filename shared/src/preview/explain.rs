@@ -117,16 +117,8 @@ pub fn report(
             Escaped(&query.file)
         )
     })?;
-    // In php.ini a key alone names its setting, whichever header it stands under.
-    let has_heading = |setting: &generation::Setting, name: &str| {
-        file.ignores_sections()
-            && setting
-                .path
-                .strip_suffix(name)
-                .is_some_and(|heading| heading.find('.').is_some_and(|dot| dot + 1 == heading.len()))
-    };
     let asked = |setting: &&generation::Setting| {
-        query.setting.as_ref().is_none_or(|name| setting.is_within(name) || has_heading(setting, name))
+        query.setting.as_ref().is_none_or(|name| is_asked_for(file, setting, name))
     };
     if let Some(name) = query.setting.as_ref().filter(|_| !explanation.settings.iter().any(|own| asked(&own)))
     {
@@ -168,6 +160,13 @@ pub fn report(
         warnings: merged.warnings.iter().filter(about_it).cloned().collect(),
         partial: merged.partial.clone(),
     })
+}
+
+/// In php.ini a key alone names its setting, whichever header it stands under.
+pub(super) fn is_asked_for(file: &generation::File, setting: &generation::Setting, name: &str) -> bool {
+    let heading = setting.path.strip_suffix(name).filter(|_| file.ignores_sections());
+    setting.is_within(name)
+        || heading.is_some_and(|heading| heading.find('.').is_some_and(|dot| dot + 1 == heading.len()))
 }
 
 fn with_parents(path: &str) -> impl Iterator<Item = &str> {

@@ -5,6 +5,7 @@
 //! command's `-o json`: fields may be added; none changes or goes.
 
 pub mod apply;
+pub mod audit;
 pub mod check;
 pub mod diff;
 pub mod explain;

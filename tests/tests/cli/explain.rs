@@ -73,3 +73,87 @@ fn a_stack_needs_no_namespace_if_only_one_has_its_layers() {
     assert!(explain(stream(&[&says("shop")])).success().stdout.starts_with("motd of Stack shop/web"));
     assert!(explain(stream(&[&says("shop"), &says("bank")])).exits(1).stderr.contains("namespace default"));
 }
+
+fn bounded_cluster(namespace: &str) -> Vec<Value> {
+    let schema = "properties: {tls: {type: number, minimum: 2}}";
+    let policy = secret_layer("floor", "web")
+        .weight(-1)
+        .setting("schema", "app.yaml=s")
+        .setting("schema-action", "warn");
+    let mut plain = deployment("plain", &[]);
+    plain["spec"]["template"]["metadata"]["labels"] = json!({"app": "plain"});
+    let mut objects = vec![
+        policy.file("s", schema).into(),
+        layer("base", "web").file("app.yaml", "tls: 3").into(),
+        layer("old", "web").weight(5).setting("pods", "app=legacy").file("app.yaml", "tls: 1").into(),
+        deployment("web", &[("stack", "web")]),
+        deployment("legacy", &[("stack", "web")]),
+        deployment("blind", &[("stack", "web"), ("secrets", "none")]),
+        plain,
+    ];
+    objects.iter_mut().for_each(|object| object["metadata"]["namespace"] = namespace.into());
+    objects
+}
+
+#[test]
+fn every_workload_gets_a_row_and_those_without_the_policy_are_listed() {
+    let input: String = bounded_cluster("shop").iter().map(|object| format!("---\n{object}\n")).collect();
+    assert_snapshot!("all", offline("explain app.yaml:tls -A -f -").run_with_input(input).success().stdout);
+    assert!(refusal(&mut offline("explain app.yaml -A"), 2).contains("FILE:SETTING"));
+}
+
+#[test]
+fn no_winner_is_claimed_where_secrets_are_out_of_sight() {
+    let ns = cluster!().namespace();
+    bounded_cluster(ns.name()).into_iter().for_each(|object| drop(ns.create(object)));
+    let auditor = ns.account("auditor");
+    auditor.grant_cluster_wide(&[rule("get,list", "configmaps,namespaces,pods,deployments.apps")]);
+    let states = |command: std::process::Command| {
+        let report = patient(command, &format!("explain app.yaml:tls -A -o json {}", publishing(&ns)))
+            .run()
+            .success()
+            .json();
+        let rows = report["workloads"].as_array().unwrap().iter().filter(|row| row["namespace"] == ns.name());
+        Vec::from_iter(rows.map(|row| {
+            format!("{} {} {}", row["name"], row["state"], row["setBy"][0]["name"]).replace('"', "")
+        }))
+    };
+    assert_eq!(states(ns.cluster().laminate()), ["blind set base", "legacy set old", "web set base"]);
+    assert_eq!(states(auditor.laminate()), ["blind set base", "legacy unknown null", "web unknown null"]);
+}
+
+#[test]
+fn what_a_rule_collects_is_previewed_from_manifests_and_against_a_cluster() {
+    let (app, team, folder) = (cluster!().namespace(), cluster!().namespace(), temp_dir());
+    let source = json!({"kind": "ConfigMap", "namespaces": [team.name()], "selector": "for=web"});
+    let rule =
+        json!({"source": source, "to": app.name(), "stack": "web", "weight": 1, "scope": "app.yaml:mine"});
+    let rules = folder.path().join("rules.yaml");
+    replace_file(&rules, json!({"version": 1, "publications": [rule]}).to_string());
+    let mut web = deployment("web", &[("stack", "web")]);
+    web["metadata"]["namespace"] = app.name().into();
+    let base = layer("base", "web").namespace(app.name()).file("app.yaml", "theirs: 1");
+    let offer =
+        |text: &str| config_map("x").namespace(team.name()).label("for", "web").file("app.yaml", text);
+
+    let with = |words: &str, text: &str| {
+        offline(words).arg("--rules").arg(&rules).run_with_input(stream(&[&web, &base, &offer(text)]))
+    };
+    assert!(
+        with("explain app.yaml:mine -f -", "mine: 1")
+            .success()
+            .stdout
+            .contains(&format!("{}/x", team.name()))
+    );
+    assert!(with("check -f -", "theirs: 2").exits(1).stdout.contains("out-of-scope: app.yaml:theirs"));
+
+    [web, base.into()].into_iter().for_each(|object| drop(app.create(object)));
+    let diff = |text: &str| {
+        live(&app, "diff -f - --workload deployment/web -o json")
+            .arg("--rules")
+            .arg(&rules)
+            .run_with_input(offer(text).to_string())
+    };
+    assert_eq!(diff("mine: 1").success().json()["workloads"][0]["changes"][0]["setting"], "mine");
+    assert_eq!(diff("theirs: 2").exits(1).json()["workloads"][0]["effect"], "Broken");
+}

@@ -28,6 +28,8 @@ pub(super) type Scope = Option<BTreeSet<String>>;
 pub(super) struct ClusterReader {
     pub(super) api: Api,
     pub(super) cluster: ClusterState,
+    /// Also those that do not use Laminate.
+    pub(super) keeps_all_workloads: bool,
 }
 
 pub(super) fn only(namespace: &str) -> Scope {
@@ -56,7 +58,7 @@ fn denial(error: &ApiError) -> String {
 
 impl ClusterReader {
     pub(super) fn new(api: Api) -> Self {
-        Self { api, cluster: ClusterState::default() }
+        Self { api, cluster: ClusterState::default(), keeps_all_workloads: false }
     }
 
     /// The namespace that was named, or else the context's.

@@ -94,11 +94,14 @@ impl ClusterReader {
     }
 
     async fn using_laminate(&self, kind: WorkloadKind, target: &Target) -> Result<Vec<Workload>, ApiError> {
-        let resources = self.cluster.agent_resources.clone();
+        let (resources, keeps_all) = (self.cluster.agent_resources.clone(), self.keeps_all_workloads);
         let reader = move |json: &str| {
             let object: Value = serde_json::from_str(json).ok()?;
             let completed_job = object["status"]["completionTime"].is_string();
-            Some(read(kind, object, &resources).filter(|workload| workload.uses_laminate() && !completed_job))
+            Some(
+                read(kind, object, &resources)
+                    .filter(|workload| (keeps_all || workload.uses_laminate()) && !completed_job),
+            )
         };
         Ok(self.api.list(target, &reader).await?.into_iter().flatten().collect())
     }

@@ -1,0 +1,82 @@
+//! `laminate explain -A`: one setting in every workload.
+
+use anyhow::Result;
+use laminate_shared::model::Escaped;
+use laminate_shared::preview::audit::{AuditReport, Row, SettingState};
+use laminate_shared::preview::{ClusterState, Consumer, short};
+use laminate_shared::publication::Config;
+
+use super::load::Source;
+use super::output::{Faults, Style, Tone, paragraphs};
+use super::reader::ClusterReader;
+use super::table::{Cell, Table, cell};
+
+/// How many layers a cell names.
+const NAMED: usize = 3;
+
+pub(super) async fn read(source: &Source) -> Result<(ClusterState, Config)> {
+    if !source.is_live() {
+        let (cluster, config) = source.offline()?;
+        cluster.ensure_sound().map_err(Faults)?;
+        return Ok((cluster, config));
+    }
+    let mut reader = ClusterReader::new(source.connection.api());
+    (reader.cluster.assumed_memory, reader.keeps_all_workloads) = (source.subject.memory_limit, true);
+    reader.webhook().await?;
+    reader.workloads(&None).await?;
+    let consumers: Vec<Consumer> = reader.cluster.consumers().cloned().collect();
+    reader.layers(&None, &consumers).await?;
+    let publisher = reader.publisher(&source.publishing).await?;
+    reader.publications(&publisher, &None, false).await?;
+    Ok((reader.cluster, publisher.config))
+}
+
+pub(super) fn text(report: &AuditReport, style: Style) -> Vec<String> {
+    let mut rows = Table::new(["WORKLOAD", "VALUE", "SET BY", "SCHEMAS"]);
+    for row in &report.workloads {
+        let value = match (row.state, &row.value) {
+            (_, Some(value)) => cell(value),
+            (SettingState::Invalid, _) => Cell::toned(Tone::Bad, "<does not merge>"),
+            (SettingState::Unknown, _) => Cell::toned(Tone::Doubtful, "<unknown>"),
+            (SettingState::Several, _) => Cell::toned(Tone::Faint, "<a map or list>"),
+            (SettingState::Deleted, _) => Cell::toned(Tone::Faint, "<deleted>"),
+            _ => Cell::toned(Tone::Faint, "<unset>"),
+        };
+        let set_by = few(row.set_by.iter().map(|layer| format!("{layer} ({})", layer.weight)).collect());
+        let notes = row.problems.iter().map(|problem| style.paint(Tone::Faint, problem)).collect();
+        rows.row_with_notes([cell(&row.id), value, Cell::or_dash(set_by), schemas(row)], notes);
+    }
+    let mut without = Table::new(["WITHOUT THE POLICY", "POLICY", "WHY"]);
+    for own in &report.without_policy {
+        let why = match own.reason {
+            "no-agent" => "it has no agent",
+            "other-stack" => "it takes other stacks",
+            "secret-not-read" => "its agent does not read this Secret",
+            "other-pods" => "the policy is for other pods",
+            _ => "the replica has not arrived",
+        };
+        without.row([cell(&own.workload), cell(short(&own.policy)), cell(why)]);
+    }
+    let nothing =
+        report.workloads.is_empty().then(|| format!("No workload has the file {}.", Escaped(&report.file)));
+    paragraphs([
+        rows.lines(style),
+        Vec::from_iter(nothing),
+        without.lines(style),
+        style.partial(&report.partial).collect(),
+    ])
+}
+
+fn schemas(row: &Row) -> Cell {
+    if row.breaks_a_schema() {
+        return Cell::toned(Tone::Bad, "violated");
+    }
+    Cell::or_dash(few(row.schemas.iter().map(short).collect()).map(|names| format!("meets {names}")))
+}
+
+fn few(mut names: Vec<String>) -> Option<String> {
+    let more =
+        names.len().checked_sub(NAMED).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
+    names.truncate(NAMED);
+    (!names.is_empty()).then(|| names.join(", ") + &more.unwrap_or_default())
+}
