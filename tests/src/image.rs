@@ -37,9 +37,10 @@ impl Cluster {
 
     /// The same, with a `USER` of its own.
     pub fn image_with_user(&self, program: &str, uid: u32) -> String {
-        // Prometheus's own image has its checker too.
-        let programs: Vec<&str> =
-            [program].into_iter().chain((program == "prometheus").then_some("promtool")).collect();
+        // These programs' own images have their checkers too.
+        let checkers = [("prometheus", "promtool"), ("alertmanager", "amtool")];
+        let checker = checkers.into_iter().find_map(|(own, checker)| (own == program).then_some(checker));
+        let programs: Vec<&str> = [program].into_iter().chain(checker).collect();
         let (paths, busybox) = (Vec::from_iter(programs.iter().map(|name| locate(name))), locate("busybox"));
         let tag = tag(&format!("{program}-{uid}"), &Vec::from_iter(paths.iter().map(|path| path.as_path())));
         self.build_once(&tag, || {
@@ -47,6 +48,12 @@ impl Cluster {
             let root = context.path().join("root");
             programs.iter().zip(&paths).for_each(|(name, path)| copy(path, &root.join("bin").join(name)));
             copy(&busybox, &root.join("bin/busybox"));
+            for template in ["default.tmpl", "email.tmpl"].iter().filter(|_| program == "alertmanager") {
+                let beside = Some(paths[0].with_file_name(template)).filter(|path| path.exists());
+                beside.iter().for_each(|path| {
+                    copy(path, &root.join("usr/share/prometheus/alertmanager").join(template))
+                });
+            }
             for library in
                 tool("ldd").args(&paths).run().stdout.split_whitespace().filter(|word| !word.ends_with(':'))
             {

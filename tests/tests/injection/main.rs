@@ -11,5 +11,6 @@ mod neighbours;
 mod pods;
 mod roles;
 mod support;
+mod teams;
 mod webhook;
 mod webhook_pods;

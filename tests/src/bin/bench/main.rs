@@ -3,6 +3,7 @@
 mod agent;
 mod background;
 mod checker;
+mod collect;
 mod cost;
 mod folder;
 mod layers;
@@ -42,7 +43,7 @@ enum Load {
 }
 
 /// In the order in which they run: those that leave the most behind in the cluster come last.
-const MEASUREMENTS: [Measurement; 18] = {
+const MEASUREMENTS: [Measurement; 19] = {
     use Load::*;
     const fn new(
         name: &'static str,
@@ -74,6 +75,12 @@ const MEASUREMENTS: [Measurement; 18] = {
         new("watch", Heavy, watch::cost, "what a watch costs the API server"),
         new("publisher", Heavy, publisher::scale, "one update to many namespaces, and a restart"),
         new("fleet", Heavy, publisher::fleet, "source edit to file, with many agents"),
+        new(
+            "collect",
+            Heavy,
+            collect::teams,
+            "one team's edit to file, with many teams collected into one agent",
+        ),
         new("restart", Heavy, cost::restart, "the requests of a publisher's restart"),
         new("bulk", Heavy, publisher::large, "the publisher's memory with a large source"),
     ]

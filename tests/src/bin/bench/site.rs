@@ -25,6 +25,10 @@ impl Targets {
         Self { prefix: unique_name("target"), names: Vec::new() }
     }
 
+    pub fn glob(&self) -> String {
+        format!("{}-*", self.prefix)
+    }
+
     /// Gives each new namespace the object that the bare writers update.
     pub fn grow_to(&mut self, stage: &Stage, count: usize) {
         let new: Vec<_> =
@@ -69,8 +73,7 @@ impl Site {
             rule("list,watch", "namespaces"),
             rule("get,list,watch,create,update,delete", "configmaps,secrets"),
         ]);
-        let site =
-            Self { instance: unique_name("bench"), account, source, to: format!("{}-*", targets.prefix) };
+        let site = Self { instance: unique_name("bench"), account, source, to: targets.glob() };
         source.create(site.version("first", LAYER_BYTES));
         site
     }
@@ -88,9 +91,13 @@ impl Site {
     }
 
     pub fn start(&self) -> Publisher {
+        self.start_with(&[])
+    }
+
+    pub fn start_with(&self, flags: &[&str]) -> Publisher {
         let mut command = self.account.laminate();
         command.args(["publisher", "--listen", "127.0.0.1:0", "--instance", &self.instance]);
-        let process = command.args(["--source-namespace", self.source.name()]).start();
+        let process = command.args(["--source-namespace", self.source.name()]).args(flags).start();
         Publisher { pages: Client::plain(process.address()), process }
     }
 
