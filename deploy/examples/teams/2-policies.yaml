@@ -23,8 +23,8 @@ data:
             sample_limit: {type: integer, minimum: 1, maximum: 100000}
     $defs:
       no-files:
-        description: a setting that ends in _file could send the pod's token, or any of its files, to a team's own server
-        patternProperties: {"_file$": false}
+        description: a setting that names a file could send the pod's token, or any of its files, to a team's own server
+        patternProperties: {"_file$": false, "^files$": false}
         additionalProperties: {$ref: "#/$defs/no-files"}
         items: {$ref: "#/$defs/no-files"}
 ---
@@ -57,7 +57,7 @@ data:
                 routes: false
     $defs:
       no-files:
-        description: a setting that ends in _file could send the pod's token, or any of its files, to a team's own server
-        patternProperties: {"_file$": false}
+        description: a setting that names a file could send the pod's token, or any of its files, to a team's own server
+        patternProperties: {"_file$": false, "^files$": false}
         additionalProperties: {$ref: "#/$defs/no-files"}
         items: {$ref: "#/$defs/no-files"}

@@ -7,6 +7,9 @@
 //! 2. Otherwise start from what is in force, or failing that from the layers that are never set aside. If the checker
 //!    or a schema rejects those alone, they may need a suspect's files: leave out one part of the suspects at a time.
 //! 3. Add the suspects, halving each group that fails. Those in force come first, and then the older.
+//!
+//! The tries are bounded, and one team must not use them up. So the replicas from one namespace are a unit at first, and
+//! such a unit that keeps failing is taken apart only once all others have had their turn.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +18,9 @@ use crate::model::{Escaped, Kind, ObjectId, Place, Problem, Reason, Weight, anno
 
 /// What the tries of one search may cost in all. Past that, every suspect is set aside.
 pub(crate) const BOUND: usize = 64;
+
+/// How many of one team's layers are taken out before the rest of its changes have to wait.
+const STRIKES: usize = 3;
 
 #[derive(Debug)]
 pub(crate) struct Search {
@@ -33,6 +39,8 @@ pub(crate) struct Isolable {
     pub id: ObjectId,
     weight: Weight,
     version: String,
+    /// The namespace that it is a replica from.
+    team: Option<String>,
     /// Or why it is not worth trying.
     pub current: Result<Layer, Box<Problem>>,
     /// Its last good version, if that is another.
@@ -145,14 +153,18 @@ impl Search {
             checked = fixed.len();
             fixed.extend(others.extract_if(.., |layer| is_required(layer.id())));
         }
-        let isolable = |id: &ObjectId, weight, version: &String, current| Isolable {
-            id: id.clone(),
-            weight,
-            version: version.clone(),
-            current,
-            previous: None,
-            standing: Standing::New,
-        };
+        let isolable =
+            |id: &ObjectId, weight, version: &String, current: Result<Layer, Box<Problem>>| Isolable {
+                team: current.as_ref().ok().and_then(|layer| {
+                    Some(layer.object.annotation(annotation::SOURCE)?.split_once('/')?.0.to_owned())
+                }),
+                id: id.clone(),
+                weight,
+                version: version.clone(),
+                current,
+                previous: None,
+                standing: Standing::New,
+            };
         others.sort_by(|a, b| (&a.object.created, a.id()).cmp(&(&b.object.created, b.id())));
         let sound = others
             .iter()
@@ -201,13 +213,28 @@ impl Search {
             .map(|suspect| suspect.current.as_ref().err().map(|cause| Problem::clone(cause)));
         let mut wanted =
             Progress { choices: self.suspects.iter().map(best).collect(), causes: causes.collect() };
+        let (hoped, mut strikes, mut last) = (wanted.choices.clone(), BTreeMap::new(), Vec::new());
         let mut outcome = self.test(&wanted.choices, true)?;
         while let Some(Err(problems)) = &outcome
-            && self.drop_named(&mut wanted, problems)?
+            && self.drop_named(&mut wanted, problems, &mut strikes)?
         {
+            for (index, suspect) in
+                self.suspects.iter().enumerate().filter(|(_, own)| own.standing != Standing::InForce)
+            {
+                let has_to_wait = suspect
+                    .team
+                    .as_ref()
+                    .and_then(|team| strikes.get(team))
+                    .is_some_and(|count| *count >= STRIKES);
+                if has_to_wait && wanted.choices[index] == Choice::Current {
+                    wanted.choices[index] = suspect.fallback();
+                    last.push(index);
+                }
+            }
             outcome = self.test(&wanted.choices, false)?;
         }
         if outcome == Some(Ok(())) {
+            self.add(&mut wanted, &last, &hoped)?;
             return Ok(self.decision(wanted));
         }
 
@@ -233,7 +260,12 @@ impl Search {
         }
         let left: Vec<usize> =
             (0..self.suspects.len()).filter(|index| good.choices[*index] != wanted.choices[*index]).collect();
-        self.add(&mut good, &left, &wanted.choices)?;
+        let mut failed = Vec::new();
+        self.add_teams(&mut good, &self.by_team(&left), &wanted.choices, &mut failed)?;
+        for team in failed {
+            self.add(&mut good, &team, &wanted.choices)?;
+        }
+        self.add(&mut good, &last, &hoped)?;
         // A layer may have been tried before one that it needs.
         for index in left {
             let reason = good.causes[index].as_ref().map(|cause| cause.reason);
@@ -260,24 +292,48 @@ impl Search {
     }
 
     /// Takes out each layer that `problems` name and that fails with no other suspect. Says whether there was one.
-    fn drop_named(&self, wanted: &mut Progress, problems: &[Problem]) -> Result<bool, Attempt> {
+    fn drop_named<'a>(
+        &'a self,
+        wanted: &mut Progress,
+        problems: &[Problem],
+        strikes: &mut BTreeMap<&'a String, usize>,
+    ) -> Result<bool, Attempt> {
         let errors = problems.iter().filter(|problem| problem.is_error());
         let named: BTreeMap<&ObjectId, &Problem> =
             errors.flat_map(|own| own.places.iter().map(move |place| (&place.object, own))).collect();
         let (none, mut has_dropped) = (vec![Choice::Out; self.suspects.len()], false);
+        let is_changed = |index: usize, wanted: &Progress| {
+            wanted.choices[index] == Choice::Current && self.suspects[index].standing != Standing::InForce
+        };
+        let has_changes = (0..self.suspects.len()).any(|index| is_changed(index, wanted));
         for (index, suspect) in self.suspects.iter().enumerate() {
+            let is_waiting = suspect
+                .team
+                .as_ref()
+                .and_then(|team| strikes.get(team))
+                .is_some_and(|count| *count >= STRIKES);
             let Some(problem) = named.get(&suspect.id).filter(|_| wanted.choices[index] != Choice::Out)
             else {
                 continue;
             };
+            // These errors name the layer at fault and no other suspect. One in force may fail for another's change, though.
+            let is_plain = matches!(problem.reason, Reason::OutOfScope | Reason::Schema)
+                && problem.places.iter().all(|place| {
+                    place.object == suspect.id || self.fixed.iter().any(|own| *own.id() == place.object)
+                })
+                && (is_changed(index, wanted) || !has_changes);
             let mut alone = none.clone();
             alone[index] = wanted.choices[index];
             let cause = match problem.reason {
                 Reason::MissingLayer => Some(Problem::clone(problem)),
                 _ if self.merge(none.clone(), false, false)? != Some(Ok(())) => return Ok(has_dropped),
+                _ if is_plain => Some(Problem::clone(problem)),
+                _ if is_waiting && is_changed(index, wanted) => continue,
                 _ => self.merge(alone, false, false)?.and_then(|outcome| suspect.cause(outcome.err()?)),
             };
             if let Some(cause) = cause {
+                let count = if cause.reason == Reason::Limit { STRIKES } else { 1 };
+                suspect.team.iter().for_each(|team| *strikes.entry(team).or_default() += count);
                 wanted.causes[index].get_or_insert(cause);
                 wanted.choices[index] =
                     if wanted.choices[index] == Choice::Current { suspect.fallback() } else { Choice::Out };
@@ -285,6 +341,48 @@ impl Search {
             }
         }
         Ok(has_dropped)
+    }
+
+    /// `suspects` in units, each where its first one stood. A layer that is no replica is a unit by itself.
+    fn by_team(&self, suspects: &[usize]) -> Vec<Vec<usize>> {
+        let (mut units, mut places) = (Vec::<Vec<usize>>::new(), BTreeMap::new());
+        for index in suspects {
+            let Isolable { team, standing, .. } = &self.suspects[*index];
+            let next = units.len();
+            let place = team
+                .as_ref()
+                .map_or(next, |team| *places.entry((team, *standing == Standing::InForce)).or_insert(next));
+            units.resize_with(next.max(place + 1), Vec::new);
+            units[place].push(*index);
+        }
+        units
+    }
+
+    /// Adds to `good` the units that pass whole. Those of several layers that do not are left in `failed`.
+    fn add_teams(
+        &self,
+        good: &mut Progress,
+        units: &[Vec<usize>],
+        wanted: &[Choice],
+        failed: &mut Vec<Vec<usize>>,
+    ) -> Result<(), Attempt> {
+        let all = units.concat();
+        if all.len() == units.len() {
+            return self.add(good, &all, wanted);
+        }
+        let mut choices = good.choices.clone();
+        all.iter().for_each(|index| choices[*index] = wanted[*index]);
+        match self.test(&choices, false)? {
+            Some(Ok(())) => good.choices = choices,
+            None => {}
+            Some(Err(_)) if units.len() == 1 => failed.push(all),
+            Some(Err(_)) => {
+                let (first, second) = units.split_at(units.len() / 2);
+                self.add_teams(good, first, wanted, failed)?;
+                self.add_teams(good, second, wanted, failed)?;
+            }
+        }
+        Ok(())
     }
 
     /// Adds as many of `group` to `good` as pass, each at its `wanted` version.

@@ -5,6 +5,7 @@
 mod cases;
 mod dialects;
 mod formats;
+mod isolation;
 mod layers;
 mod limits;
 mod options;

@@ -137,6 +137,20 @@ fn no_spelling_gets_round_a_bound() {
 }
 
 #[test]
+fn patterns_hold_for_look_alikes_and_conditions_name_who_met_them() {
+    let forbidden = "patternProperties: {'_file$': false, '^debug$': false}";
+    for team in ["key-file: x", "Key_FILE: x", "debug.on: 1", "Debug: 1"] {
+        blames(&yaml().base("x: 1").layer(10, team), forbidden, "l1");
+    }
+    blames(&yaml().base("tls: {min: 2}").layer(10, "[]"), FLOOR, "l1");
+    blames(&yaml().base("x: 1").layer(10, "cert: x"), "dependentRequired: {cert: [key]}", "l1");
+    let conditional = "{if: {required: [prod]}, then: {properties: {tls: {const: true}}}}";
+    blames(&yaml().base("tls: false").layer(10, "prod: 1"), conditional, "l1");
+    let everywhere = "{patternProperties: {'_file$': false}, additionalProperties: {$ref: '#'}}";
+    passes(&yaml().base("x: 1").layer(10, format!("? {}a\n: 1", "a.".repeat(90))), everywhere);
+}
+
+#[test]
 fn honest_dotted_keys_pass_and_a_teams_own_do_not_stand_in_for_a_required_one() {
     let required = "{required: [tls], properties: {tls: {required: [min]}}}";
     passes(&yaml().base("tls.min: 2").layer(10, "tls.min: 3"), required);
@@ -210,6 +224,7 @@ fn only_a_policy_brings_a_schema_and_a_bad_one_is_named() {
         ("items: {$dynamicRef: '#a'}", "not supported"),
         ("type: text", "no JSON Schema at #/type"),
         ("pattern: '(?=a)'", "look around"),
+        ("format: ip4", "ip4"),
         ("a: [", "syntax"),
         ("[]", "not one map"),
         ("minimun: 1", "did you mean `minimum`?"),

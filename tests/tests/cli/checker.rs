@@ -93,3 +93,30 @@ fn strict_fails_on_a_warning() {
         [Some(0), Some(1)]
     );
 }
+
+#[test]
+fn a_team_with_many_rejected_layers_does_not_use_up_the_checker_s_runs() {
+    let replica = |team: &str, number: usize, text: &str| {
+        let name = format!("{team}.{number}");
+        format!(
+            "---\n{}\n",
+            layer(&name, "web").weight(10).setting("source", format!("{team}/x")).file(&name, text)
+        )
+    };
+    let mut input = stream(&[
+        &deployment("web", &[("stack", "web"), ("isolate", "true")]),
+        &layer("base", "web").file("base", ""),
+    ]);
+    input.extend(
+        (0..30)
+            .map(|number| replica("a", number, "typo"))
+            .chain(["x", "y", "z"].map(|team| replica(team, 0, "fine"))),
+    );
+    let out = temp_dir();
+    let check = "[sh, -c, '! cat * | grep -q typo']";
+    offline("render -f - --out").arg(out.path()).args(["--check", check]).run_with_input(input).success();
+    assert_eq!(
+        ["a.0", "x.0", "y.0", "z.0"].map(|file| out.path().join(file).exists()),
+        [false, true, true, true]
+    );
+}

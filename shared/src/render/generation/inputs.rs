@@ -140,9 +140,6 @@ impl FileInputs {
             let message = "readers disagree on a part of the file, so it cannot be held to the schema";
             unchecked(message, "mend what the other problems name", merged.lone.map(|part| part.place(None)))
         } else {
-            // The work grows with the file, so whoever wrote most of that is charged for it.
-            let largest = merged.layers.iter().max_by_key(|layer| layer.size);
-            budget.charge_to(Account::Part(largest.map_or(0, |layer| layer.roots[0].layer.into())));
             let Merged { layers, documents, .. } = merged;
             schema.check(Subject { format: self.format, parts: &self.parts, layers, documents }, budget)
         }

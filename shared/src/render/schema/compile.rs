@@ -25,7 +25,8 @@ const PATTERN_BYTES: usize = 100 << 10;
 /// The crate compiles what a reference leads to on the stack.
 const MAX_REFERENCES: usize = 200;
 
-const BOUNDS: [&str; 11] = [
+const BOUNDS: [&str; 12] = [
+    "required",
     "minimum",
     "maximum",
     "exclusiveMinimum",
@@ -38,7 +39,7 @@ const BOUNDS: [&str; 11] = [
     "minItems",
     "maxItems",
 ];
-const OTHER_KEYWORDS: [&str; 24] = [
+const OTHER_KEYWORDS: [&str; 23] = [
     "$schema",
     "$id",
     "$ref",
@@ -54,7 +55,6 @@ const OTHER_KEYWORDS: [&str; 24] = [
     "enum",
     "const",
     "format",
-    "required",
     "dependentRequired",
     "uniqueItems",
     "minContains",
@@ -117,7 +117,14 @@ impl Compiler<'_> {
         self.budget.spend(SCHEMA);
         self.budget.spend(FIRST_USE);
         self.budget.release(FIRST_USE.bytes);
-        let root = self.parse()?;
+        let mut root = self.parse()?;
+        // Otherwise a layer could get round all of them by making the file a list.
+        if let Some(map) =
+            root.as_object_mut().filter(|map| map.contains_key("properties") || map.contains_key("required"))
+            && !refers_to_root(self.origin.content.expose())
+        {
+            map.entry("type").or_insert("object".into());
+        }
         let inventory = self.inspect(&root);
         if self.problems.has_error() || self.budget.is_spent() {
             return None;
@@ -256,7 +263,14 @@ impl Compiler<'_> {
         } else {
             format!("it is no JSON Schema at #{}: {error}", error.instance_path())
         };
-        self.refuse(&message, "correct it; a pattern may not look around or refer back");
+        self.refuse(
+            &message,
+            if error.to_string().contains("regex") {
+                "a pattern may not look around or refer back"
+            } else {
+                "correct it"
+            },
+        );
     }
 
     fn refuse(&mut self, message: &str, remedy: &str) {
@@ -268,10 +282,18 @@ impl Compiler<'_> {
     }
 }
 
+/// Then the root is for members too, which need not be maps.
+fn refers_to_root(text: &[u8]) -> bool {
+    text.windows(3).any(|three| three == b"\"#\"" || three == b"'#'")
+}
+
 /// With patterns that match in linear time, and with `format` as a bound, which is what a policy's author means by it.
 fn build(schema: &Json) -> Result<Validator, Box<ValidationError<'static>>> {
     let patterns = PatternOptions::regex().size_limit(PATTERN_BYTES).dfa_size_limit(PATTERN_BYTES);
-    let options =
-        jsonschema::options().offline().should_validate_formats(true).with_pattern_options(patterns);
+    let options = jsonschema::options()
+        .offline()
+        .should_validate_formats(true)
+        .should_ignore_unknown_formats(false)
+        .with_pattern_options(patterns);
     options.build(schema).map_err(Box::new)
 }

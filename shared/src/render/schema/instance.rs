@@ -9,7 +9,7 @@ use super::spelling::Spellings;
 use super::subschemas::Subschemas;
 use super::{MOST_VIOLATIONS, Schema, Subject, scalar};
 use crate::model::{Problem, limit};
-use crate::render::budget::{Budget, Cost};
+use crate::render::budget::{Account, Budget, Cost};
 use crate::render::format::Format;
 use crate::render::tree::{Node, Style, Value};
 
@@ -80,9 +80,9 @@ impl Reading {
             problem.message += ", if a key is read just as it is spelt";
             "spell and nest its keys as the schema does".clone_into(&mut problem.remedy);
         } else if self.other_scalars {
-            problem.message += ", as YAML 1.1 or another reader takes the value";
-            "write true or false, a number with no leading zero, or text in quotes"
-                .clone_into(&mut problem.remedy);
+            problem.message +=
+                ", to a reader that knows YAML 1.1's words, octal numbers, or comments after a value";
+            "write true or false, no leading zero, and text in quotes".clone_into(&mut problem.remedy);
         }
         problem
     }
@@ -148,6 +148,7 @@ impl<'r, 'n> Reader<'r, 'n> {
     /// `first` is one of the nodes in `spelt`.
     fn value(&mut self, first: &'n Node<'n>, spelt: Spelt<'n>, here: &Subschemas<'_>) -> (Json, Origin<'n>) {
         let (before, Spelt { whole, mut inside }) = (self.budget.held().bytes, spelt);
+        self.budget.charge_to(Account::Part(first.layer.into()));
         self.budget.spend(VALUE);
         self.depth += 1;
         for node in whole.iter().filter(|node| node.tag.is_some_and(|tag| *tag != "!!str")) {
@@ -254,6 +255,7 @@ impl<'r, 'n> Reader<'r, 'n> {
         properties: &mut IndexMap<String, Spelt<'n>>,
     ) {
         let Entry { key, node } = entry;
+        self.budget.charge_to(Account::Part(node.layer.into()));
         self.budget.spend(Cost::new(100 + key.len(), 30 + key.len()));
         if self.budget.is_spent() {
             return;

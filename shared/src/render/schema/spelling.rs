@@ -18,6 +18,8 @@ pub(super) struct Spellings<'s> {
     names: HashMap<String, Vec<&'s str>>,
     /// Its names with dots, by each of their beginnings.
     longer: HashMap<String, Vec<&'s str>>,
+    /// The most dots in one of them. A key with more is none of them.
+    dots: usize,
     /// The keys that the base or a policy has, and so the app reads.
     known_keys: HashSet<&'s str>,
 }
@@ -39,6 +41,7 @@ impl<'s> Spellings<'s> {
             dialect: format.dialect().for_policy(),
             names,
             longer,
+            dots: 0,
             known_keys,
         };
         for name in schema.names.iter().take_while(|_| !budget.is_spent()) {
@@ -47,6 +50,7 @@ impl<'s> Spellings<'s> {
                 budget.spend(Cost::new(150 + end, 30 + end));
                 own.longer.entry(skeleton.get(..end).unwrap_or_default().to_owned()).or_default().push(name);
             }
+            own.dots = own.dots.max(skeleton.matches('.').count());
             budget.bytes(150 + skeleton.len());
             own.names.entry(skeleton).or_default().push(name);
         }
@@ -97,14 +101,32 @@ impl<'s> Spellings<'s> {
     }
 
     fn named(&self, key: &str, here: &Subschemas<'_>) -> Option<&'s str> {
+        let key = Some(key).filter(|key| key.matches('.').nth(self.dots).is_none())?;
         let alike = self.names.get(&self.skeleton(key))?.iter().copied();
         alike.filter(|name| here.names(name, self.budget)).min_by_key(|name| *name != key)
     }
 
     /// The properties that a beginning of `key` names, each with the rest of the key.
     fn beginnings<'k>(&self, key: &'k str, here: &Subschemas<'_>) -> Vec<(&'s str, &'k str)> {
-        let dots = key.match_indices('.').take_while(|_| !self.budget.is_spent());
+        let dots = key.match_indices('.').take(self.dots + 1).take_while(|_| !self.budget.is_spent());
         dots.filter_map(|(at, _)| Some((self.named(key.get(..at)?, here)?, key.get(at + 1..)?))).collect()
+    }
+
+    /// `key`, or else the look-alike of it that a pattern is for.
+    fn matching(&self, key: &str, here: &Subschemas<'_>) -> Option<String> {
+        here.has_patterns().then_some(())?;
+        let (lower, mut tried) = (key.to_lowercase(), Vec::new());
+        let alike = [
+            key.to_owned(),
+            lower.replace('-', "_"),
+            lower.replace('_', "-"),
+            key.to_uppercase().replace('-', "_"),
+        ];
+        alike.into_iter().find(|name| {
+            let is_new = !tried.contains(name);
+            tried.push(name.clone());
+            is_new && here.has_pattern_for(name, self.schema, self.budget)
+        })
     }
 
     /// Whether `here` says anything in particular of `key`, at some depth.
@@ -114,7 +136,7 @@ impl<'s> Spellings<'s> {
             let (first, rest) = key.split_once('.').map_or((key, None), |(first, rest)| (first, Some(rest)));
             if self.named(key, &here).is_some()
                 || !self.beginnings(key, &here).is_empty()
-                || here.has_pattern_for(first, self.schema, self.budget)
+                || self.matching(first, &here).is_some()
             {
                 return true;
             }
@@ -138,12 +160,15 @@ impl<'s> Spellings<'s> {
         };
         targets.extend(self.beginnings(&dotted, here).into_iter().filter(holds).map(target));
         if targets.is_empty() {
-            targets.extend(
-                dotted
-                    .split_once('.')
-                    .filter(|(first, rest)| self.describes(rest, &inside(first)))
-                    .map(target),
-            );
+            let whole = self.matching(key, here).map(|name| Target { name, rest: None });
+            let split = || {
+                let (first, rest) = dotted.split_once('.')?;
+                let matched = self.matching(first, here).filter(|name| holds(&(name, rest)));
+                let name =
+                    matched.or_else(|| self.describes(rest, &inside(first)).then(|| first.to_owned()))?;
+                Some(target((&name, rest)))
+            };
+            targets.extend(whole.or_else(split));
         }
         targets
     }

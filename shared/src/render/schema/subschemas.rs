@@ -200,6 +200,10 @@ impl<'s> Subschemas<'s> {
         self.all.iter().any(is_in)
     }
 
+    pub fn has_patterns(&self) -> bool {
+        self.values("patternProperties").next().is_some()
+    }
+
     pub fn has_pattern_for(&self, name: &str, schema: &Schema, budget: &Budget) -> bool {
         let mut patterns = self.all.iter().flat_map(|applied| patterns_in(applied.keywords));
         patterns.any(|(pattern, _)| matches(schema, pattern, name, budget))

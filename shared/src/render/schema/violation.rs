@@ -51,6 +51,22 @@ impl<'b, 'a> Blame<'b, 'a> {
     }
 
     pub fn of_error(&self, error: &ValidationError<'_>, root: &Origin<'_>) -> Vec<Problem> {
+        let mut problems = self.at_instance(error, root);
+        // The base's value breaks a bound that holds only for another value, which a weighted layer may have set.
+        let is_conditional = error
+            .evaluation_path()
+            .as_str()
+            .split('/')
+            .any(|keyword| ["then", "else"].contains(&keyword) || keyword.starts_with("dependen"));
+        for problem in
+            problems.iter_mut().filter(|problem| is_conditional && !problem.places.iter().any(is_weighted))
+        {
+            problem.places.splice(..0, self.writers(root.node).into_iter().filter(is_weighted));
+        }
+        problems
+    }
+
+    fn at_instance(&self, error: &ValidationError<'_>, root: &Origin<'_>) -> Vec<Problem> {
         let pointer = error.instance_path().as_str().split('/').skip(1);
         let names = pointer.map(|name| name.replace("~1", "/").replace("~0", "~"));
         let (path, origin) = names.fold((Path::default(), root), |at, name| self.descend(at, &name));
@@ -108,10 +124,7 @@ impl<'b, 'a> Blame<'b, 'a> {
             pending.extend(node.children().iter().rev());
         }
         let places = firsts.into_values().rev().filter_map(|node| self.place(node));
-        let weighted: Vec<Place> = places
-            .filter(|place| place.weight.is_some_and(|weight| weight.is_weighted()))
-            .take(CONTRIBUTORS)
-            .collect();
+        let weighted: Vec<Place> = places.filter(is_weighted).take(CONTRIBUTORS).collect();
         if weighted.is_empty() { Vec::from_iter(self.place(node)) } else { weighted }
     }
 
@@ -138,7 +151,7 @@ impl<'b, 'a> Blame<'b, 'a> {
         let keyword = match (error.kind(), bound) {
             (Kind::FalseSchema, _) if shown.is_some() => format!("`false` at #{pointer}"),
             (Kind::FalseSchema, _) => "`false`".to_owned(),
-            (kind, Some(bound)) => format!("`{}: {bound}`", kind.keyword()),
+            (_, Some(bound)) => format!("`{}: {bound}`", pointer.rsplit('/').next().unwrap_or_default()),
             (kind, None) => format!("`{}`", kind.keyword()),
         };
         let holders = pointer.rmatch_indices('/').filter_map(|(end, _)| shown?.pointer(pointer.get(..end)?));
@@ -155,6 +168,10 @@ impl<'b, 'a> Blame<'b, 'a> {
         self.budget.problem(&problem);
         problem
     }
+}
+
+fn is_weighted(place: &Place) -> bool {
+    place.weight.is_some_and(|weight| weight.is_weighted())
 }
 
 /// Whether `wanted` is within `node`. If so, `indexes` lead to it.
