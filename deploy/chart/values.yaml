@@ -34,6 +34,7 @@ publisher:
   replicaLabels: {}
   grace: 30s
   rules: {}
+  rollouts: false # Lets it list pods and reach their agents, for laminate.dev/rollout.
   extraRoleRules: []
   extraVolumes: []
   extraVolumeMounts: []

@@ -7,12 +7,9 @@ use laminate_shared::preview::{ClusterState, Consumer, short};
 use laminate_shared::publication::Config;
 
 use super::load::Source;
-use super::output::{Faults, Style, Tone, paragraphs};
+use super::output::{Faults, Style, Tone, few, paragraphs};
 use super::reader::ClusterReader;
 use super::table::{Cell, Table, cell};
-
-/// How many layers a cell names.
-const NAMED: usize = 3;
 
 pub(super) async fn read(source: &Source) -> Result<(ClusterState, Config)> {
     if !source.is_live() {
@@ -42,7 +39,9 @@ pub(super) fn text(report: &AuditReport, style: Style) -> Vec<String> {
             (SettingState::Deleted, _) => Cell::toned(Tone::Faint, "<deleted>"),
             _ => Cell::toned(Tone::Faint, "<unset>"),
         };
-        let set_by = few(row.set_by.iter().map(|layer| format!("{layer} ({})", layer.weight)).collect());
+        let set_by: Vec<String> =
+            row.set_by.iter().map(|layer| format!("{layer} ({})", layer.weight)).collect();
+        let set_by = (!set_by.is_empty()).then(|| few(&set_by));
         let notes = row.problems.iter().map(|problem| style.paint(Tone::Faint, problem)).collect();
         rows.row_with_notes([cell(&row.id), value, Cell::or_dash(set_by), schemas(row)], notes);
     }
@@ -71,12 +70,6 @@ fn schemas(row: &Row) -> Cell {
     if row.breaks_a_schema() {
         return Cell::toned(Tone::Bad, "violated");
     }
-    Cell::or_dash(few(row.schemas.iter().map(short).collect()).map(|names| format!("meets {names}")))
-}
-
-fn few(mut names: Vec<String>) -> Option<String> {
-    let more =
-        names.len().checked_sub(NAMED).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
-    names.truncate(NAMED);
-    (!names.is_empty()).then(|| names.join(", ") + &more.unwrap_or_default())
+    let names: Vec<String> = row.schemas.iter().map(short).collect();
+    Cell::or_dash((!names.is_empty()).then(|| format!("meets {}", few(&names))))
 }

@@ -8,11 +8,8 @@ use laminate_shared::preview::{Choice, ClusterState, Consumer};
 
 use super::checker::Check;
 use super::load::{Source, chosen, unpicked};
-use super::output::{Output, Style, Tone, count, paragraphs};
+use super::output::{Output, Style, Tone, count, few, paragraphs};
 use super::reader::{ClusterReader, only};
-
-/// How many of the workloads that meet a problem are named under it.
-const NAMED: usize = 3;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
@@ -81,12 +78,9 @@ fn text(report: &CheckReport, style: Style) -> Vec<String> {
     let mut problems = Vec::new();
     for entry in &report.problems {
         problems.push(style.finding(&entry.finding));
-        let named: Vec<String> = entry.workloads.iter().take(NAMED).map(ToString::to_string).collect();
-        let more = entry.workloads.len().checked_sub(NAMED).filter(|more| *more > 0);
-        let more = more.map(|more| format!(" and {more} more")).unwrap_or_default();
+        let named: Vec<String> = entry.workloads.iter().map(ToString::to_string).collect();
         problems.extend(
-            (!named.is_empty())
-                .then(|| style.paint(Tone::Faint, format!("  affects {}{more}", named.join(", ")))),
+            (!named.is_empty()).then(|| style.paint(Tone::Faint, format!("  affects {}", few(&named)))),
         );
     }
     let verdict = match (report.errors, report.warnings) {

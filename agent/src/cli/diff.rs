@@ -8,11 +8,11 @@ use laminate_shared::kubernetes::manifest::{Finding, Manifests};
 use laminate_shared::model::{Escaped, ObjectId};
 use laminate_shared::preview::apply::{self, History, LastApplied};
 use laminate_shared::preview::diff::{self, Change, DiffReport, Effect};
-use laminate_shared::preview::{Choice, ClusterState, Consumer, short};
+use laminate_shared::preview::{Choice, ClusterState, Consumer, rollout, short};
 
 use super::checker::Check;
 use super::load::{Source, unpicked};
-use super::output::{Faults, Output, Style, Tone, count, paragraphs};
+use super::output::{Faults, Output, Style, Tone, count, few, paragraphs};
 use super::reader::{ClusterReader, Scope, only, permitted};
 use super::table::{Cell, Table, cell};
 
@@ -85,7 +85,11 @@ pub(super) async fn run(flags: &Flags) -> Result<ExitCode> {
     let mut after = apply::applied(&before, manifests, &history, &namespace, config);
     after.checker = flags.check.checker();
     let named = choice.is_specific().then(|| choice.agents(&after)).transpose().map_err(unpicked)?;
-    let report = diff::report(&before, &after, named, flags.show_secrets);
+    let mut report = diff::report(&before, &after, named, flags.show_secrets);
+    // With only some namespaces read, the waves would be those of another cluster.
+    if scope.is_none() {
+        report.rollouts = rollout::planned(&before, &after, config);
+    }
     flags.output.print(&report, |style| text(&report, style))?;
     Ok(if report.has_errors() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
@@ -178,9 +182,27 @@ fn text(report: &DiffReport, style: Style) -> Vec<String> {
     paragraphs([
         changes(report, style),
         workloads.lines(style),
+        waves(report, style),
         problems,
         style.partial(&report.partial).chain([summary(report)]).collect(),
     ])
+}
+
+fn waves(report: &DiffReport, style: Style) -> Vec<String> {
+    let mut table = Table::new(["ROLLOUT", "WAVE", "BAKE", "COUNT", "NAMESPACES"]);
+    for rollout in &report.rollouts {
+        for (number, names) in (1..).zip(&rollout.waves) {
+            let source = if number == 1 { cell(&rollout.source) } else { cell("") };
+            table.row([
+                source,
+                cell(number),
+                cell(format!("{}s", rollout.bake_seconds)),
+                cell(names.len()),
+                cell(few(names)),
+            ]);
+        }
+    }
+    table.lines(style)
 }
 
 /// Each change once, however many workloads it reaches.

@@ -110,6 +110,10 @@ pub(super) struct Publishing {
     /// Which publisher, where a cluster has several
     #[arg(long, value_name = "NAME")]
     pub(super) instance: Option<String>,
+
+    /// Where the publisher keeps the records of its rollouts
+    #[arg(long, value_name = "NAME", value_parser = namespace)]
+    pub(super) rollout_namespace: Option<String>,
 }
 
 impl Publishing {
@@ -137,7 +141,7 @@ fn read_text(path: &Path) -> Result<String> {
     String::from_utf8(bytes).map_err(|_| anyhow!("{} is not UTF-8 text", Escaped(&name)))
 }
 
-fn namespace(text: &str) -> Result<String, &'static str> {
+pub(super) fn namespace(text: &str) -> Result<String, &'static str> {
     Some(text.trim().to_owned())
         .filter(|name| contract::is_namespace_name(name))
         .ok_or("this is not a namespace's name")

@@ -13,6 +13,7 @@ mod output;
 pub(crate) mod rbac;
 mod reader;
 mod render;
+mod rollout;
 mod status;
 mod table;
 
@@ -37,6 +38,9 @@ pub(crate) enum Command {
     Diff(Box<diff::Flags>),
     /// Show how publications, layers and pods stand, or wait for a change to reach every app
     Status(Box<status::Flags>),
+    /// Follow, pause, resume, promote or abort the rollout of a published change
+    #[command(subcommand, after_help = rollout::EXAMPLE)]
+    Rollout(Box<rollout::Command>),
     /// Print a script that completes commands and flags in a shell
     #[command(after_help = "Example:\n  source <(laminate completion bash)")]
     Completion {
@@ -54,6 +58,7 @@ impl Command {
             Self::Check(flags) => check::run(&flags).await,
             Self::Diff(flags) => diff::run(&flags).await,
             Self::Status(flags) => status::run(&flags).await,
+            Self::Rollout(command) => command.run().await,
             Self::Completion { shell } => completion(shell, all()),
         };
         match result {

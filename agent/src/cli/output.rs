@@ -103,6 +103,14 @@ pub(super) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// The first three, and how many more there are.
+pub(super) fn few(names: &[String]) -> String {
+    match names.split_at_checked(3) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
 /// Joins paragraphs with blank lines, leaving out the empty ones.
 pub(super) fn paragraphs<const N: usize>(parts: [Vec<String>; N]) -> Vec<String> {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(&String::new())

@@ -17,6 +17,7 @@ use tokio::sync::{Notify, watch};
 use super::feed;
 use super::flags::Settings;
 use super::report::Reporter;
+use super::rollout::RolloutClient;
 use super::rules::RulesFile;
 use super::write::Writer;
 use crate::io::api::Api;
@@ -62,6 +63,8 @@ pub(super) struct Driver {
     watches: SelectAll<BoxStream<'static, Event>>,
     stops: BTreeMap<Feed, AbortHandle>,
     jobs: FuturesUnordered<LocalBoxFuture<'static, (Job, Outcome)>>,
+    rollouts: RolloutClient,
+    rollout_jobs: FuturesUnordered<LocalBoxFuture<'static, Event>>,
 }
 
 impl Driver {
@@ -82,6 +85,8 @@ impl Driver {
             watches: SelectAll::new(),
             stops: BTreeMap::new(),
             jobs: FuturesUnordered::new(),
+            rollouts: RolloutClient::new(api),
+            rollout_jobs: FuturesUnordered::new(),
         }
     }
 
@@ -90,26 +95,27 @@ impl Driver {
         loop {
             let now = self.feed(Event::Tick);
             let deadline = Some(self.machine.deadline(now));
-            if self.jobs.is_empty() {
+            if self.jobs.is_empty() && self.rollout_jobs.is_empty() {
                 memory::release_at_rest(deadline);
             }
             let event = tokio::select! {
-                            // In this order, so that no write goes on once the term is over.
-                            biased;
-                            () = shutdown.requested() => break,
-                            Ok(()) = self.lease.changed() => {
-            self.lease.mark_changed();
-            None
-            }
-                            () = sleep_until(self.machine.term()) => None,
-                            read = rules.changed() => Some(Event::Rules(read.map_err(Box::new))),
-                            Some(first) = self.jobs.next() => {
-                                self.finish_all(first);
-                                None
-                            }
-                            Some(event) = self.watches.next() => Some(event),
-                            () = sleep_until(deadline) => None,
-                        };
+                // In this order, so that no write goes on once the term is over.
+                biased;
+                () = shutdown.requested() => break,
+                Ok(()) = self.lease.changed() => {
+                    self.lease.mark_changed();
+                    None
+                }
+                () = sleep_until(self.machine.term()) => None,
+                read = rules.changed() => Some(Event::Rules(read.map_err(Box::new))),
+                Some(event) = self.rollout_jobs.next() => Some(event),
+                Some(first) = self.jobs.next() => {
+                    self.finish_all(first);
+                    None
+                }
+                Some(event) = self.watches.next() => Some(event),
+                () = sleep_until(deadline) => None,
+            };
             if let Some(event) = event {
                 self.feed(event);
             }
@@ -177,10 +183,21 @@ impl Driver {
                     (job, outcome)
                 }));
             }
+            Effect::Rollout(job) => {
+                let client = self.rollouts.clone();
+                self.rollout_jobs.push(Box::pin(async move {
+                    let answer = client.perform(&job.task).await;
+                    Event::RolloutFinished(job, answer)
+                }));
+            }
+            Effect::Announce(publication, reason, message) => {
+                self.reporter.tell(&publication, reason, &message)
+            }
             Effect::Become(Role::Leader) => tracing::info!("leading"),
             Effect::Become(Role::Standby) => tracing::info!("standing by"),
             Effect::Become(Role::Deposed) => {
                 self.jobs.clear();
+                self.rollout_jobs.clear();
                 tracing::warn!("no longer leading: the Lease was not renewed in time, or was taken");
             }
             Effect::Planned => {}

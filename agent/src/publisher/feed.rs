@@ -38,6 +38,12 @@ pub(super) fn open(
             // By the key alone, so that a misspelt value is an error and not a withdrawal.
             watch(api, Target::of(*kind).within(namespace).labelled(label::PUBLISH), timeout, source(*kind))
         }
+        Feed::Records(kind, namespace) => {
+            let target = Target::of(*kind)
+                .within(namespace)
+                .labelled(&format!("{}={instance}", label::ROLLOUT_RECORD));
+            watch(api, target, timeout, source(*kind))
+        }
         Feed::Replicas(kind, namespace) => {
             let all = Target::of(*kind).labelled(&format!("{}={instance}", label::PUBLISHER));
             let target = namespace.iter().fold(all, |all, namespace| all.within(namespace));

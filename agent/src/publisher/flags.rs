@@ -42,6 +42,10 @@ pub struct Flags {
     #[arg(long, env = "LAMINATE_LEASE_NAMESPACE", value_name = "NAME")]
     lease_namespace: Option<String>,
 
+    /// Where the records of rollouts are, if not in --lease-namespace or else in the publisher's own
+    #[arg(long, env = "LAMINATE_ROLLOUT_NAMESPACE", value_name = "NAME")]
+    rollout_namespace: Option<String>,
+
     /// The time within which a standby replaces a leader that has fallen silent
     #[arg(long, env = "LAMINATE_LEASE_DURATION", value_name = "DURATION", default_value = "15s", value_parser = seconds)]
     lease_duration: Duration,
@@ -72,7 +76,7 @@ pub struct Flags {
 
 #[derive(Debug)]
 pub(super) struct Settings {
-    /// Without its rules, which are in the file `rules`.
+    /// Without its rules, which are in the file `rules`. An empty `rollout_namespace` is the pod's own.
     pub machine: machine::Settings,
     pub rules: Option<PathBuf>,
     /// `None` is the pod's own.
@@ -88,6 +92,7 @@ impl Flags {
         let sources = namespaces("source-namespace", &self.source_namespace)?;
         let targets = namespaces("target-namespace", &self.target_namespace)?;
         let lease = namespaces("lease-namespace", self.lease_namespace.as_slice())?;
+        let records = namespaces("rollout-namespace", self.rollout_namespace.as_slice())?;
         // A variable that a template left empty counts as unset.
         let rules = self.rules.filter(|path| !path.trim().is_empty()).map(PathBuf::from);
         let instance = self.instance.trim().to_owned();
@@ -100,6 +105,8 @@ impl Flags {
             return refuse("--target-namespace: it is empty; name at least one, or leave it out");
         } else if lease.len() > 1 {
             return refuse("--lease-namespace: name exactly one");
+        } else if records.len() > 1 {
+            return refuse("--rollout-namespace: name exactly one");
         } else if !contract::is_namespace_name(&instance) {
             return refuse("--instance: use up to 63 lower-case letters, digits and inner dashes");
         }
@@ -120,6 +127,8 @@ impl Flags {
                 sync_timeout: self.sync_timeout,
                 // The other half is for the sources, and for the writes in flight.
                 check_memory: memory::limit_of_server() / 2,
+                rollout_namespace: records.first().or(lease.first()).cloned().unwrap_or_default(),
+                expects_rollouts: !records.is_empty(),
             },
             rules,
             lease_duration: self.lease_duration,

@@ -1,7 +1,7 @@
 //! The publisher's metrics. None has a label for the target namespace, so their number follows the publications.
 
 use laminate_shared::model::{Phase, Reason};
-use laminate_shared::publication::PublisherStatus;
+use laminate_shared::publication::{PublisherStatus, RolloutState};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -16,6 +16,8 @@ pub(super) struct Metrics {
     stale_streams: Gauge,
     phase: ByPublication,
     targets: ByPublication,
+    rollout_state: ByPublication,
+    rollout_progress: ByPublication,
     writes: Family<[(&'static str, &'static str); 2], Counter>,
 }
 
@@ -32,6 +34,16 @@ impl Metrics {
         own.register("stale_streams", "Watches that are not current", self.stale_streams.clone());
         own.register("publication_phase", "1 for the phase that a publication is in", self.phase.clone());
         own.register("targets", "A publication's target namespaces, by state", self.targets.clone());
+        own.register(
+            "rollout_state",
+            "1 for the state that a publication's rollout is in",
+            self.rollout_state.clone(),
+        );
+        own.register(
+            "rollout_progress",
+            "A rollout's versions, waves and failures",
+            self.rollout_progress.clone(),
+        );
         own.register("writes", "Writes to replicas", self.writes.clone());
         // A series that begins at 1 shows no increase.
         for verb in ["create", "update", "replace", "delete"] {
@@ -53,6 +65,8 @@ impl Metrics {
         self.stale_streams.set(number(status.streams.iter().filter(|stream| !stream.live).count()));
         self.phase.clear();
         self.targets.clear();
+        self.rollout_state.clear();
+        self.rollout_progress.clear();
         // A standby knows nothing of failed writes, and would double every sum.
         for publication in status.publications.iter().filter(|_| status.leader) {
             let id = &publication.source.object;
@@ -71,6 +85,19 @@ impl Metrics {
             let counts = [publication.ready, pending, publication.failed, publication.overridden];
             for (state, count) in ["ready", "pending", "failed", "overridden"].into_iter().zip(counts) {
                 self.targets.get_or_create(&labels("state", state.to_owned())).inc_by(number(count));
+            }
+            let Some(rollout) = &publication.rollout else { continue };
+            for state in RolloutState::ALL {
+                self.rollout_state
+                    .get_or_create(&labels("state", format!("{state:?}")))
+                    .inc_by((state == rollout.state).into());
+            }
+            let versions = [rollout.version, rollout.stable.unwrap_or(0)]
+                .map(|version| i64::try_from(version).unwrap_or(i64::MAX));
+            let figures =
+                versions.into_iter().chain([rollout.wave, rollout.waves, rollout.failed].map(number));
+            for (name, figure) in ["version", "stable", "wave", "waves", "failed"].into_iter().zip(figures) {
+                self.rollout_progress.get_or_create(&labels("figure", name.to_owned())).set(figure);
             }
         }
     }

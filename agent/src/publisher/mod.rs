@@ -8,6 +8,7 @@ mod flags;
 mod lease;
 mod metrics;
 mod report;
+mod rollout;
 mod rules;
 mod write;
 
@@ -32,6 +33,9 @@ pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
 
     let api = Api::new(Cluster::own());
     let own_namespace = api.own_namespace().await?;
+    if settings.machine.rollout_namespace.is_empty() {
+        settings.machine.rollout_namespace.clone_from(&own_namespace);
+    }
     let lease_namespace = settings.lease_namespace.as_ref().unwrap_or(&own_namespace);
     // With connections of its own, since a connection works only while its runtime does.
     let lease_api = Api::new(Cluster::own());

@@ -111,6 +111,11 @@ impl Reporter {
         self.written = still_owed;
     }
 
+    pub fn tell(&self, publication: &Publication, reason: &str, message: &str) {
+        tracing::info!(source = %publication.source, "{message}");
+        subject(publication).iter().for_each(|subject| self.events.normal(subject, reason, message));
+    }
+
     pub fn show(&mut self, status: PublisherStatus, awaited: Vec<String>) {
         self.own_log.update(&status.problems);
         // A page is served under this lock, so no scrape sees the metrics half set.

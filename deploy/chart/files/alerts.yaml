@@ -83,13 +83,24 @@ groups:
     rules:
       # Without `phase`, so that moving from one bad phase to another does not restart the clock.
       - alert: LaminatePublicationNotReady
-        expr: max by (kind, source, replica) (laminate_publisher_publication_phase{phase!="Ready"}) > 0
+        expr: |-
+          max by (kind, source, replica) (laminate_publisher_publication_phase{phase!="Ready"}) > 0
+          unless max by (kind, source, replica) (laminate_publisher_rollout_state{state=~"Paused|Reverted"}) > 0
+          unless max by (kind, source, replica) (laminate_publisher_rollout_progress{figure="wave"}) > 0
         for: 10m
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.source }} has not reached all of its namespaces"
           description: "Its replicas are missing or out of date. See why: laminate status -A"
+      - alert: LaminateRolloutStopped
+        expr: max by (kind, source, replica, state) (laminate_publisher_rollout_state{state=~"Paused|Reverted"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The rollout of {{ $labels.kind }} {{ $labels.source }} is {{ $labels.state }}"
+          description: "Its latest change does not go on by itself. See why: laminate rollout status"
       # Only a leader reports publications, so without one the alert above is silent.
       - alert: LaminatePublisherHasNoLeader
         expr: max by (namespace, job) (laminate_publisher_leader) == 0

@@ -9,6 +9,8 @@ pub mod label {
     pub const PUBLISH: &str = "laminate.dev/publish";
     pub const PUBLISHER: &str = "laminate.dev/publisher";
     pub const INJECT: &str = "laminate.dev/inject";
+    /// On the objects of a rollout's record: the publisher's instance.
+    pub const ROLLOUT_RECORD: &str = "laminate.dev/rollout-record";
 
     /// Those that a ConfigMap or Secret may carry.
     pub const OF_OBJECT: [&str; 3] = [STACK, PUBLISH, PUBLISHER];
@@ -37,6 +39,23 @@ pub mod annotation {
     pub const KEYS: &str = "laminate.dev/keys";
     pub const KEEP: &str = "laminate.dev/keep";
     pub const OF_PUBLICATION: [&str; 6] = [TO, TO_SELECTOR, ON_REQUEST, AS, KEYS, KEEP];
+
+    pub const ROLLOUT: &str = "laminate.dev/rollout";
+    pub const ROLLOUT_FIRST: &str = "laminate.dev/rollout-first";
+    pub const ROLLOUT_BAKE: &str = "laminate.dev/rollout-bake";
+    pub const ROLLOUT_TOLERATE: &str = "laminate.dev/rollout-tolerate";
+    pub const ROLLOUT_DEADLINE: &str = "laminate.dev/rollout-deadline";
+    pub const ROLLOUT_UNREADY: &str = "laminate.dev/rollout-unready";
+    pub const ROLLOUT_ON_FAILURE: &str = "laminate.dev/rollout-on-failure";
+    pub const OF_ROLLOUT: [&str; 7] = [
+        ROLLOUT,
+        ROLLOUT_FIRST,
+        ROLLOUT_BAKE,
+        ROLLOUT_TOLERATE,
+        ROLLOUT_DEADLINE,
+        ROLLOUT_UNREADY,
+        ROLLOUT_ON_FAILURE,
+    ];
 
     pub const SOURCE: &str = "laminate.dev/source";
     pub const SOURCE_VERSION: &str = "laminate.dev/source-version";

@@ -7,8 +7,13 @@ use super::text;
 
 /// Warnings for the `laminate.dev/` labels and annotations of `object` that mean nothing.
 pub fn unknown_keys(object: &Object) -> Vec<Problem> {
-    let annotations =
-        [&annotation::ALL_OF_LAYER[..], &annotation::OF_PUBLICATION, &annotation::OF_REPLICA].concat();
+    let annotations = [
+        &annotation::ALL_OF_LAYER[..],
+        &annotation::OF_PUBLICATION,
+        &annotation::OF_ROLLOUT,
+        &annotation::OF_REPLICA,
+    ]
+    .concat();
     let sides = [
         ("annotation", &object.annotations, &annotations[..], "a label", &label::OF_OBJECT[..]),
         ("label", &object.labels, &label::OF_OBJECT[..], "an annotation", &annotations[..]),

@@ -114,6 +114,10 @@ reasons! {
     Held = "held",
     /// A namespace requests what nothing publishes to it.
     UnmetRequest = "unmet-request",
+    /// A version failed in a namespace, or was taken back.
+    RolloutFailed = "rollout-failed",
+    /// A rollout is paused, or cannot go on.
+    RolloutHeld = "rollout-held",
     /// The rules file cannot be used.
     BadRules = "bad-rules",
 

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::apply::same;
 use super::index::LayerIndex;
 use super::publishing::source_of;
+use super::rollout::PlannedRollout;
 use super::{AgentId, ClusterState, Consumer, Outcome, Partial, Shown};
 pub use crate::compat::diff::*;
 use crate::kubernetes::manifest::Finding;
@@ -24,6 +25,8 @@ pub struct DiffReport {
     pub unchanged: usize,
     /// Those of no one workload.
     pub problems: Vec<Finding>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rollouts: Vec<PlannedRollout>,
     pub partial: Partial,
 }
 

@@ -138,3 +138,14 @@ fn mounted(deployment: &Value, container: &Value, path: &Path) -> Option<RulesFi
     let renamed = items(&volume["configMap"]["items"]).iter().find(|item| item["path"] == file);
     Some(RulesFile::Mounted(id, renamed.and_then(|item| item["key"].as_str()).unwrap_or(file).to_owned()))
 }
+
+/// The instance of a publisher's Deployment, and where it keeps the records of its rollouts.
+#[doc(hidden)]
+pub fn records_of(deployment: &Value) -> Option<(String, String)> {
+    let (_, invocation) = running(deployment, "publisher")?;
+    let last = |flag: &str| invocation.values(flag)?.pop();
+    let namespace = last("rollout-namespace")
+        .or(last("lease-namespace"))
+        .unwrap_or(string(&deployment["metadata"]["namespace"]));
+    Some((last("instance").unwrap_or(DEFAULT_INSTANCE).to_owned(), namespace.to_owned()))
+}

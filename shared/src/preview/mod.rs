@@ -15,6 +15,7 @@ pub mod installation;
 mod pick;
 mod publishing;
 pub mod render;
+pub mod rollout;
 mod shown;
 mod state;
 pub mod status;

@@ -12,7 +12,7 @@ use crate::kubernetes::manifest::{Finding, Item, Location, Manifests};
 use crate::kubernetes::{Budgets, Grants, Resources, secret};
 use crate::model::contract::is_ours;
 use crate::model::{Escaped, Namespace, Object, ObjectId, Phase, Place, Problem, Progress, Reason, Snapshot};
-use crate::publication::{self, Config};
+use crate::publication::{self, Config, rollout};
 use crate::render::generation::Generation;
 use crate::render::layer::{Layer, Selection};
 use crate::render::memory;
@@ -51,6 +51,9 @@ pub struct ClusterState {
     /// The namespaces that were asked about. Layers elsewhere are here only for the replicas among them.
     #[doc(hidden)]
     pub scope: Option<BTreeSet<String>>,
+    /// The progress of each rollout; `None` unless they were read.
+    #[doc(hidden)]
+    pub rollouts: Option<Vec<rollout::progress::Progress>>,
     pub(super) manifests: Manifests,
 }
 

@@ -10,6 +10,7 @@ use super::inventory::{Inventory, Occupant};
 use super::payload::{Checker, Payload};
 use super::search::{Found, Search};
 use super::source::Source;
+use super::stage::Stage;
 use crate::model::{Gap, Lookup, ObjectId, Problem, Reason, Snapshot};
 
 /// What is known of each source that a rule names, in whichever cluster.
@@ -145,6 +146,26 @@ impl Publications {
             gap.covers(source) && search.namespaces.matches(&source.namespace)
         };
         self.gaps.iter().any(|gap| gap.covers(source)) || self.search_gaps.iter().any(hides)
+    }
+
+    pub(super) fn has_gaps(&self) -> bool {
+        !self.gaps.is_empty() || !self.search_gaps.is_empty()
+    }
+
+    pub(super) fn get(&self, index: usize) -> Option<&Publication> {
+        self.all.get(index).map(Arc::as_ref)
+    }
+
+    /// Returns whether that changes what any namespace is to have.
+    pub(super) fn set_stage(&mut self, index: usize, stage: Option<Stage>) -> bool {
+        let Some(publication) = self.all.get_mut(index).filter(|own| own.stage.is_some() || stage.is_some())
+        else {
+            return false;
+        };
+        let is_same =
+            publication.stage.as_ref().zip(stage.as_ref()).is_some_and(|(old, new)| old.sends_as(new));
+        Arc::make_mut(publication).stage = stage.map(Arc::new);
+        !is_same
     }
 
     /// Whether the removal of a replica could bring a namespace back within its share.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
+use super::strategy::RolloutStrategy;
 use crate::kubernetes::Selector;
 use crate::model::contract::{self, PREFIX};
 use crate::model::{Namespace, Object, annotation, glob, text};
@@ -19,6 +20,7 @@ pub(super) struct Declaration {
     pub keys: Option<BTreeMap<String, String>>,
     pub keep: bool,
     pub owner: Option<OwnerName>,
+    pub rollout: Option<Box<RolloutStrategy>>,
 }
 
 /// An object in the target namespace whose deletion takes the replica with it.
@@ -48,8 +50,19 @@ impl Declaration {
             keys: fields.read(annotation::KEYS, keys),
             keep: fields.read(annotation::KEEP, text::switch).unwrap_or_default(),
             owner: None,
+            rollout: RolloutStrategy::read(annotations)
+                .map_err(|fault| fields.faults.push(fault))
+                .ok()
+                .flatten()
+                .map(Box::new),
         };
         if fields.faults.is_empty() { Ok(declaration) } else { Err(fields.faults) }
+    }
+
+    pub fn reads_namespaces(&self) -> bool {
+        self.selector.is_some()
+            || self.on_request
+            || self.rollout.as_ref().is_some_and(|own| own.first.is_some())
     }
 
     pub fn aims_at(&self, name: &str, namespace: &Namespace) -> bool {
@@ -62,7 +75,7 @@ impl Declaration {
 }
 
 /// Finds what was meant to narrow a publication, and is misspelt or given as a label. Any other unknown key
-/// is only a warning, but to pass over one of these would hand out more keys, or to more namespaces.
+/// is only a warning, but to pass over one of these would hand out more keys, or to more namespaces at once.
 pub(super) fn missed_narrowings(source: &Object) -> Faults {
     let given = [("annotation", &source.annotations), ("label", &source.labels)];
     let missed = |name: &'static str| {
@@ -75,7 +88,7 @@ pub(super) fn missed_narrowings(source: &Object) -> Faults {
         let (side, key) = given.iter().find_map(|(side, keys)| Some((side, keys.keys().find(resembles)?)))?;
         Some((name, format!("it is not set, and the {side} {key} seems meant for it")))
     };
-    let narrowings = [annotation::TO_SELECTOR, annotation::ON_REQUEST, annotation::KEYS];
+    let narrowings = [annotation::TO_SELECTOR, annotation::ON_REQUEST, annotation::KEYS, annotation::ROLLOUT];
     narrowings.into_iter().filter(|name| source.annotation(name).is_none()).filter_map(missed).collect()
 }
 

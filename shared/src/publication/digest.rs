@@ -3,6 +3,7 @@
 use std::fmt::{self, Debug};
 
 use ring::digest::{Context, SHA256};
+use ring::hmac;
 
 use crate::model::{Labels, Object, annotation, label};
 
@@ -32,6 +33,28 @@ impl Digest {
         labels.iter().for_each(|(key, value)| hash.add("label", &[key.as_bytes(), value.as_bytes()]));
         hash.finish()
     }
+}
+
+impl Digest {
+    /// A text that tells this content from any other, and says nothing of it to whoever lacks `key`.
+    pub fn keyed(&self, key: &str) -> String {
+        hex(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()), &self.0).as_ref())
+    }
+}
+
+/// A short name for `parts`, which are no secret, and the same in every release.
+pub(super) fn short_name(parts: &[&str], digits: usize) -> String {
+    let mut name = hex(ring::digest::digest(&SHA256, parts.join("\0").as_bytes()).as_ref());
+    name.truncate(digits);
+    name
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
 }
 
 impl Debug for Digest {

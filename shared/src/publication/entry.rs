@@ -9,6 +9,8 @@ use super::inventory::Replica;
 use super::payload::{self, Checker, Payload};
 use super::rules::{Bounds, Collector, Rule};
 use super::source::Source;
+use super::stage::Stage;
+use super::strategy::RolloutStrategy;
 use crate::model::{
     Gap, Lookup, Namespace, Object, ObjectId, Place, Problem, Reason, Weight, annotation, label, text,
 };
@@ -34,6 +36,8 @@ pub struct Publication {
     pub(super) allowed: Option<Patterns>,
     pub(super) by_rule: bool,
     pub(super) collected: Option<Collected>,
+    /// Set by a running publisher, for one with a rollout. A preview has none, and shows how the rollout would end.
+    pub(super) stage: Option<Arc<Stage>>,
 }
 
 /// What a publication has that a search found.
@@ -95,6 +99,7 @@ impl Publication {
             allowed: None,
             by_rule: false,
             collected: None,
+            stage: None,
         };
         if let Some(bounds) = bounds {
             publication.bound(bounds);
@@ -150,6 +155,7 @@ impl Publication {
             allowed: None,
             by_rule: true,
             collected: None,
+            stage: None,
         }
     }
 
@@ -228,11 +234,8 @@ impl Publication {
 
     fn fill(&mut self, object: &Object, layer: Option<&Layer>, config: &Config, checker: &mut Checker) {
         self.problems.extend(payload::refusal(object));
-        if config.roles_only
-            && self.declaration.take_if(|own| own.selector.is_some() || own.on_request).is_some()
-        {
-            let message =
-                "`to-selector` and `on-request` need to read namespaces, which Roles-only mode cannot";
+        if config.roles_only && self.declaration.take_if(|own| own.reads_namespaces()).is_some() {
+            let message = "`to-selector`, `on-request` and `rollout-first` need to read namespaces, which Roles-only mode cannot";
             let problem = Problem::error(Reason::Refused, message, "name the namespaces in `to` alone");
             self.problems.push(problem.at(Place::of(&object.id)));
         }
@@ -253,6 +256,15 @@ impl Publication {
             State::Valid(payload) => Some(payload),
             State::Held | State::Absent => None,
         }
+    }
+
+    /// What `namespace` is to have now. `None` leaves it as it is.
+    pub(super) fn payload_in(&self, namespace: &str) -> Option<&Arc<Payload>> {
+        self.stage.as_ref().map_or(self.payload(), |stage| stage.payload_in(namespace, self.payload()))
+    }
+
+    pub fn strategy(&self) -> Option<&RolloutStrategy> {
+        self.declaration.as_ref()?.rollout.as_deref()
     }
 
     pub(super) fn is_held(&self) -> bool {

@@ -15,10 +15,13 @@ pub mod lease;
 pub mod machine;
 mod payload;
 mod plan;
+pub mod rollout;
 mod rules;
 mod search;
 mod source;
+mod stage;
 mod status;
+mod strategy;
 #[cfg(test)]
 mod tests;
 
@@ -34,9 +37,11 @@ pub use plan::{Plan, Step, Verdict, Write, decide, plan};
 pub use rules::Rules;
 pub use search::{Match, Search};
 pub use source::Source;
+pub use stage::{RolloutState, RolloutStatus};
 pub use status::{
     FailingTarget, PublicationStatus, PublisherStatus, statuses, unmet_requests, unpruned_copies,
 };
+pub use strategy::RolloutStrategy;
 
 pub use crate::compat::publication::*;
 use crate::model::{Labels, Object, Place, Problem, Reason, Snapshot};

@@ -115,7 +115,7 @@ impl Payload {
         })
     }
 
-    fn of(object: Object, version: String) -> Self {
+    pub(super) fn of(object: Object, version: String) -> Self {
         let (content, labels) = (Digest::of_content(&object), Digest::of_labels(&object.labels));
         Self { object: Arc::new(object), content, labels, version, problems: Vec::new(), keeps_data: false }
     }
@@ -139,6 +139,10 @@ impl Payload {
     pub fn owner(&self) -> Option<OwnerName> {
         let Owner { api_version, kind, name, .. } = self.object.owners.first()?.clone();
         Some(OwnerName { api_version, kind, name })
+    }
+
+    pub(super) fn object(&self) -> &Object {
+        &self.object
     }
 
     pub(super) fn secret_type(&self) -> Option<&str> {

@@ -51,9 +51,23 @@ pub fn decide<'a>(slot: &ObjectId, inventory: &Inventory, publications: &'a Publ
     let replica = occupant.and_then(Occupant::replica);
     let gap = inventory.gaps.iter().find(|gap| gap.covers(slot));
     let contenders = contenders(slot, namespace, publications);
-    let mut valid = contenders.clone().filter_map(|publication| Some((publication, publication.payload()?)));
+    let mut valid = contenders.clone().filter(|publication| publication.payload().is_some());
+    let winner = valid.next();
 
-    let Some((winner, payload)) = valid.next() else {
+    // A version is taken back even while its source is invalid, and its `to` may be what is broken.
+    let maker = replica.filter(|_| gap.is_none()).and_then(|replica| {
+        let declared = publications.declared_on(replica.source.as_ref()?).filter(|own| own.name().is_none());
+        let maker = contenders.clone().find(|own| own.made(replica)).or(declared)?;
+        Some((replica, maker))
+            .filter(|_| maker.is_held() && winner.is_none_or(|winner| maker.rank <= winner.rank))
+    });
+    if let Some((replica, stable)) =
+        maker.and_then(|(replica, own)| Some((replica, own.payload_in(&slot.namespace)?)))
+    {
+        return Verdict { write: repair(replica, stable), ..Verdict::LEAVE };
+    }
+
+    let Some(winner) = winner else {
         if let Some(write) =
             replica.filter(|_| gap.is_none()).and_then(|own| mark_anew(own, contenders.clone()))
         {
@@ -68,7 +82,7 @@ pub fn decide<'a>(slot: &ObjectId, inventory: &Inventory, publications: &'a Publ
     if let Some(gap) = gap {
         return blocked(None, unreadable(slot, &gap.cause));
     }
-    if let Some((rival, _)) = valid.next().filter(|(rival, _)| rival.rank == winner.rank) {
+    if let Some(rival) = valid.next().filter(|rival| rival.rank == winner.rank) {
         let message = format!("both want to be {slot}, which is left as it is");
         let problem = Problem::error(Reason::Conflict, message, "give one a lower weight, or another name");
         return blocked(Some(winner), problem.at(winner.place()).at(rival.place()));
@@ -78,9 +92,10 @@ pub fn decide<'a>(slot: &ObjectId, inventory: &Inventory, publications: &'a Publ
         let problem = Problem::error(Reason::Held, message, "repair or withdraw it");
         return blocked(Some(winner), problem.at(Place::of(source)));
     }
+    let payload = winner.payload_in(&slot.namespace);
     let write = match occupant {
-        None => Some(Write::Create(Arc::clone(payload))),
-        Some(Occupant::Ours(replica)) => repair(replica, payload),
+        None => payload.cloned().map(Write::Create),
+        Some(Occupant::Ours(replica)) => payload.and_then(|payload| repair(replica, payload)),
         Some(Occupant::Foreign) => {
             let message = "this publisher did not make it, so it is left alone";
             let problem = Problem::error(Reason::Clash, message, "delete it, or publish under another name");

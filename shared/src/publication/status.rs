@@ -7,6 +7,7 @@ use super::entry::Publication;
 use super::inventory::{Inventory, Occupant};
 use super::plan::decide;
 use super::source::Source;
+use super::stage::{RolloutState, RolloutStatus};
 use crate::model::{ObjectId, Phase, Problem, Reason, Weight, annotation, text};
 use crate::sidecar::status::StreamStatus;
 
@@ -48,6 +49,8 @@ pub struct PublicationStatus {
     /// The first hundred of those.
     pub failing: Vec<FailingTarget>,
     pub problems: Vec<Problem>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutStatus>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,7 +85,13 @@ fn status(
         overridden: 0,
         failed: 0,
         failing: Vec::new(),
-        problems: publication.problems.clone(),
+        problems: publication
+            .problems
+            .iter()
+            .chain(publication.stage.iter().flat_map(|stage| &stage.problems))
+            .cloned()
+            .collect(),
+        rollout: publication.stage.as_ref().map(|stage| stage.status.clone()),
     };
     for name in publication.targets_among(&inventory.namespaces) {
         let slot =
@@ -112,7 +121,7 @@ fn status(
 fn phase(status: &PublicationStatus) -> Phase {
     let of_source = |problem: &Problem| match problem.reason {
         Reason::Unreadable => Phase::Stale,
-        Reason::MissingSource => Phase::Waiting,
+        Reason::MissingSource | Reason::RolloutHeld => Phase::Waiting,
         _ => Phase::Invalid,
     };
     let of_target = |target: &FailingTarget| match target.problem.reason {
@@ -124,7 +133,8 @@ fn phase(status: &PublicationStatus) -> Phase {
     let errors = status.problems.iter().filter(|problem| problem.is_error());
     let found: Vec<Phase> = errors.map(of_source).chain(status.failing.iter().map(of_target)).collect();
     let by_urgency = [Phase::Stale, Phase::Invalid, Phase::Conflict, Phase::Error, Phase::Waiting];
-    let otherwise = if status.ready < status.targets { Phase::Applying } else { Phase::Ready };
+    let is_rolling = status.rollout.as_ref().is_some_and(|rollout| rollout.state != RolloutState::Stable);
+    let otherwise = if status.ready < status.targets || is_rolling { Phase::Applying } else { Phase::Ready };
     by_urgency.into_iter().find(|phase| found.contains(phase)).unwrap_or(otherwise)
 }
 

@@ -47,6 +47,19 @@ pub struct StatusPage {
     pub features: Vec<String>,
 }
 
+/// `status --wait` and a rollout both judge an agent by these.
+impl StatusPage {
+    /// Whether it has nothing left to write, and has told its app of all that it wrote.
+    pub(crate) fn is_done(&self) -> bool {
+        self.phase == Phase::Ready && self.owed.is_empty() && !self.problems.iter().any(Problem::is_error)
+    }
+
+    /// What it says of this very version of a layer, if it has refused that.
+    pub(crate) fn refusal_of(&self, id: &ObjectId, version: &str) -> Option<&RefusedLayer> {
+        self.refused.iter().find(|own| own.layer.id == *id && own.layer.resource_version == version)
+    }
+}
+
 impl Deref for StatusPage {
     type Target = AgentStatus;
 

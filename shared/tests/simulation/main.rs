@@ -6,6 +6,7 @@
 
 mod agent;
 mod publisher;
+mod rollout;
 mod vetting;
 
 use std::collections::BTreeMap;

@@ -262,6 +262,8 @@ fn replicas_converge_with_no_resync_and_only_ours_are_touched() {
             resync: hour,
             sync_timeout: hour,
             check_memory: 128 << 20,
+            rollout_namespace: "platform".to_owned(),
+            expects_rollouts: false,
         };
         let namespaces = NAMESPACES.map(|name| (name.to_owned(), Namespace::default())).into();
         let mut simulation = Simulation {

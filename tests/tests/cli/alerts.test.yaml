@@ -119,3 +119,20 @@ tests:
             exp_annotations:
               summary: No copy of the publisher in other holds its Lease
               description: Pods keep their config, but no change is published. The publisher's log says why.
+
+  - name: a long rollout is no alarm, and one that is taken back is one alert
+    interval: 1m
+    input_series:
+      - {series: 'laminate_publisher_publication_phase{kind="Secret", source="platform/policy", replica="policy", phase="Applying"}', values: 1x30}
+      - {series: 'laminate_publisher_rollout_progress{kind="Secret", source="platform/policy", replica="policy", figure="wave"}', values: 1x30}
+      - {series: 'laminate_publisher_rollout_state{kind="Secret", source="platform/policy", replica="policy", state="Reverted"}', values: 0x15 1x15}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: LaminateRolloutStopped}
+      - {eval_time: 29m, alertname: LaminatePublicationNotReady}
+      - eval_time: 25m
+        alertname: LaminateRolloutStopped
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: Secret, source: platform/policy, replica: policy, state: Reverted}
+            exp_annotations:
+              summary: The rollout of Secret platform/policy is Reverted
+              description: "Its latest change does not go on by itself. See why: laminate rollout status"

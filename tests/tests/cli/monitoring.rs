@@ -82,7 +82,7 @@ fn the_chart_ships_both_unchanged_and_only_on_request() {
 #[test]
 fn every_metric_and_label_that_they_use_is_in_a_real_scrape() {
     let (ns, out, app) = (cluster!().namespace(), temp_dir(), App::closed());
-    ns.create(config_map("source").publish(ns.name()).setting("as", "copy"));
+    ns.create(config_map("source").publish(ns.name()).setting("as", "copy").setting("rollout", "1"));
     ns.create(layer("base", "web").file("a", "1"));
     let publisher = start_publisher(&ns);
     let flags = format!(
@@ -96,7 +96,7 @@ fn every_metric_and_label_that_they_use_is_in_a_real_scrape() {
     ns.create(layer("team", "web").weight(10).file("b.yaml", "["));
     let scrape = eventually("a failed action and a publication", || {
         let scrape = format!("{}{}", agent.get("/metrics").text(), publisher.get("/metrics").text());
-        ["action-failed", "set-aside", "laminate_publisher_publication_phase{"]
+        ["action-failed", "set-aside", "laminate_publisher_rollout_state{"]
             .iter()
             .all(|part| scrape.contains(part))
             .then_some(scrape)

@@ -63,7 +63,11 @@ pub fn publishing(source: &Namespace) -> String {
 }
 
 pub fn start_publisher(source: &Namespace) -> Process {
-    let words = format!("publisher {} --grace 0 --listen 127.0.0.1:0", publishing(source));
+    let words = format!(
+        "publisher {} --grace 0 --listen 127.0.0.1:0 --lease-namespace {}",
+        publishing(source),
+        source.name()
+    );
     source.cluster().laminate().args(words.split_whitespace()).start()
 }
 

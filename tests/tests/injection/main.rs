@@ -10,6 +10,7 @@ mod kernel;
 mod neighbours;
 mod pods;
 mod roles;
+mod rollouts;
 mod support;
 mod teams;
 mod webhook;

@@ -8,6 +8,7 @@ mod ownership;
 mod pruning;
 mod remote;
 mod replicas;
+mod rollouts;
 mod rules;
 mod scale;
 mod site;

@@ -3,6 +3,7 @@
 //! What the user may not see becomes a gap or a statement that the answer is partial. Any other failure is an error.
 
 mod publisher;
+mod rollouts;
 mod workloads;
 
 use std::collections::BTreeSet;

@@ -13,7 +13,8 @@ use laminate_shared::kubernetes::selector::refusal;
 use laminate_shared::kubernetes::{Selector, WorkloadKind};
 use laminate_shared::model::{Escaped, text};
 use laminate_shared::preview::status::{self, Answers, Focus, Publisher, StatusReport};
-use laminate_shared::preview::{Choice, Consumer, Workload};
+use laminate_shared::preview::{Choice, Consumer, Workload, rollout};
+use laminate_shared::publication::rollout::record::progress_in;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::flags::{Connection, Publishing, Subject};
@@ -156,6 +157,13 @@ impl Watcher<'_> {
         publisher.certain &=
             reader.publications(&publisher, &focus.namespaces, focus.stacks.is_none()).await?;
 
+        if rollout::is_in_use(&reader.cluster.snapshot, &publisher.config) {
+            let (named, instance) =
+                (self.flags.publishing.rollout_namespace.as_deref(), Some(&*publisher.config.instance));
+            let records = reader.records(&reader.record_namespaces(named, instance).await?, instance).await?;
+            reader.cluster.rollouts =
+                records.ok().map(|objects| objects.iter().filter_map(progress_in).collect());
+        }
         let answers = self.ask(&mut reader, &focus).await?;
         Ok(status::report(&reader.cluster, &focus, &publisher, &answers, wanted))
     }

@@ -120,6 +120,17 @@ impl Api {
         self.call("get", Method::GET, target, None).await
     }
 
+    /// For an answer that a pod gives through the API server.
+    pub async fn get_at_most<T: DeserializeOwned>(
+        &self,
+        target: &Target,
+        bytes: usize,
+    ) -> Result<T, ApiError> {
+        let call = Call { verb: "get", method: Method::GET, target, uri: target.path(), body: None };
+        serde_json::from_slice(&self.fetch(call, bytes).await?)
+            .map_err(|_| ApiError::new("get", target, Cause::Undecodable))
+    }
+
     pub async fn create<T: DeserializeOwned>(&self, target: &Target, object: &Value) -> Result<T, ApiError> {
         self.call("create", Method::POST, target, Some(object)).await
     }
@@ -188,7 +199,7 @@ impl Api {
             ("timeoutSeconds", &seconds.to_string()),
         ]);
         let request = Call { verb: "watch", method: Method::GET, target, uri: query, body: None };
-        request.send(self.client().await?, patience).await
+        request.send(self.client().await?, patience, LARGEST_ANSWER).await
     }
 
     /// Has the next request start afresh if this one's failure casts doubt on the connections or the credentials.
@@ -219,7 +230,7 @@ impl Api {
         loop {
             // Boxed, so that each caller's future holds a pointer and not a whole request.
             let attempt = Box::pin(async {
-                let body = call.send(self.client().await?, self.deadline).await?;
+                let body = call.send(self.client().await?, self.deadline, most).await?;
                 collect(body, most, self.deadline).await
             });
             match attempt.await {
@@ -256,7 +267,7 @@ struct Call<'a> {
 
 impl Call<'_> {
     /// Uses only `Client::send`: kube's other calls log the bodies that they cannot decode.
-    async fn send(&self, client: Client, patience: Duration) -> Result<Body, Cause> {
+    async fn send(&self, client: Client, patience: Duration, most: usize) -> Result<Body, Cause> {
         let Self { verb, method, target, uri, body } = self;
         tracing::trace!(%method, uri, "request");
         let request = Request::builder()
@@ -279,11 +290,8 @@ impl Call<'_> {
         }
         let seconds =
             head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-        let refusal = Refusal::read(
-            target,
-            Some(head.status.as_u16()),
-            &collect(body, LARGEST_ANSWER, patience).await?,
-        );
+        let refusal =
+            Refusal::read(target, Some(head.status.as_u16()), &collect(body, most, patience).await?);
         Err(Cause::Refused(Refusal {
             retry_after: seconds.map(|s| Duration::from_secs(s.min(60))),
             ..refusal

@@ -5,6 +5,9 @@
   (print "--source-namespace=" (include "laminate.sourceNamespaces" . | fromJsonArray | join ","))
   (print "--lease-namespace=" .Release.Namespace)
   (print "--grace=" $values.grace) }}
+{{- if $values.rollouts }}
+  {{- $args = append $args (print "--rollout-namespace=" .Release.Namespace) }}
+{{- end }}
 {{- with $values.targetNamespaces }}
   {{- $args = append $args (print "--target-namespace=" (join "," .)) }}
 {{- end }}

@@ -3,7 +3,12 @@
 {{- $core := list "" }}
 {{- $objects := list "configmaps" "secrets" }}
 {{- $read := list "list" "watch" }}
-{{- $write := prepend $values.extraRoleRules (dict "apiGroups" $core "resources" $objects "verbs" (list "get" "list" "watch" "create" "update" "delete")) }}
+{{- $manage := dict "apiGroups" $core "resources" $objects "verbs" (list "get" "list" "watch" "create" "update" "delete") }}
+{{- $write := prepend $values.extraRoleRules $manage }}
+{{- if $values.rollouts }}
+  {{- $write = append $write (dict "apiGroups" $core "resources" (list "pods") "verbs" (list "list")) }}
+  {{- $write = append $write (dict "apiGroups" $core "resources" (list "pods/proxy") "verbs" (list "get")) }}
+{{- end }}
 {{- $events := dict "apiGroups" $core "resources" (list "events") "verbs" (list "create") }}
 {{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
 {{- $lease := print ($values.instance | default (include "laminate.fullname" .)) "-publisher" }}
@@ -16,6 +21,9 @@
   {{- $_ := set $rules . (concat (get $rules . | default list) $write) }}
 {{- else }}
   {{- $_ := set $rules "" (prepend $write (dict "apiGroups" $core "resources" (list "namespaces") "verbs" $read)) }}
+{{- end }}
+{{- if and $values.rollouts $values.targetNamespaces }}
+  {{- $_ := set $rules .Release.Namespace (append (get $rules .Release.Namespace) $manage) }}
 {{- end }}
 {{- range include "laminate.sourceNamespaces" . | fromJsonArray }}
   {{- $_ := set $rules . (append (get $rules . | default list) $events) }}

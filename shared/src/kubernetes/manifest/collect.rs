@@ -229,9 +229,11 @@ fn near_misses(item: &Item, object: &Object) -> Vec<Finding> {
             warn(format!("the label {key} means nothing"), format!("did you mean {near}?"));
         }
     }
-    for (needed, annotations) in
-        [(label::STACK, &annotation::ALL_OF_LAYER[..]), (label::PUBLISH, &annotation::OF_PUBLICATION)]
-    {
+    for (needed, annotations) in [
+        (label::STACK, &annotation::ALL_OF_LAYER[..]),
+        (label::PUBLISH, &annotation::OF_PUBLICATION),
+        (label::PUBLISH, &annotation::OF_ROLLOUT),
+    ] {
         let idle = annotations.iter().find(|name| object.annotation(name).is_some());
         if let Some(idle) = idle.filter(|_| object.label(needed).or(object.annotation(needed)).is_none()) {
             warn(format!("{idle} has no effect without the label {needed}"), "add that label".to_owned());

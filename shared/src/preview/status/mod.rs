@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::{AgentId, ClusterState, Consumer, LayerName, Partial, Workload};
 pub use crate::compat::status::*;
 use crate::model::{Gap, Object, ObjectId, Phase, Problem, Progress, Severity, Weight, label};
-use crate::publication::{Config, Source};
+use crate::publication::{Config, RolloutState, RolloutStatus, Source};
 use crate::render::layer::Layer;
 use crate::render::pipeline;
 use crate::sidecar::status::StatusPage;
@@ -55,6 +55,11 @@ pub struct PublicationRow {
     /// That of its replicas.
     pub name: Option<String>,
     pub weight: Option<Weight>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutStatus>,
+    /// Why no wait would help: its rollout was taken back, or has stopped by itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
     #[serde(flatten)]
     pub state: State,
 }
@@ -231,7 +236,16 @@ impl StatusReport {
 
     /// Why no wait would help, if that is so.
     pub fn refusal(&self) -> Option<String> {
-        self.pods.iter().find_map(|row| Some(format!("{}: {}", row.id, row.refusal.as_ref()?)))
+        let stopped = self
+            .publications
+            .iter()
+            .find_map(|row| Some(format!("{}: {}", row.source, row.refusal.as_ref()?)));
+        // While a rollout goes on, a pod's refusal is for the rollout to judge: it may be tolerated.
+        let is_rolling =
+            |row: &PublicationRow| row.rollout.as_ref().is_some_and(|own| own.state == RolloutState::Rolling);
+        let refused =
+            || self.pods.iter().find_map(|row| Some(format!("{}: {}", row.id, row.refusal.as_ref()?)));
+        stopped.or_else(|| refused().filter(|_| !self.publications.iter().any(is_rolling)))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -127,7 +127,7 @@ fn answered(
     for &(id, version) in &wanted {
         let current = has.remove(id) == Some(version);
         let refused = status.refused.iter().find(|own| own.layer.id == *id);
-        let is_refused = refused.is_some_and(|own| own.layer.resource_version == *version);
+        let is_refused = status.refusal_of(id, version).is_some();
         let of_layer = uptake.entry(id.clone()).or_default();
         (of_layer.ready, of_layer.total) = (of_layer.ready + usize::from(current), of_layer.total + 1);
         if !current && of_layer.faults.is_empty() && refused.is_none_or(|own| own.at_fault && is_refused) {
@@ -174,7 +174,7 @@ fn answered(
 
     let is_behind = reasons.len() > set_aside.count() || !has_seen_all && !lacks.is_empty();
     let phase = if status.phase == Phase::Ready && is_behind { Phase::Applying } else { status.phase };
-    let settled = phase == Phase::Ready && reasons.is_empty();
+    let settled = status.is_done() && !is_behind && reasons.is_empty();
     let asked = selection.layers.iter().flat_map(Layer::needs).chain(consumer.needs.iter().copied());
     let unknown: BTreeSet<&str> =
         asked.filter(|feature| !status.features.iter().any(|own| own == feature)).collect();

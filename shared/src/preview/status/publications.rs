@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Focus, PublicationRow, Publisher, State, errors};
-use crate::model::{Object, ObjectId, Phase, label};
+use crate::model::{Object, ObjectId, Phase, Reason, label};
 use crate::preview::pick::listed;
 use crate::preview::publishing::{Publishing, source_of};
+use crate::preview::rollout::{self, Standing};
 use crate::preview::{ClusterState, Partial};
 use crate::publication::{Config, PublicationStatus, Source, Write, ignored, plan};
 
@@ -35,12 +36,13 @@ pub(super) fn rows(
             if state.phase.is_none() {
                 partial.insert(format!("{source} cannot be read, so its replicas were not compared with it"));
             }
-            rows.push(PublicationRow {
-                source: source.clone(),
-                name: status.name.clone(),
-                weight: status.weight,
-                state,
-            });
+            let (name, weight) = (status.name.clone(), status.weight);
+            let mut row =
+                PublicationRow { source: source.clone(), name, weight, rollout: None, refusal: None, state };
+            if publication.strategy().is_some() && row.state.phase.is_some() {
+                follow_rollout(&mut row, object.map(|object| object.version.as_str()), cluster, partial);
+            }
+            rows.push(row);
         }
     }
 
@@ -74,6 +76,37 @@ pub(super) fn rows(
     Progress { rows, withdrawn }
 }
 
+/// Its replicas may all have the source's content while the last wave is still being watched. `version` is the source's.
+fn follow_rollout(
+    row: &mut PublicationRow,
+    version: Option<&str>,
+    cluster: &ClusterState,
+    partial: &mut Partial,
+) {
+    let Some(rollouts) = &cluster.rollouts else {
+        partial.insert(format!("the rollout of {} is out of sight", row.source));
+        return;
+    };
+    let progress =
+        rollouts.iter().find(|own| own.source == row.source && Some(&own.name) == row.name.as_ref());
+    let no_record =
+        || Standing::UnderWay("its rollout has no record yet; see `kubectl describe` on it".to_owned());
+    row.rollout = progress.map(|progress| progress.status());
+    let (phase, reason) =
+        match progress.map_or_else(no_record, |progress| rollout::standing(progress, version)) {
+            _ if !matches!(row.state.phase, Some(Phase::Ready | Phase::Applying)) => return,
+            Standing::Done => return,
+            Standing::UnderWay(reason) => (Phase::Applying, reason),
+            Standing::Stopped(reason) => {
+                let is_failed = progress
+                    .and_then(|progress| progress.problem())
+                    .is_some_and(|own| own.reason == Reason::RolloutFailed);
+                (if is_failed { Phase::Invalid } else { Phase::Waiting }, row.refusal.insert(reason).clone())
+            }
+        };
+    (row.state.phase, row.state.reasons, row.state.settled) = (Some(phase), vec![reason], false);
+}
+
 /// The row of an object that is marked for publishing in vain. Another publisher may read it, so no wait depends on it.
 fn unpublished(object: &Object, config: &Config) -> Option<PublicationRow> {
     let reasons = vec![ignored(object, config)?.to_string()];
@@ -82,6 +115,8 @@ fn unpublished(object: &Object, config: &Config) -> Option<PublicationRow> {
         source: Source { object: object.id.clone(), kubeconfig: None },
         name: None,
         weight: None,
+        rollout: None,
+        refusal: None,
         state,
     })
 }

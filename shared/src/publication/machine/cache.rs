@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::feed::{Feed, Item, ObservedReplica};
+use super::records::Records;
 use super::{Effect, Settings};
 use crate::kubernetes::Update;
 use crate::model::{Kind, Namespace, ObjectId, Problem, Snapshot};
@@ -16,6 +17,7 @@ use crate::sidecar::status::StreamStatus;
 pub(super) struct Cache {
     pub inventory: Inventory,
     pub publications: Publications,
+    pub records: Records,
     sources: Snapshot,
     named: Remotes,
     found: BTreeMap<Arc<Search>, Found>,
@@ -52,6 +54,7 @@ impl Cache {
         let mut cache = Self {
             inventory: Inventory { namespaces: named.collect(), ..Inventory::default() },
             publications: Publications::checked_within(settings.check_memory),
+            records: Records::default(),
             sources: Snapshot::default(),
             named: Remotes::new(),
             found: BTreeMap::new(),
@@ -119,8 +122,21 @@ impl Cache {
         }
     }
 
-    pub fn apply(&mut self, feed: &Feed, update: Update<Item>) -> Option<Touched> {
+    pub fn apply(&mut self, feed: &Feed, update: Update<Item>, config: &Config) -> Option<Touched> {
         match update {
+            Update::Put(Item::Source(object)) if matches!(feed, Feed::Records(..)) => {
+                self.records.put(&object, config)
+            }
+            Update::Gone(Item::Source(object)) if matches!(feed, Feed::Records(..)) => {
+                self.records.remove(&object, config)
+            }
+            Update::Listed(items) if let Feed::Records(kind, _) = feed => {
+                self.set_health(feed, Health::Live);
+                let listed = items
+                    .iter()
+                    .filter_map(|item| if let Item::Source(object) = item { Some(&**object) } else { None });
+                self.records.replace(*kind, &Vec::from_iter(listed), config);
+            }
             Update::Put(item) => return self.put(feed, item),
             Update::Gone(item) => return self.remove(feed, item),
             Update::Expired => self.set_health(feed, Health::Listing),
@@ -156,7 +172,7 @@ impl Cache {
                     .into_iter()
                     .for_each(|found| found.matches.retain(|id, _| is_elsewhere(id)));
             }
-            Feed::Refill(..) => {}
+            Feed::Refill(..) | Feed::Records(..) => {}
             Feed::Replicas(kind, at) => {
                 // A list is believed even if it goes back in time: etcd may have been restored.
                 let listed = items.iter().filter_map(|item| match item {
@@ -268,7 +284,7 @@ impl Cache {
             };
             match feed {
                 Feed::Namespaces | Feed::Replicas(..) => self.inventory.gaps.extend(gaps),
-                Feed::Sources(..) => self.sources.gaps.extend(gaps),
+                Feed::Sources(..) | Feed::Records(..) => self.sources.gaps.extend(gaps),
                 Feed::Named(source) => self.named.entry(source.clone()).or_default().gaps = gaps,
                 Feed::Search(search, _) | Feed::Refill(search, _) => self
                     .found
@@ -282,6 +298,24 @@ impl Cache {
         self.publications = self.publications.reread_from(&sources, config);
         self.publications.recall_versions(&self.inventory);
         true
+    }
+
+    /// Watches the rollouts' records in `namespace`, or with `None` no longer does.
+    pub fn watch_records(&mut self, namespace: Option<&str>, effects: &mut Vec<Effect>) {
+        let kinds = [Kind::ConfigMap, Kind::Secret].into_iter();
+        let wanted = kinds.filter_map(|kind| Some(Feed::Records(kind, namespace?.to_owned()))).collect();
+        self.watch_only(wanted, |feed| matches!(feed, Feed::Records(..)), effects);
+    }
+
+    /// If they are not, the error is why their watch has failed, unless it is only being listed.
+    pub fn records_are_current(&self) -> Result<(), Option<&Problem>> {
+        let mut feeds = self.feeds.iter().filter(|(feed, _)| matches!(feed, Feed::Records(..))).peekable();
+        feeds.peek().ok_or(None)?;
+        feeds.try_for_each(|(_, state)| match &state.health {
+            Health::Live => Ok(()),
+            Health::Listing => Err(None),
+            Health::Failed(problem) => Err(Some(&**problem)),
+        })
     }
 
     /// The feeds that have never listed.

@@ -22,6 +22,8 @@ pub enum Feed {
     Search(Arc<Search>, Option<String>),
     /// The same in one namespace, for as long as the data that was dropped there is missing.
     Refill(Arc<Search>, String),
+    /// The objects of this instance's rollouts, in this namespace.
+    Records(Kind, String),
 }
 
 #[derive(Debug)]
@@ -62,7 +64,7 @@ impl Feed {
             Self::Replicas(kind, namespace) => vec![gap(*kind, namespace.as_ref())],
             Self::Named(source) => vec![gap(source.object.kind, None)],
             Self::Search(search, namespace) => vec![gap(search.kind, namespace.as_ref())],
-            Self::Refill(..) => Vec::new(),
+            Self::Refill(..) | Self::Records(..) => Vec::new(),
         }
     }
 }
@@ -75,6 +77,7 @@ impl Display for Feed {
             Self::Replicas(kind, Some(namespace)) => write!(f, "{kind} replicas in {namespace}"),
             Self::Replicas(kind, None) => write!(f, "{kind} replicas"),
             Self::Named(source) => source.fmt(f),
+            Self::Records(kind, namespace) => write!(f, "{kind}s of rollouts in {namespace}"),
             Self::Search(search, None) => search.fmt(f),
             Self::Search(search, Some(namespace)) => write!(f, "{search} in {namespace}"),
             Self::Refill(search, namespace) => write!(f, "{search} in {namespace}, once more"),

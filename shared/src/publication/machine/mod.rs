@@ -1,13 +1,17 @@
 //! Every decision of a running publisher, as `step(event, now) -> effects`.
 //!
 //! Watches keep a `cache` of the cluster. While this copy leads, `writes` decides each slot that a change
-//! touches, and the `queue` orders those that need a job.
+//! touches, and the `queue` orders those that need a job. `rollouts` moves the records on, and `staging` tells the plan
+//! what they say.
 
 mod cache;
 mod feed;
 mod matches;
 mod protocol;
 mod queue;
+mod records;
+mod rollouts;
+mod staging;
 mod writes;
 
 use std::time::{Duration, Instant};
@@ -15,7 +19,11 @@ use std::time::{Duration, Instant};
 use self::cache::Cache;
 pub use self::feed::{Feed, Item, ObservedReplica};
 pub use self::matches::ListFilter;
-pub use self::protocol::{Effect, Event, Job, LeaseState, Outcome, Role, Settings, Task};
+pub use self::protocol::{
+    Effect, Event, Job, LeaseState, Outcome, Role, RolloutAnswer, RolloutJob, RolloutTask, Settings, Task,
+};
+use self::rollouts::Rollouts;
+use self::staging::{Claim, Claims};
 use self::writes::Writes;
 use super::{Publications, PublisherStatus, statuses, unmet_requests, unpruned_copies};
 use crate::model::{Problem, Reason};
@@ -26,6 +34,8 @@ pub struct PublisherMachine {
     cache: Cache,
     /// `Some` while this copy leads.
     writes: Option<Writes>,
+    rollouts: Option<Rollouts>,
+    claims: Claims,
     lease: LeaseState,
     campaigning: bool,
     /// Whether another copy may have led since the first lists.
@@ -75,6 +85,8 @@ impl PublisherMachine {
         Self {
             cache: Cache::new(&settings, &mut effects),
             writes: None,
+            rollouts: None,
+            claims: Claims::new(),
             lease: LeaseState::default(),
             campaigning: false,
             has_stood_by: false,
@@ -99,13 +111,21 @@ impl PublisherMachine {
                 self.advance(now);
             }
             Event::Watched(feed, update) => {
-                if let (Some(touched), Some(writes)) = (self.cache.apply(&feed, update), &mut self.writes) {
+                let touched = self.cache.apply(&feed, update, &self.settings.config);
+                if let (Some(touched), Some(writes)) = (touched, &mut self.writes) {
                     writes.touched(touched, &mut self.cache, now);
+                    self.rollouts.iter_mut().for_each(Rollouts::touch);
                 }
             }
             Event::Finished(job, outcome) => {
                 if let Some(writes) = &mut self.writes {
                     writes.finish(job, outcome, &mut self.cache, now);
+                    self.rollouts.iter_mut().for_each(Rollouts::touch);
+                }
+            }
+            Event::RolloutFinished(job, answer) => {
+                if let Some(rollouts) = &mut self.rollouts {
+                    rollouts.finish(job, answer, &mut self.cache, &self.settings, now);
                 }
             }
             Event::Lease(lease) => self.lease = lease,
@@ -125,7 +145,8 @@ impl PublisherMachine {
     pub fn deadline(&self, now: Instant) -> Instant {
         let sync = Some(self.sync_deadline).filter(|deadline| now < *deadline);
         let writes = self.writes.as_ref().and_then(Writes::deadline);
-        let all = [self.term(), writes, sync, self.plan.due(), self.report.due()];
+        let rollouts = self.rollouts.as_ref().and_then(Rollouts::deadline);
+        let all = [self.term(), writes, rollouts, sync, self.plan.due(), self.report.due()];
         all.into_iter().flatten().fold(self.next_resync, Instant::min)
     }
 
@@ -136,7 +157,12 @@ impl PublisherMachine {
 
     fn advance(&mut self, now: Instant) {
         self.follow_lease(now);
-        self.plan.wanted |= self.cache.catch_up(&self.settings.config, &mut self.effects);
+        let has_reread = self.cache.catch_up(&self.settings.config, &mut self.effects);
+        self.plan.wanted |= has_reread;
+        self.stage(has_reread, now);
+        if let Some(rollouts) = &mut self.rollouts {
+            rollouts.advance(&mut self.cache, &self.claims, &self.settings, now, &mut self.effects);
+        }
         if self.next_resync <= now {
             (self.next_resync, self.plan.wanted) = (now + self.settings.resync, true);
         }
@@ -153,6 +179,34 @@ impl PublisherMachine {
         self.effects.extend(self.report.begin(now).then_some(Effect::Report));
     }
 
+    /// Comes between reading the publications and any write, since one without its stage would go everywhere.
+    fn stage(&mut self, has_reread: bool, now: Instant) {
+        let changed = std::mem::take(&mut self.cache.records.changed);
+        if !has_reread && changed.is_empty() {
+            return;
+        }
+        let Settings { config, rollout_namespace, expects_rollouts, .. } = &self.settings;
+        if has_reread || changed.iter().any(|name| !matches!(self.claims.get(name), Some(Claim::RollsOut(_))))
+        {
+            self.claims = staging::claims(&self.cache, config, rollout_namespace);
+        }
+        let is_needed = *expects_rollouts || !self.claims.is_empty() || !self.cache.records.all.is_empty();
+        self.cache.watch_records(is_needed.then_some(rollout_namespace), &mut self.effects);
+        let changed = (!has_reread).then_some(&changed);
+        for (name, claim) in
+            self.claims.iter().filter(|(name, _)| changed.is_none_or(|changed| changed.contains(name)))
+        {
+            let Claim::RollsOut(index) = *claim else { continue };
+            let trouble = self.rollouts.as_ref().and_then(|rollouts| rollouts.trouble(name));
+            let stage =
+                self.cache.publications.get(index).map(|own| staging::stage(&self.cache, name, own, trouble));
+            self.plan.wanted |= self.cache.publications.set_stage(index, stage);
+        }
+        if let Some(rollouts) = &mut self.rollouts {
+            rollouts.wake(&self.cache, &self.claims, changed, now, &mut self.effects);
+        }
+    }
+
     fn follow_lease(&mut self, now: Instant) {
         let leading = self.lease.term.is_some_and(|term| now < term);
         if leading && self.writes.is_none() {
@@ -161,7 +215,13 @@ impl PublisherMachine {
                 self.cache.relist(&mut self.effects);
             }
             (self.writes, self.plan.wanted) = (Some(Writes::new(&self.settings, self.random.fork())), true);
+            self.rollouts = Some(Rollouts::default());
+            self.cache
+                .records
+                .changed
+                .extend(self.claims.keys().chain(self.cache.records.all.keys()).cloned());
         } else if !leading && self.writes.take().is_some() {
+            self.rollouts = None;
             self.effects.push(Effect::Become(Role::Deposed));
         } else if !leading && !self.has_stood_by && self.lease.contact == Some(Ok(())) {
             self.effects.push(Effect::Become(Role::Standby));

@@ -5,8 +5,11 @@ use std::time::{Duration, Instant};
 
 use super::feed::{Feed, Item, ObservedReplica};
 use crate::kubernetes::Update;
-use crate::model::{ObjectId, Problem};
-use crate::publication::{Config, Rules, Write};
+use crate::model::{Object, ObjectId, Problem};
+use crate::publication::rollout::pods::PodFacts;
+use crate::publication::rollout::record::RecordName;
+use crate::publication::rollout::{Ask, Change};
+use crate::publication::{Config, Publication, Rules, Write};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -19,6 +22,10 @@ pub struct Settings {
     pub sync_timeout: Duration,
     /// The memory that checking one source may take.
     pub check_memory: u64,
+    /// Where the rollouts' records are.
+    pub rollout_namespace: String,
+    /// Whether to watch those even while no publication has a rollout, and so to remove the last of them.
+    pub expects_rollouts: bool,
 }
 
 /// Only `Tick` and `PassDone` start work, so all that has arrived counts before the next write is decided.
@@ -30,6 +37,7 @@ pub enum Event {
     Lease(LeaseState),
     Rules(Result<Rules, Box<Problem>>),
     Finished(Job, Outcome),
+    RolloutFinished(RolloutJob, Result<RolloutAnswer, Box<Problem>>),
     /// Its time tells the machine how long a pass over every slot took.
     PassDone,
 }
@@ -43,6 +51,10 @@ pub enum Effect {
     Campaign,
     /// Answered by [`Event::Finished`].
     Start(Job),
+    /// Answered by [`Event::RolloutFinished`].
+    Rollout(RolloutJob),
+    /// Record an Event of this reason and message on the source.
+    Announce(Box<Publication>, &'static str, String),
     /// This copy has a new role. When it is deposed, drop the jobs in flight, and do not answer them.
     Become(Role),
     /// Every slot was decided again. Answered at once by [`Event::PassDone`].
@@ -96,4 +108,32 @@ pub enum Outcome {
     Found(Option<ObservedReplica>),
     /// With how long the API server asked all writes to wait.
     Failed(Box<Problem>, Option<Duration>),
+}
+
+#[derive(Debug, Clone)]
+pub struct RolloutJob {
+    pub record: RecordName,
+    pub(super) epoch: u64,
+    pub(super) began: Instant,
+    pub task: RolloutTask,
+}
+
+#[derive(Debug, Clone)]
+pub enum RolloutTask {
+    Write(Change),
+    /// In Roles-only mode, nothing can be asked of the whole cluster.
+    Ask {
+        ask: Ask,
+        roles_only: bool,
+    },
+}
+
+#[derive(Debug)]
+pub enum RolloutAnswer {
+    Written(Box<Object>),
+    /// What is there: of a replica, after a deletion, or in the way of a write.
+    Found(Option<Box<Object>>),
+    Granted,
+    Audience(BTreeSet<String>),
+    Pods(Vec<PodFacts>),
 }

@@ -70,6 +70,20 @@ pub(super) struct RuleEntry {
     #[serde(deserialize_with = "list")]
     schema: Option<String>,
     schema_action: Option<String>,
+    #[serde(deserialize_with = "list")]
+    rollout: Option<String>,
+    #[serde(deserialize_with = "scalar")]
+    rollout_first: Option<String>,
+    #[serde(deserialize_with = "scalar")]
+    rollout_bake: Option<String>,
+    #[serde(deserialize_with = "scalar")]
+    rollout_tolerate: Option<String>,
+    #[serde(deserialize_with = "scalar")]
+    rollout_deadline: Option<String>,
+    #[serde(deserialize_with = "scalar")]
+    rollout_unready: Option<String>,
+    #[serde(deserialize_with = "scalar")]
+    rollout_on_failure: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -100,6 +114,10 @@ impl Collector {
     /// The name of the replicas of `source`, which may be too long to be one.
     pub fn name_for(&self, source: &ObjectId) -> String {
         filled(self.entry.r#as.as_deref().unwrap_or_default().trim(), source).unwrap_or_default()
+    }
+
+    pub fn has_rollout(&self) -> bool {
+        self.entry.rollout.is_some()
     }
 
     pub fn rule_for(&self, source: &ObjectId) -> Result<Rule, String> {
@@ -161,10 +179,20 @@ impl RuleEntry {
             self.schema_action,
         ];
 
-        let aim = Object {
+        let rollout = [
+            self.rollout,
+            self.rollout_first,
+            self.rollout_bake,
+            self.rollout_tolerate,
+            self.rollout_deadline,
+            self.rollout_unready,
+            self.rollout_on_failure,
+        ];
+        let mut aim = Object {
             annotations: annotations(annotation::OF_PUBLICATION, aim),
             ..Object::new(source.object.clone())
         };
+        aim.annotations.extend(annotations(annotation::OF_ROLLOUT, rollout));
         let declaration = Declaration::read(&source.object.name, &aim.annotations);
         let declaration = declaration.map_err(|faults| {
             faults.iter().map(|(name, message)| in_field(name, message)).collect::<Vec<_>>().join("; ")

@@ -40,6 +40,10 @@ pub(super) fn list<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>
             Ok(text.to_owned())
         }
 
+        fn visit_u64<E>(self, number: u64) -> Result<String, E> {
+            Ok(number.to_string())
+        }
+
         fn visit_unit<E>(self) -> Result<String, E> {
             Ok(String::new())
         }

@@ -62,6 +62,11 @@ impl Rules {
         self.publications.iter().map(|rule| &rule.source)
     }
 
+    pub(crate) fn has_rollouts(&self) -> bool {
+        self.publications.iter().any(|rule| rule.declaration.rollout.is_some())
+            || self.collectors.iter().any(|own| own.has_rollout())
+    }
+
     /// Where the rules that collect look. One may come more than once.
     pub fn searches(&self) -> impl Iterator<Item = &Arc<Search>> {
         self.collectors.iter().map(|collector| &collector.search)

@@ -10,6 +10,7 @@ mod layers;
 mod options;
 mod pod;
 mod publisher;
+mod rollout;
 mod site;
 mod stage;
 mod subject;
@@ -43,7 +44,7 @@ enum Load {
 }
 
 /// In the order in which they run: those that leave the most behind in the cluster come last.
-const MEASUREMENTS: [Measurement; 19] = {
+const MEASUREMENTS: [Measurement; 20] = {
     use Load::*;
     const fn new(
         name: &'static str,
@@ -81,6 +82,7 @@ const MEASUREMENTS: [Measurement; 19] = {
             collect::teams,
             "one team's edit to file, with many teams collected into one agent",
         ),
+        new("rollout", Heavy, rollout::revert, "a rollout's way back, and the publisher's memory in one"),
         new("restart", Heavy, cost::restart, "the requests of a publisher's restart"),
         new("bulk", Heavy, publisher::large, "the publisher's memory with a large source"),
     ]

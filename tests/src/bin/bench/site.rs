@@ -78,7 +78,7 @@ impl Site {
         site
     }
 
-    fn version(&self, mark: &str, bytes: usize) -> Object {
+    pub fn version(&self, mark: &str, bytes: usize) -> Object {
         content(PUBLISHED, mark, bytes).publish(&self.to)
     }
 
