@@ -25,6 +25,7 @@ namespaceSelector: {}
 #     events: false           # default: true
 workloads:
   namespaces: []
+  clusterRole: null # One that a namespace's admin can bind instead. By default, only if the publisher has a ClusterRole.
 
 publisher:
   enabled: true

@@ -22,7 +22,7 @@
 //! let snapshot = Manifests::collect(&documents, "shop").snapshot;
 //!
 //! let query = LayerQuery { stacks: vec!["web".to_owned()], ..LayerQuery::default() };
-//! let request = Request { namespace: "shop", query: &query, labels: None, isolate: false };
+//! let request = Request { namespace: "shop", query: &query, extra: &Default::default(), labels: None, isolate: false };
 //! let generation = build(&snapshot, request, None, &Generation::default()).generation.unwrap();
 //!
 //! let settings = generation.files["app.yaml"].explain(false).settings;

@@ -3,6 +3,9 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+
+use crate::Identity;
 use crate::http::{Connection, Listener, Request, Response};
 use crate::{eventually, lock};
 
@@ -30,11 +33,26 @@ impl App {
 
     /// An app that has its port but refuses connections until [`App::up`].
     pub fn closed() -> Self {
+        Self::with(None)
+    }
+
+    /// An app that speaks only TLS.
+    pub fn start_as(identity: &Identity) -> Self {
+        let app = Self::with(Some(identity.server_config()));
+        app.up();
+        app
+    }
+
+    fn with(tls: Option<Arc<ServerConfig>>) -> Self {
         let state =
             Arc::new(Mutex::new(State { status: 200, judge: None, hook: None, requests: Vec::new() }));
         let shared = state.clone();
         let listener = Listener::new(Ipv4Addr::LOCALHOST.into(), move |socket| {
-            let mut connection = Connection::new(socket, |socket| socket)?;
+            let mut connection =
+                match tls.clone().map(ServerConnection::new).transpose().map_err(std::io::Error::other)? {
+                    Some(session) => Connection::new(socket, |socket| StreamOwned::new(session, socket))?,
+                    None => Connection::new(socket, |socket| socket)?,
+                };
             loop {
                 let request = connection.read_request()?;
                 let hook = lock(&shared).hook.clone();

@@ -125,6 +125,7 @@ async fn read_agents(
     }
     if permitted(reader.layers(&None, &[]).await)?.is_ok() {
         reader.workloads(&None).await?;
+        reader.extra_sources(&consumers(reader)).await?;
         return Ok(None);
     }
     let names: BTreeSet<String> = declared.snapshot.namespaces.keys().cloned().collect();

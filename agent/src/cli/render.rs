@@ -11,6 +11,8 @@ use laminate_shared::model::{Escaped, Kind, label};
 use laminate_shared::preview::render::{RenderReport, report};
 use laminate_shared::preview::{Consumer, Merged};
 
+use laminate_shared::sidecar::layout::Layout;
+
 use super::checker::Check;
 use super::load::Source;
 use super::output::{Faults, Output, Style, count, paragraphs, remark};
@@ -81,9 +83,12 @@ fn write(
     volume: &mut Option<Volume>,
     always: bool,
 ) -> Result<()> {
+    let layout = Layout { has_real_folders: consumer.layout.has_real_folders, ..Layout::default() };
     let volume = match volume {
         Some(volume) => volume,
-        None => volume.insert(Volume::open(&flags.out).context("cannot use --out")?),
+        None => volume.insert(
+            Volume::open(&flags.out).and_then(|own| own.laid_out(&layout)).context("cannot use --out")?,
+        ),
     };
     let changed = !volume.holds(&merged.generation);
     if changed {
@@ -162,7 +167,8 @@ async fn changes(source: &Source) -> Result<LocalBoxStream<'static, ()>> {
     let (_, consumer) = source.one_agent().await?;
     let api = source.connection.api();
     let layers = [Kind::ConfigMap, Kind::Secret].map(|kind| {
-        let target = Target::of(kind).within(&consumer.namespace).labelled(label::STACK).metadata_only();
+        let label = if consumer.extra.is_empty() { label::STACK } else { "" };
+        let target = Target::of(kind).within(&consumer.namespace).labelled(label).metadata_only();
         watch(&api, target, RECHECK, |_| Some(())).map(drop).boxed_local()
     });
     let ticks = stream::repeat(RECHECK).then(tokio::time::sleep).boxed_local();

@@ -178,13 +178,25 @@ pub fn metrics(registry: &Registry) -> Response {
     }
 }
 
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is what the API client links already"
+)]
+pub fn tls_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// Plain or TLS. It is boxed, so that the binary has one copy of the client.
+pub trait Connection: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Connection for T {}
+
 /// Sends `request`, and keeps the connection going while `read` takes what it needs of the response.
 pub async fn exchange<T>(
-    stream: TcpStream,
+    stream: Box<dyn Connection>,
     request: http::Request<kube::client::Body>,
     read: impl AsyncFnOnce(http::Response<hyper::body::Incoming>) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
-    stream.set_nodelay(true)?;
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     // If the connection ends first, the request says how.
     let connection = async {

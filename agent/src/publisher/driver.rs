@@ -184,6 +184,7 @@ impl Driver {
                 }));
             }
             Effect::Rollout(job) => {
+                let job = *job;
                 let client = self.rollouts.clone();
                 self.rollout_jobs.push(Box::pin(async move {
                     let answer = client.perform(&job.task).await;

@@ -157,7 +157,7 @@ impl RolloutClient {
         let agents = pods
             .iter_mut()
             .flat_map(|PodFacts { name, agents, .. }| agents.iter_mut().map(|agent| (&*name, agent)));
-        stream::iter(agents).for_each_concurrent(STATUSES_AT_ONCE, |one| ask(one)).await;
+        stream::iter(agents).for_each_concurrent(STATUSES_AT_ONCE, ask).await;
         Ok(RolloutAnswer::Pods(pods))
     }
 

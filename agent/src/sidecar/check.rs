@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use laminate_shared::render::generation::Generation;
-use laminate_shared::sidecar::check::{Answer, CANDIDATE, CONTROL, Request, SOCKET, Verdict};
+use laminate_shared::sidecar::check::{Answer, CANDIDATE, CONTROL, Request, SOCKET, Verdict, single_file};
 use laminate_shared::sidecar::spec::AgentSpec;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
@@ -42,13 +42,13 @@ pub(super) async fn check(
         Ok(checker) => checker,
         Err(error) => return (None, Verdict::CannotRun(error.to_string())),
     };
-    let verdict = match checker.candidate.write(&files, None) {
+    let verdict = match checker.show(spec, &files) {
         Ok(()) if checker.listener.is_some() => checker.ask(spec.check_timeout).await,
         Ok(()) => checker.run(spec).await,
         Err(error) => Verdict::CannotRun(error.to_string()),
     };
     // A candidate counts against the agent's memory for as long as it is there.
-    let _ = checker.candidate.write(&Generation::default(), None);
+    let _ = checker.show(spec, &Generation::default());
     checker.candidate.sweep();
     (Some(checker), verdict)
 }
@@ -62,7 +62,7 @@ impl Checker {
             .or(temporary.as_ref().map(PrivateFolder::path))
             .unwrap_or(Path::new(""));
         let (folder, socket) = (root.join(CANDIDATE), root.join(CONTROL).join(SOCKET));
-        let candidate = Volume::open_shared(&folder)?;
+        let candidate = Volume::open_shared(&folder)?.laid_out(&spec.layout)?;
         let listen = |_| {
             let _ = fs::remove_file(&socket);
             let listener = UnixListener::bind(&socket)?;
@@ -71,6 +71,18 @@ impl Checker {
         };
         let listener = spec.checker.as_ref().map(listen).transpose().map_err(at(&socket))?;
         Ok(Box::new(Self { candidate, folder, listener, connection: None, _temporary: temporary }))
+    }
+
+    fn show(&mut self, spec: &AgentSpec, files: &Generation) -> io::Result<()> {
+        for (index, name) in spec.extra.sub_paths.iter().enumerate().filter(|_| self.listener.is_some()) {
+            let (path, file) = (self.folder.with_file_name(single_file(index)), files.files.get(name));
+            let set_mode = |mode: u32| fs::set_permissions(&path, Permissions::from_mode(mode));
+            set_mode(0o600)
+                .and_then(|()| fs::write(&path, file.map_or(&[][..], |file| file.content.expose())))
+                .and_then(|()| set_mode(file.map_or(0o600, |file| file.mode)))
+                .map_err(at(&path))?;
+        }
+        self.candidate.write(files, None)
     }
 
     /// Its output is dropped, since it may quote a Secret.

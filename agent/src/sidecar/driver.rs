@@ -92,7 +92,11 @@ impl<'a> Driver<'a> {
         let mut event = Event::Tick;
         loop {
             let now = self.feed(event);
-            self.reporter.publish(self.machine.status(now), self.machine.files());
+            let mut status = self.machine.status(now);
+            status.changed_sub_paths.extend(
+                self.volume.iter().flat_map(|own| own.changed_since_first(&self.spec.extra.sub_paths)),
+            );
+            self.reporter.publish(status, self.machine.files());
             if let Some(exit) = self.exit.take() {
                 return exit.map_err(anyhow::Error::msg);
             }
@@ -185,7 +189,7 @@ impl<'a> Driver<'a> {
                 return Some(Event::Saved(state::save(self.spec.state_dir.as_ref()?, state::FILE, &bytes)));
             }
             Effect::Run { action, notice, labels } => {
-                self.action = Some(actions::run(action, &notice, self.api, self.pod, labels));
+                self.action = Some(actions::run(action, &notice, self.spec, self.api, self.pod, labels));
             }
             Effect::Log(entry) => self.reporter.log(entry),
             Effect::Exit(exit) => self.exit = Some(exit),
@@ -211,7 +215,8 @@ impl<'a> Driver<'a> {
 
 fn open(spec: &AgentSpec) -> io::Result<(Volume, OpenFolder)> {
     let volume =
-        if spec.mount_path.is_some() { Volume::open_shared(&spec.out) } else { Volume::open(&spec.out) }?;
+        if spec.mount_path.is_some() { Volume::open_shared(&spec.out) } else { Volume::open(&spec.out) }?
+            .laid_out(&spec.layout)?;
     let (number, access) = (volume.number(), process::folder(&spec.out));
     let folder = OpenFolder { number, files: volume.read(number), access };
     Ok((volume, folder))

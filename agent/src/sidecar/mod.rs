@@ -43,7 +43,7 @@ pub async fn run(flags: &AgentFlags) -> anyhow::Result<ExitCode> {
     spec.memory_limit = spec.memory_limit.or_else(memory::limit);
 
     let api = Api::new(Cluster::own());
-    if !spec.wants.stacks.is_empty() || spec.on_change.evicts() {
+    if spec.needs_api() {
         let own = api.own_namespace().await?;
         spec.namespace.get_or_insert(own);
     }

@@ -58,7 +58,7 @@ pub async fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
 async fn awaited_by(address: SocketAddr) -> anyhow::Result<Option<String>> {
     let request =
         Request::get("/readyz").header(http::header::HOST, address.to_string()).body(Body::empty())?;
-    exchange(TcpStream::connect(address).await?, request, async |response| {
+    exchange(Box::new(TcpStream::connect(address).await?), request, async |response| {
         let (head, body) = response.into_parts();
         let text = String::from_utf8_lossy(&body.collect().await?.to_bytes()).into_owned();
         Ok((!head.status.is_success()).then_some(text))

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use laminate_shared::model::text;
-use laminate_shared::sidecar::check::{Answer, CANDIDATE, CONTROL, Request, SOCKET, Verdict};
+use laminate_shared::sidecar::check::{Answer, CANDIDATE, CONTROL, Request, SOCKET, Verdict, single_file};
+use laminate_shared::sidecar::layout::{Layout, MountPoint};
 use rustix::process::{self as kernel, Resource, Rlimit, Signal, WaitOptions};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
@@ -43,6 +44,12 @@ pub struct Prepare {
     /// The agent's --check-dir
     #[arg(long, value_name = "DIR")]
     check_dir: PathBuf,
+    /// The agent's --mount-point
+    #[arg(long, value_name = "PATH[/]")]
+    mount_point: Vec<MountPoint>,
+    /// How many --sub-path files the agent has
+    #[arg(long, value_name = "COUNT", default_value_t = 0)]
+    single_files: usize,
 }
 
 #[derive(Debug, Clone, clap::Args)]
@@ -77,6 +84,14 @@ fn prepare(flags: &Prepare) -> std::io::Result<()> {
     let token = flags.tools.join("token");
     for folder in [&flags.out, &flags.check_dir.join(CANDIDATE), &flags.check_dir.join(CONTROL), &token] {
         Volume::open_shared(folder)?;
+    }
+    let layout = Layout { mount_points: flags.mount_point.iter().cloned().collect(), ..Layout::default() };
+    Volume::open(&flags.check_dir.join(CANDIDATE))?.laid_out(&layout)?;
+    for path in (0..flags.single_files)
+        .map(|index| flags.check_dir.join(single_file(index)))
+        .filter(|path| !path.exists())
+    {
+        fs::write(&path, "").map_err(at(&path))?;
     }
     // A config may name a token's files, and its checker may want them to exist.
     for path in ["token", "ca.crt", "namespace"].map(|name| token.join(name)) {

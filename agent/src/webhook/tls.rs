@@ -13,6 +13,8 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
+use crate::io::http::tls_provider;
+
 use super::metrics::Metrics;
 use crate::io::files::Follower;
 use crate::io::telemetry::ProblemLog;
@@ -23,8 +25,8 @@ pub(super) struct Serving(Mutex<Option<Arc<CertifiedKey>>>);
 impl Serving {
     pub(super) fn acceptor(self: &Arc<Self>) -> Result<TlsAcceptor, rustls::Error> {
         let resolver: Arc<Self> = Arc::clone(self);
-        let config =
-            ServerConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
+        let config = ServerConfig::builder_with_provider(tls_provider().into())
+            .with_safe_default_protocol_versions()?;
         Ok(Arc::new(config.with_no_client_auth().with_cert_resolver(resolver)).into())
     }
 
@@ -57,20 +59,13 @@ impl fmt::Debug for Serving {
     }
 }
 
-#[expect(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but is what the API client links already"
-)]
-fn provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
 /// Reads a chain and its key. The PEM reader's own errors are dropped, as they quote a line.
 pub(super) fn pair(chain: &[u8], key: &[u8]) -> Result<CertifiedKey, &'static str> {
     let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<Vec<_>, _>>().ok();
     let chain = chain.filter(|chain| !chain.is_empty()).ok_or("the certificate is not PEM")?;
     let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| "the key is not PEM")?;
-    CertifiedKey::from_der(chain, key, &provider()).map_err(|_| "the key does not go with the certificate")
+    CertifiedKey::from_der(chain, key, &tls_provider())
+        .map_err(|_| "the key does not go with the certificate")
 }
 
 /// Serves what someone else, such as cert-manager, keeps in `folder`. A bad pair leaves the last good one.

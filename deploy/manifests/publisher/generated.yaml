@@ -31,6 +31,18 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: laminate-agent
+  labels:
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/instance: laminate
+    app.kubernetes.io/name: laminate
+rules:
+  - {apiGroups: [""], resources: [configmaps, secrets], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: laminate-publisher
   labels:
     app.kubernetes.io/component: publisher

@@ -3,14 +3,17 @@
 //! A checker runs on tenants' text, and `nginx -t` can load code. So it gets the app's user and environment, and nothing
 //! through which to reach further: no token, no mount that it can write and another container can read, no added privilege.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use super::mounts;
 use super::names::{self, AGENT, FILES, TOKEN_DIR};
 use crate::kubernetes::Resources;
 use crate::kubernetes::container::escape;
-use crate::kubernetes::json::{items, name, set, string};
-use crate::sidecar::check::{CANDIDATE, CONTROL};
+use crate::kubernetes::json::{edit_list, items, name, set, string};
+use crate::render::layer::relative_path;
+use crate::sidecar::check::{CANDIDATE, CONTROL, single_file};
 use crate::sidecar::spec::AgentSpec;
 
 /// Within the volume of files.
@@ -85,7 +88,12 @@ impl Checker {
     /// Those that go before `own`, the agent's container.
     pub(super) fn containers(&self, spec: &Value, agent: &Checked, own: &Value) -> [Value; 2] {
         let in_volume = |folder: &str| format!("{}/{folder}", mounts::VOLUME_DIR);
-        let prepare = json!({
+        let points =
+            agent.spec.layout.mount_points.iter().map(|point| escape(&format!("--mount-point={point}")));
+        let single_files = Some(agent.spec.extra.sub_paths.len())
+            .filter(|count| *count > 0)
+            .map(|count| format!("--single-files={count}"));
+        let mut prepare = json!({
             "name": self.prepare,
             "image": own["image"],
             "args": ["checker", "prepare", format!("--tools={TOOLS_DIR}"), format!("--out={}", in_volume(mounts::SUB_FOLDER)), format!("--check-dir={}", in_volume(FOLDER))],
@@ -94,6 +102,8 @@ impl Checker {
             "securityContext": own["securityContext"],
             "terminationMessagePolicy": "FallbackToLogsOnError",
         });
+
+        edit_list(&mut prepare, "args", |args| args.extend(points.chain(single_files).map(Value::from)));
 
         let (app, resources) = (agent.app, self.resources.clone().unwrap_or_else(Resources::of_checker));
         let flags = [
@@ -143,8 +153,15 @@ impl Checker {
             let has_token = items(&volume["projected"]["sources"])
                 .iter()
                 .any(|source| !source["serviceAccountToken"].is_null());
+            let file = mounts::sub_path(mount)
+                .filter(|_| name(mount) == agent.files)
+                .and_then(|(_, file)| relative_path(file).ok());
+            let single = agent.spec.extra.sub_paths.iter().position(|own| Some(own) == file.as_ref());
             // kubelet would make a folder of a part that is not there yet.
-            if path.trim_end_matches('/') == TOKEN_DIR
+            if let Some(index) = single {
+                Some(read_only(agent.files, path, format!("{FOLDER}/{}", single_file(index))))
+            } else if Path::new(path) == Path::new(agent.mount_path)
+                || path.trim_end_matches('/') == TOKEN_DIR
                 || path.starts_with(&format!("{TOKEN_DIR}/"))
                 || is_part && (has_token || name(mount).starts_with(FILES))
             {

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::names::{AGENT, FILES, VOLUME_PREFIX};
-use super::{checker, mounts};
+use super::{adopt, checker, mounts};
 use crate::kubernetes::Template;
 use crate::kubernetes::container::{self, Invocation, expand};
 use crate::kubernetes::json::{containers, containers_mut, edit_list, items, name, string};
 use crate::kubernetes::resources::memory_limit;
 use crate::model::{Problem, Reason};
+use crate::render::layer::{AdoptedVolume, relative_path};
 use crate::sidecar::spec::{AgentSpec, SETTINGS, Trait};
 
 /// One agent of a pod.
@@ -23,6 +24,26 @@ pub struct Agent {
     pub serves: Vec<String>,
     /// Its port is `listen.port`. Its `pod` is a stand-in: a template has no name or UID yet.
     pub spec: AgentSpec,
+}
+
+impl Agent {
+    /// Each container of an injected `pod` that mounts one of the `--sub-path` files, with that file.
+    pub(crate) fn sub_path_mounts(&self, pod: &Template) -> Vec<(String, String)> {
+        let file = |mount: &Value| {
+            let file = relative_path(
+                mounts::sub_path(mount)?.1.strip_prefix(mounts::SUB_FOLDER)?.strip_prefix('/')?,
+            )
+            .ok()?;
+            (name(mount).starts_with(FILES) && self.spec.extra.sub_paths.contains(&file)).then_some(file)
+        };
+        let served =
+            containers(pod.spec()).filter(|own| self.serves.iter().any(|served| served == name(own)));
+        served
+            .flat_map(|own| {
+                items(&own["volumeMounts"]).iter().filter_map(file).map(|file| (name(own).to_owned(), file))
+            })
+            .collect()
+    }
 }
 
 /// An agent under the name that injection gives it. The chart's webhook has this same test, in CEL.
@@ -84,6 +105,11 @@ fn read(template: &Template, container: &Value) -> Result<Agent, String> {
         return Err(format!("{name} comes from another object, so its value is not known"));
     }
     let mut spec = AgentSpec::from_args(&args, &env).map_err(|error| error.to_string())?;
+    spec.extra
+        .adopted
+        .as_ref()
+        .and_then(|adopted| adopt::drift(adopted, template.spec()))
+        .map_or(Ok(()), Err)?;
     // As the agent does with its cgroup's.
     let limit =
         [container, template.spec()].into_iter().find_map(|holder| memory_limit(&holder["resources"]));
@@ -118,10 +144,10 @@ pub(super) fn without_sub_folder(template: &Template) -> Vec<Problem> {
     containers(template.spec()).filter(writes_to_root).map(warning).collect()
 }
 
-/// Where the apps have the files of an injected agent, unless that is where the agent mounts them itself.
-fn apps_path(agent: &Value) -> Option<String> {
-    let path = items(&agent["args"]).iter().find_map(|arg| string(arg).strip_prefix("--mount-path="))?;
-    expand(path, &BTreeMap::new()).ok()
+/// What injection gave an agent for `flag`, which ends in `=`.
+fn argument(agent: &Value, flag: &str) -> Option<String> {
+    let value = items(&agent["args"]).iter().find_map(|arg| string(arg).strip_prefix(flag))?;
+    expand(value, &BTreeMap::new()).ok()
 }
 
 /// `spec` without what an earlier injection added. Mounts that the author added stay, as the author wrote them.
@@ -131,13 +157,16 @@ pub(super) fn without_agents(spec: &Value) -> Value {
     }
     let (mut ours, mut with_sub_folder) = (BTreeSet::new(), Vec::new());
     for agent in items(&spec["initContainers"]).iter().filter(|container| is_named_agent(container)) {
-        let (places, mut apps) = (items(&agent["volumeMounts"]).iter().map(place), apps_path(agent));
+        // The first release's agent has no such argument, and mounts the files where the apps do.
+        let (places, mut apps) =
+            (items(&agent["volumeMounts"]).iter().map(place), argument(agent, "--mount-path="));
+        let adopted = argument(agent, "--adopt=").and_then(|text| text.parse::<AdoptedVolume>().ok()?.name);
         for (volume, mut path) in places.filter(|(volume, _)| volume.starts_with(VOLUME_PREFIX)) {
             if path == Path::new(mounts::VOLUME_DIR)
                 && let Some(apps) = apps.take()
             {
-                with_sub_folder.push(volume.clone());
-                path = apps.into();
+                with_sub_folder.push((volume.clone(), adopted.clone()));
+                path = if adopted.is_some() { path } else { apps.into() };
             }
             ours.insert((volume, path));
         }
@@ -161,7 +190,10 @@ pub(super) fn without_agents(spec: &Value) -> Value {
     }
     for container in containers_mut(&mut spec) {
         edit_list(container, "volumeMounts", |list| list.retain(|mount| !ours.contains(&place(mount))));
-        with_sub_folder.iter().for_each(|volume| mounts::leave_sub_folder(container, volume));
+        for (volume, adopted) in &with_sub_folder {
+            mounts::leave_sub_folder(container, volume);
+            adopted.iter().for_each(|adopted| mounts::move_mounts(container, volume, adopted));
+        }
     }
     spec
 }

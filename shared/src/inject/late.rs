@@ -2,11 +2,13 @@
 
 use serde_json::Value;
 
-use super::{Injection, annotations, checker, existing, fit, mounts, plan};
+use super::sidecar::Sidecar;
+use super::{Injection, annotations, checker, existing, fit, mounts, nested, plan};
 use crate::kubernetes::Template;
 use crate::kubernetes::container::escape;
 use crate::kubernetes::json::{containers, containers_mut, edit_list, items, name, string};
 use crate::model::{Problem, Reason};
+use crate::sidecar::spec::AgentSpec;
 
 /// Gives the files to the containers that were added to a pod after its agents were.
 ///
@@ -18,7 +20,9 @@ pub(crate) fn serve_late_containers(pod: &Value) -> Injection {
     }
     let authors = existing::without_agents(template.spec());
     let (mut spec, mut warnings) = (template.spec().clone(), Vec::new());
-    for agent in &plan::read(&template, &authors, &mut Vec::new()) {
+    let (planned, running) =
+        (plan::read(&template, &authors, &mut Vec::new()), existing::agents(&template).unwrap_or_default());
+    for agent in &planned {
         // An agent that was written by hand, or that has the files in its volume's root, lacks this argument.
         let argument = escape(&format!("--mount-path={}", agent.mount_path));
         let is_agent = |container: &Value| {
@@ -31,10 +35,19 @@ pub(crate) fn serve_late_containers(pod: &Value) -> Injection {
             containers_mut(&mut spec).filter(|each| name(each) != agent.name && !checker::is_ours(each))
         {
             if earlier.iter().any(|own| own == name(container)) {
+                if let Some(volume) = agent.adopts() {
+                    mounts::leave_sub_folder(container, &agent.files);
+                    mounts::move_mounts(container, &agent.files, volume);
+                }
                 warnings.extend(unmount_early(&template, container, &agent.files));
                 continue;
             }
+            let running = running.iter().find(|own| own.container == agent.name).map(|own| &own.spec);
+            let lacking = unprepared(&template, container, agent, &planned, running);
             mounts::leave_sub_folder(container, &agent.files);
+            if lacking.is_none() {
+                agent.take_mounts(container);
+            }
             mounts::enter_sub_folder(container, &agent.files);
             let has_files = items(&container["volumeMounts"])
                 .iter()
@@ -42,10 +55,11 @@ pub(crate) fn serve_late_containers(pod: &Value) -> Injection {
             if has_files || !agent.serves(name(container)) {
                 continue;
             }
-            match fit::taken_path(&template, container, agent, &[]) {
+            match fit::taken_path(&template, container, agent, &[]).or(lacking) {
                 Some(problem) => {
                     warnings.push(Problem { reason: Reason::NotInjected, ..problem.into_warning() })
                 }
+                None if agent.adopts().is_some() => {}
                 None => edit_list(container, "volumeMounts", |list| {
                     list.push(mounts::of_app(&agent.files, &agent.mount_path));
                 }),
@@ -53,6 +67,32 @@ pub(crate) fn serve_late_containers(pod: &Value) -> Injection {
         }
     }
     Injection { changed: (spec != *template.spec()).then(|| template.with_spec(spec)), warnings }
+}
+
+/// Why the agent, as it is `running`, would not make all that `container` needs.
+fn unprepared(
+    template: &Template,
+    container: &Value,
+    agent: &Sidecar,
+    all: &[Sidecar],
+    running: Option<&AgentSpec>,
+) -> Option<Problem> {
+    let (running, points) = (running?, nested::mount_points(template.spec(), container, agent, all));
+    let mut parts =
+        mounts::mounts_of(container, agent.adopts().unwrap_or_default()).filter_map(mounts::sub_path);
+    let point = points.difference(&running.layout.mount_points).next().map(|point| &*point.path);
+    let path = point.or(parts
+        .find(|(_, file)| !running.extra.sub_paths.iter().any(|own| own == file))
+        .map(|(_, file)| file))?;
+    let message = format!(
+        "container {}: it was added after the agent, which does not prepare its mount of {path}",
+        name(container)
+    );
+    Some(template.problem(
+        Reason::NotInjected,
+        message,
+        "if it needs the merged files, have its webhook run first",
+    ))
 }
 
 /// Some webhooks copy the app's mounts to their init container. kubelet would then make the sub-folder, as sticky

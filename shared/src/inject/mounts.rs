@@ -6,7 +6,7 @@
 
 use serde_json::{Value, json};
 
-use crate::kubernetes::json::{edit_list, name, set, string};
+use crate::kubernetes::json::{edit_list, items, name, set, string};
 
 /// Where the agent mounts the volume's root.
 pub(super) const VOLUME_DIR: &str = "/var/run/laminate/volume";
@@ -40,6 +40,18 @@ pub(super) fn leave_sub_folder(container: &mut Value, volume: &str) {
             (SUB_FOLDER, inner) => set(mount, key, inner.to_owned()),
             _ => {}
         }
+    });
+}
+
+pub(super) fn mounts_of<'a>(container: &'a Value, volume: &'a str) -> impl Iterator<Item = &'a Value> {
+    items(&container["volumeMounts"]).iter().filter(move |mount| name(mount) == volume)
+}
+
+/// Gives the mounts of the volume `from` to the volume `to`. Kubernetes mounts a ConfigMap read-only, whatever the mount says.
+pub(super) fn move_mounts(container: &mut Value, from: &str, to: &str) {
+    edit_mounts(container, from, |mount| {
+        set(mount, "name", to);
+        set(mount, "readOnly", true);
     });
 }
 

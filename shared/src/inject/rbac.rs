@@ -9,8 +9,7 @@ use super::{Agent, Output, existing};
 use crate::kubernetes::Template;
 use crate::kubernetes::manifest::{Document, Item};
 use crate::kubernetes::yaml::to_yaml;
-use crate::model::{Problem, Reason};
-use crate::render::layer::Secrets;
+use crate::model::{Kind, Problem, Reason};
 use crate::sidecar::spec::AgentSpec;
 
 const API: &str = "rbac.authorization.k8s.io";
@@ -85,21 +84,19 @@ fn rule(group: &str, resource: &str, verbs: &[&str]) -> Value {
 }
 
 fn rules_for_layers(specs: &[&AgentSpec]) -> Vec<Value> {
-    let watch = |resource: &str| rule("", resource, &["list", "watch"]);
-    let modes: Vec<&Secrets> =
-        specs.iter().filter(|spec| !spec.wants.stacks.is_empty()).map(|spec| &spec.wants.secrets).collect();
-    let named: BTreeSet<&String> = modes.iter().flat_map(|mode| mode.names()).collect();
-
     let mut rules = Vec::new();
-    if !modes.is_empty() {
-        rules.push(watch("configmaps"));
-    }
-    if modes.contains(&&Secrets::All) {
-        rules.push(watch("secrets"));
-    } else if !named.is_empty() {
-        let mut rule = watch("secrets");
-        rule["resourceNames"] = json!(named);
-        rules.push(rule);
+    for (kind, resource) in [(Kind::ConfigMap, "configmaps"), (Kind::Secret, "secrets")] {
+        let lists =
+            |spec: &&AgentSpec| if kind == Kind::Secret { spec.lists_secrets() } else { spec.lists_layers() };
+        let named = specs.iter().flat_map(|spec| spec.named()).filter(|(own, _)| *own == kind);
+        let (named, mut rule) =
+            (BTreeSet::from_iter(named.map(|(_, name)| name)), rule("", resource, &["list", "watch"]));
+        if specs.iter().any(lists) {
+            rules.push(rule);
+        } else if !named.is_empty() {
+            rule["resourceNames"] = json!(named);
+            rules.push(rule);
+        }
     }
     rules
 }

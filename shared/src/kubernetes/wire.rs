@@ -3,35 +3,73 @@
 //! These stand in for k8s-openapi's types, whose `Debug` prints a Secret's bytes and which keep
 //! managed fields that can outweigh the data.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Deserializer};
 
-use crate::model::contract::{has_wrong_domain, is_ours};
+use crate::model::contract::{has_wrong_domain, holds_object, is_ours};
 use crate::model::{
-    Content, Kind, Labels, Namespace, Object, ObjectId, Owner, Place, Problem, Reason, annotation,
+    Content, Kind, Labels, Namespace, Object, ObjectId, Owner, Place, Problem, Reason, annotation, text,
 };
 
 /// The parts of any object's `metadata` that matter here.
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(from = "WrittenMetadata")]
 pub struct Metadata {
     pub name: String,
-    #[serde(deserialize_with = "or_default")]
     pub namespace: String,
     pub uid: String,
     pub resource_version: String,
     pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
-    #[serde(deserialize_with = "or_default")]
     pub labels: Labels,
-    /// Only the `laminate.dev/` ones.
-    #[serde(deserialize_with = "only_ours")]
+    /// As in [`Object`].
     pub annotations: BTreeMap<String, String>,
-    #[serde(deserialize_with = "or_default")]
+    pub other_annotations: BTreeMap<String, String>,
     pub owner_references: Vec<Owner>,
+}
+
+/// Templates often leave a field with nothing under it.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WrittenMetadata {
+    name: String,
+    namespace: Option<String>,
+    uid: String,
+    resource_version: String,
+    creation_timestamp: Option<String>,
+    deletion_timestamp: Option<String>,
+    labels: Option<Labels>,
+    annotations: Option<BTreeMap<String, Option<String>>>,
+    owner_references: Option<Vec<Owner>>,
+}
+
+impl From<WrittenMetadata> for Metadata {
+    fn from(written: WrittenMetadata) -> Self {
+        let all = written.annotations.unwrap_or_default();
+        let copied = all.get(annotation::COPIED_ANNOTATIONS).cloned().flatten().unwrap_or_default();
+        let copied: BTreeSet<&str> = text::list(&copied).collect();
+        let all = all
+            .into_iter()
+            .filter(|(key, _)| !holds_object(key))
+            .map(|(key, value)| (key, value.unwrap_or_default()));
+        let (annotations, other_annotations) =
+            all.partition(|(key, _)| is_ours(key) || has_wrong_domain(key) || copied.contains(&**key));
+        Self {
+            name: written.name,
+            namespace: written.namespace.unwrap_or_default(),
+            uid: written.uid,
+            resource_version: written.resource_version,
+            creation_timestamp: written.creation_timestamp,
+            deletion_timestamp: written.deletion_timestamp,
+            labels: written.labels.unwrap_or_default(),
+            annotations,
+            other_annotations,
+            owner_references: written.owner_references.unwrap_or_default(),
+        }
+    }
 }
 
 impl From<Metadata> for Namespace {
@@ -67,6 +105,7 @@ impl Wire {
             created: metadata.creation_timestamp,
             labels: metadata.labels,
             annotations: metadata.annotations,
+            other_annotations: metadata.other_annotations,
             owners: metadata.owner_references,
             immutable: immutable.unwrap_or_default(),
             terminating: metadata.deletion_timestamp.is_some(),
@@ -102,22 +141,9 @@ fn decode(encoded: &[u8]) -> Option<Content> {
     BASE64_STANDARD.decode(encoded).or_else(|_| BASE64_STANDARD.decode(unwrapped())).ok().map(Content::from)
 }
 
-/// Templates often leave `labels:` or `data:` with nothing under it.
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
-    Option::deserialize(input).map(Option::unwrap_or_default)
-}
-
-fn strings<'de, D: Deserializer<'de>>(input: D) -> Result<impl Iterator<Item = (String, String)>, D::Error> {
-    let map: BTreeMap<String, Option<String>> = or_default(input)?;
-    Ok(map.into_iter().map(|(key, value)| (key, value.unwrap_or_default())))
-}
-
-fn only_ours<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, String>, D::Error> {
-    Ok(strings(input)?.filter(|(key, _)| is_ours(key) || has_wrong_domain(key)).collect())
-}
-
 fn values<'de, D: Deserializer<'de>>(input: D) -> Result<Values, D::Error> {
-    Ok(strings(input)?.map(|(key, value)| (key, value.into())).collect())
+    let map: Option<BTreeMap<String, Option<String>>> = Option::deserialize(input)?;
+    Ok(map.into_iter().flatten().map(|(key, value)| (key, value.unwrap_or_default().into())).collect())
 }
 
 #[cfg(test)]

@@ -39,6 +39,9 @@ pub mod annotation {
     pub const KEYS: &str = "laminate.dev/keys";
     pub const KEEP: &str = "laminate.dev/keep";
     pub const OF_PUBLICATION: [&str; 6] = [TO, TO_SELECTOR, ON_REQUEST, AS, KEYS, KEEP];
+    pub const COPY_LABELS: &str = "laminate.dev/copy-labels";
+    pub const COPY_ANNOTATIONS: &str = "laminate.dev/copy-annotations";
+    pub const OF_COPYING: [&str; 2] = [COPY_LABELS, COPY_ANNOTATIONS];
 
     pub const ROLLOUT: &str = "laminate.dev/rollout";
     pub const ROLLOUT_FIRST: &str = "laminate.dev/rollout-first";
@@ -60,6 +63,10 @@ pub mod annotation {
     pub const SOURCE: &str = "laminate.dev/source";
     pub const SOURCE_VERSION: &str = "laminate.dev/source-version";
     pub const OF_REPLICA: [&str; 2] = [SOURCE, SOURCE_VERSION];
+    /// On a replica: the keys of the labels, and of the annotations, that it has from its source or its rule.
+    pub const COPIED_LABELS: &str = "laminate.dev/copied-labels";
+    pub const COPIED_ANNOTATIONS: &str = "laminate.dev/copied-annotations";
+    pub const OF_COPIES: [&str; 2] = [COPIED_LABELS, COPIED_ANNOTATIONS];
 
     /// On a namespace: the replicas that it asks for.
     pub const REQUEST: &str = "laminate.dev/request";
@@ -80,6 +87,10 @@ pub mod template {
     pub const RESOURCES: &str = "laminate.dev/resources";
     pub const CHECK: &str = "laminate.dev/check";
     pub const CHECK_RESOURCES: &str = "laminate.dev/check-resources";
+    pub const ADOPT: &str = "laminate.dev/adopt";
+    pub const MERGE: &str = "laminate.dev/merge";
+    pub const SELECTOR: &str = "laminate.dev/selector";
+    pub const VALUES: &str = "laminate.dev/values";
     pub const AFTER: &str = "laminate.dev/after";
     pub const PORT: &str = "laminate.dev/port";
 }
@@ -106,6 +117,16 @@ pub mod limit {
 /// Whether `key` is one of ours, however its letters are cased.
 pub fn is_ours(key: &str) -> bool {
     key.get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX))
+}
+
+/// Whether the annotation `key` holds a copy of its whole object.
+pub(crate) fn holds_object(key: &str) -> bool {
+    [
+        "kubectl.kubernetes.io/last-applied-configuration",
+        "kapp.k14s.io/original",
+        "objectset.rio.cattle.io/applied",
+    ]
+    .contains(&key)
 }
 
 /// Whether `key` was meant as one of ours, and has another domain: `laminate.io/weight`, or `laminate/weight`.

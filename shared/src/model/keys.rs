@@ -12,6 +12,8 @@ pub fn unknown_keys(object: &Object) -> Vec<Problem> {
         &annotation::OF_PUBLICATION,
         &annotation::OF_ROLLOUT,
         &annotation::OF_REPLICA,
+        &annotation::OF_COPYING,
+        &annotation::OF_COPIES,
     ]
     .concat();
     let sides = [

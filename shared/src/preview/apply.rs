@@ -82,6 +82,11 @@ impl LastApplied {
         Object {
             labels: patched(&live.labels, &self.labels, &manifest.labels),
             annotations: patched(&live.annotations, &self.annotations, &manifest.annotations),
+            other_annotations: patched(
+                &live.other_annotations,
+                &self.annotations,
+                &manifest.other_annotations,
+            ),
             data: patched(&live.data, &self.keys, &manifest.data),
             binary_keys: kept_binary.chain(&manifest.binary_keys).cloned().collect(),
             ..live.clone()
@@ -190,6 +195,7 @@ pub fn applied(
         ..live.clone()
     };
     let brought: Vec<_> = brought.into_iter().map(|problem| after.locate(problem)).collect();
+    after.excuse_selected();
     after.findings.extend(brought);
     after.partial.extend(unfollowed(&live.snapshot, &after.snapshot, config));
     after

@@ -113,6 +113,7 @@ pub fn report(
 
 fn is_about(layer: &Layer, file: &str) -> bool {
     layer.object.data.keys().any(|key| layer.path(key) == file)
+        || layer.values.iter().any(|value| value.source.file == file)
         || layer.schemas.entries.iter().any(|entry| glob::matches(&entry.file, file))
 }
 

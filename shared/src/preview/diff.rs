@@ -241,8 +241,12 @@ fn shown(change: generation::Change, consumer: &Consumer, reveal: bool) -> Chang
 
 fn objects(before: &ClusterState, after: &ClusterState) -> Vec<ObjectChange> {
     let unseen = |id| matches!(before.snapshot.get(id), Lookup::Unreadable(_));
+    let takers: Vec<&Consumer> = after.consumers().filter(|own| !own.extra.is_empty()).collect();
     let (before, after) = (&before.snapshot.objects, &after.snapshot.objects);
-    let ours = |object: &Object| object.labels.keys().any(|key| contract::is_ours(key));
+    let ours = |object: &Object| {
+        object.labels.keys().any(|key| contract::is_ours(key))
+            || takers.iter().any(|own| own.takes_unlabelled(object))
+    };
     let change = |id| {
         let (old, new) = (before.get(id), after.get(id));
         let object = new.into_iter().chain(old).find(|object| ours(object)).filter(|_| !same(old, new))?;

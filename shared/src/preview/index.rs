@@ -31,7 +31,10 @@ impl<'a> LayerIndex<'a> {
     pub fn of(snapshot: &'a Snapshot) -> Self {
         let (mut by_id, mut stacks) = (BTreeMap::new(), BTreeMap::<&str, BTreeMap<&str, Layers<'a>>>::new());
         for (id, object) in &snapshot.objects {
-            let Some(stack) = object.label(label::STACK) else { continue };
+            let Some(stack) = object.label(label::STACK) else {
+                by_id.insert(id.clone(), Candidate::new(object.clone()));
+                continue;
+            };
             let (candidate, layers) = (
                 Candidate::new(object.clone()),
                 stacks.entry(&id.namespace).or_default().entry(stack).or_default(),
@@ -80,9 +83,30 @@ impl<'a> LayerIndex<'a> {
         request.query.stacks.iter().filter_map(|stack| stacks?.get(stack.as_str())).collect()
     }
 
+    /// What the pod reads beside its stacks.
+    fn extra(&self, request: Request) -> Vec<&Candidate> {
+        let id = |kind: Kind, name: &str| ObjectId::new(kind, request.namespace, name);
+        if request.extra.selector.is_none() {
+            return request
+                .extra
+                .named()
+                .into_iter()
+                .filter_map(|(kind, name)| self.by_id.get(&id(kind, name)))
+                .collect();
+        }
+        let of_kind = |kind| {
+            self.by_id
+                .range(id(kind, "")..)
+                .take_while(move |(id, _)| id.kind == kind && id.namespace == request.namespace)
+        };
+        let all = [Kind::ConfigMap, Kind::Secret].into_iter().flat_map(of_kind).map(|(_, own)| own);
+        all.filter(|own| request.extra.matches(&own.object) || request.extra.names(&own.object.id)).collect()
+    }
+
     /// Every layer that the pod could take, and those that it lacks by name, since the message says where they are.
     fn candidates(&self, request: Request) -> Vec<&Candidate> {
-        let mut ids: BTreeSet<&ObjectId> = BTreeSet::new();
+        let mut ids: BTreeSet<&ObjectId> =
+            self.extra(request).into_iter().map(|own| &own.object.id).collect();
         for layers in self.stacks(request) {
             let filed = request
                 .labels
@@ -103,7 +127,10 @@ impl<'a> LayerIndex<'a> {
             for name in required.map(|required| &required.name).chain(request.query.secrets.names()) {
                 let named =
                     [Kind::ConfigMap, Kind::Secret].map(|kind| ObjectId::new(kind, request.namespace, name));
-                ids.extend(named.iter().filter_map(|id| Some(&self.by_id.get(id)?.object.id)));
+                let named = named.iter().filter_map(|id| self.by_id.get(id));
+                ids.extend(
+                    named.filter(|own| own.object.label(label::STACK).is_some()).map(|own| &own.object.id),
+                );
             }
         }
         found(&ids)
@@ -120,7 +147,8 @@ impl<'a> LayerIndex<'a> {
             .iter()
             .map(|name| ObjectId::new(Kind::Secret, request.namespace, name));
         let named =
-            named.filter_map(|id| self.by_id.get(&id)).filter(|own| pipeline::is_watched(own, request));
+            named.filter_map(|id| self.by_id.get(&id)).filter(|own| request.query.has_stack_of(&own.object));
+        let named = named.chain(self.extra(request).into_iter().filter(|own| request.watches(&own.object)));
         stacks.fold(Held::of(named.map(|own| (own.bytes, &own.object.id))), |all, (_, held)| all.and(*held))
     }
 }

@@ -141,8 +141,9 @@ impl Report {
             Wave { state, failed: namespaces.iter().filter(|name| failed.contains(name)).count(), namespaces }
         };
         let wave_list = (0..attempt.waves.len()).map(wave).collect();
+        let failures = if progress.attempt.is_some() { attempt.failures } else { progress.tolerated.clone() };
         let (source, status, problem) = (progress.source.clone(), progress.status(), progress.problem());
-        Self { source, status, wave_list, counts: attempt.counts, failures: attempt.failures, problem }
+        Self { source, status, wave_list, counts: attempt.counts, failures, problem }
     }
 }
 

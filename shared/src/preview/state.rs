@@ -92,6 +92,7 @@ impl ClusterState {
         let declared = Self::declared(&manifests, namespace);
         let mut cluster = Self { findings: manifests.findings.clone(), manifests, ..declared };
         label_by_name(namespace, cluster.snapshot.namespaces.entry(namespace.to_owned()).or_default());
+        cluster.excuse_selected();
         let objects = cluster.snapshot.objects.values();
         let faults = objects.filter_map(|object| refusal(object));
         let faults: Vec<Finding> = faults.map(|problem| cluster.locate(problem)).collect();
@@ -138,6 +139,18 @@ impl ClusterState {
                 self.findings.push(self.locate(problem));
             }
         }
+    }
+
+    /// Drops the warning that a layer's annotation needs a stack, where a pod's selector takes the object.
+    pub(super) fn excuse_selected(&mut self) {
+        let mut findings = std::mem::take(&mut self.findings);
+        let is_selected = |place: &Place| {
+            self.snapshot.objects.get(&place.object).is_some_and(|object| {
+                self.consumers().any(|own| own.takes_unlabelled(object) && own.extra.matches(object))
+            })
+        };
+        findings.retain(|own| !own.asks_for_stack() || !own.problem.places.iter().any(is_selected));
+        self.findings = findings;
     }
 
     pub(super) fn workloads_of(&self, manifests: &Manifests, namespace: &str) -> Vec<Workload> {
@@ -225,6 +238,7 @@ impl ClusterState {
                 Escaped(&folder.to_string_lossy())
             )
         });
+        problems.extend(generation.as_ref().and_then(|files| consumer.layout.hidden_in(files)));
         let partial = unseen.into_iter().map(|problem| problem.message).chain(folders).collect();
         Outcome { selection, generation, problems, partial }
     }

@@ -10,10 +10,11 @@ use crate::inject::Agent;
 use crate::kubernetes::manifest::{Finding, Location};
 use crate::kubernetes::{Resources, Template, WorkloadName};
 use crate::model::contract::PREFIX;
-use crate::model::{Escaped, Labels, Problem, Reason};
-use crate::render::layer::LayerQuery;
-use crate::render::layer::Request;
+use crate::model::{Escaped, Labels, Object, Problem, Reason};
+use crate::render::layer::{ExtraSources, LayerQuery, Request};
 use crate::sidecar::impact::OnChange;
+use crate::sidecar::layout::Layout;
+use crate::sidecar::status::TEMPLATE_FEATURES;
 
 /// Its kind is `Stack` where stacks stand in for any pod that takes them.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -55,6 +56,10 @@ pub struct Consumer {
     /// The namespace that it watches.
     pub namespace: String,
     pub wants: LayerQuery,
+    pub extra: ExtraSources,
+    pub layout: Layout,
+    /// Each container that mounts one of its files by `subPath`, with that file.
+    pub(super) sub_path_mounts: Vec<(String, String)>,
     pub labels: Option<Labels>,
     /// Its `--layer-dir`s, which only the pod can see.
     pub folders: Vec<PathBuf>,
@@ -82,6 +87,9 @@ impl Consumer {
             containers: Vec::new(),
             namespace,
             wants: LayerQuery { stacks, ..LayerQuery::default() },
+            extra: ExtraSources::default(),
+            layout: Layout::default(),
+            sub_path_mounts: Vec::new(),
             labels,
             folders: Vec::new(),
             on_change: OnChange::default(),
@@ -103,22 +111,29 @@ impl Consumer {
         answer(Request {
             namespace: &self.namespace,
             query: &query,
+            extra: &self.extra,
             labels: self.labels.as_ref(),
             isolate: self.isolate,
         })
     }
 
+    /// Whether it takes `object` by name or by its selector.
+    pub(super) fn takes_unlabelled(&self, object: &Object) -> bool {
+        object.id.namespace == self.namespace && (self.extra.names(&object.id) || self.extra.matches(object))
+    }
+
     /// Whether both take the same layers and act alike, whatever the layers are.
     pub(super) fn merges_like(&self, other: &Self) -> bool {
-        (&self.namespace, &self.wants, &self.labels, &self.folders, &self.on_change, self.isolate)
-            == (
-                &other.namespace,
-                &other.wants,
-                &other.labels,
-                &other.folders,
-                &other.on_change,
-                other.isolate,
-            )
+        self.extra == other.extra
+            && (&self.namespace, &self.wants, &self.labels, &self.folders, &self.on_change, self.isolate)
+                == (
+                    &other.namespace,
+                    &other.wants,
+                    &other.labels,
+                    &other.folders,
+                    &other.on_change,
+                    other.isolate,
+                )
     }
 }
 
@@ -226,16 +241,19 @@ impl Workload {
                     && value != "false"
             })
         };
-        let needs: Vec<&str> = ["check", "rollback", "isolate"].into_iter().filter(is_asked).collect();
+        let needs: Vec<&str> = TEMPLATE_FEATURES.into_iter().filter(is_asked).collect();
         let consumers = agents.into_iter().map(|agent| Consumer {
             isolate: agent.spec.isolate,
             copies: agent.spec.copies(),
+            sub_path_mounts: agent.sub_path_mounts(&template),
             account: account.unwrap_or("default").to_owned(),
             needs: needs.clone(),
             id: AgentId { workload: id.clone(), agent: several.then(|| agent.container.clone()) },
             containers: [agent.container].into_iter().chain(agent.serves).collect(),
             namespace: agent.spec.namespace.unwrap_or_else(|| id.namespace.clone()),
             wants: agent.spec.wants,
+            extra: agent.spec.extra,
+            layout: agent.spec.layout,
             labels: agent.spec.pod_labels.map(|_| template.labels()),
             folders: agent.spec.layer_dirs.into_iter().map(|dir| dir.path).collect(),
             on_change: agent.spec.on_change,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
+use super::copying::{self, Copying};
 use super::strategy::RolloutStrategy;
 use crate::kubernetes::Selector;
 use crate::model::contract::{self, PREFIX};
@@ -20,6 +21,7 @@ pub(super) struct Declaration {
     pub keys: Option<BTreeMap<String, String>>,
     pub keep: bool,
     pub owner: Option<OwnerName>,
+    pub copying: Copying,
     pub rollout: Option<Box<RolloutStrategy>>,
 }
 
@@ -50,6 +52,9 @@ impl Declaration {
             keys: fields.read(annotation::KEYS, keys),
             keep: fields.read(annotation::KEEP, text::switch).unwrap_or_default(),
             owner: None,
+            copying: Copying::new(
+                annotation::OF_COPYING.map(|name| fields.read(name, copying::patterns).unwrap_or_default()),
+            ),
             rollout: RolloutStrategy::read(annotations)
                 .map_err(|fault| fields.faults.push(fault))
                 .ok()
@@ -89,7 +94,16 @@ pub(super) fn missed_narrowings(source: &Object) -> Faults {
         Some((name, format!("it is not set, and the {side} {key} seems meant for it")))
     };
     let narrowings = [annotation::TO_SELECTOR, annotation::ON_REQUEST, annotation::KEYS, annotation::ROLLOUT];
-    narrowings.into_iter().filter(|name| source.annotation(name).is_none()).filter_map(missed).collect()
+    let mut faults: Faults =
+        narrowings.into_iter().filter(|name| source.annotation(name).is_none()).filter_map(missed).collect();
+    let is_unknown = |key: &&String| {
+        key.starts_with("laminate.dev/rollout-") && !annotation::OF_ROLLOUT.contains(&key.as_str())
+    };
+    faults.extend(source.annotations.keys().find(is_unknown).map(|key| {
+        let known = annotation::OF_ROLLOUT.map(|name| name.trim_start_matches(PREFIX)).join(", ");
+        (annotation::ROLLOUT, format!("the annotation {} is none of {known}", text::Escaped(key)))
+    }));
+    faults
 }
 
 struct Fields<'a> {

@@ -69,6 +69,9 @@ impl Hash {
     fn of_marks(object: &Object) -> Self {
         let mut hash = Self(Context::new(&SHA256));
         object.label(label::STACK).iter().for_each(|stack| hash.add("stack", &[stack.as_bytes()]));
+        for (key, value) in super::copying::copied_labels(object) {
+            hash.add("label", &[key.as_bytes(), value.as_bytes()]);
+        }
         for (key, value) in object.annotations.iter().filter(|(key, _)| *key != annotation::SOURCE_VERSION) {
             hash.add("annotation", &[key.as_bytes(), value.as_bytes()]);
         }

@@ -172,7 +172,7 @@ impl Publication {
                     Some(hold) => Self { problems: vec![hold.clone()], ..Self::held_by_rule(&rule) },
                 };
                 collected.marks =
-                    own.is_held().then(|| Payload::of_marks(&rule.layer, &rule.declaration, config));
+                    own.is_held().then(|| Payload::of_marks(object, &rule.layer, &rule.declaration, config));
                 own
             }
             // The rule is known to be valid for a short name.
@@ -204,6 +204,17 @@ impl Publication {
             Problem::error(Reason::OutOfBounds, message, "change it, or widen `sources` in the rules")
                 .at(place(name))
         };
+        // A pod's selector could take it for a layer, which would have no scope, or weigh less than is allowed.
+        let is_bounded = bounds.scope.is_some() || bounds.min_weight.is_some();
+        if is_bounded
+            && self.stack.is_none()
+            && self.declaration.as_ref().is_some_and(|own| own.copying.takes_labels())
+        {
+            let message =
+                "this namespace's layers are bounded, so only a source with a stack may copy labels"
+                    .to_owned();
+            self.problems.push(problem(annotation::COPY_LABELS, message));
+        }
         // What has a scope must be a layer that can be set aside.
         let scoped = bounds.scope.as_ref().and(self.stack.as_ref()).map(|_| Weight::Ranked(1));
         if scoped.is_some() && self.weight == Some(Weight::Base) {
@@ -265,6 +276,13 @@ impl Publication {
 
     pub fn strategy(&self) -> Option<&RolloutStrategy> {
         self.declaration.as_ref()?.rollout.as_deref()
+    }
+
+    /// A short name for how it chooses its targets.
+    pub(super) fn aim(&self) -> String {
+        let aim =
+            self.declaration.as_ref().map(|own| format!("{:?}", (&own.to, &own.selector, own.on_request)));
+        super::digest::short_name(&[&aim.unwrap_or_default()], 16)
     }
 
     pub(super) fn is_held(&self) -> bool {

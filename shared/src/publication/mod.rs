@@ -6,6 +6,7 @@
 
 mod catalog;
 mod collect;
+mod copying;
 mod declaration;
 mod digest;
 mod entry;

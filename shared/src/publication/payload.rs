@@ -82,6 +82,13 @@ impl Payload {
     ) -> Option<Arc<Self>> {
         let mut object = shape(source, declaration).map_err(|found| problems.extend(found)).ok()?;
         mark(&mut object, layer, declaration, config);
+        let too_large =
+            |message| Problem::error(Reason::Limit, message, "copy fewer of them").at(Place::of(&source.id));
+        declaration
+            .copying
+            .apply(source, &mut object)
+            .map_err(|message| problems.push(too_large(message)))
+            .ok()?;
         let (content, labels) = (Digest::of_content(&object), Digest::of_labels(&object.labels));
         let known = checker.before.get(&content).filter(|payload| payload.labels == labels).cloned();
         let payload = known.unwrap_or_else(|| {
@@ -105,9 +112,19 @@ impl Payload {
         Some(payload).filter(|payload| !payload.problems.iter().any(Problem::is_error))
     }
 
-    pub(super) fn of_marks(layer: &Layer, declaration: &Declaration, config: &Config) -> Arc<Self> {
+    pub(super) fn of_marks(
+        source: &Object,
+        layer: &Layer,
+        declaration: &Declaration,
+        config: &Config,
+    ) -> Arc<Self> {
         let mut object = Object::new(layer.id().clone());
         mark(&mut object, layer, declaration, config);
+        // With too much to copy, it still gets the rule's own labels.
+        let _ = declaration
+            .copying
+            .apply(source, &mut object)
+            .or_else(|_| declaration.copying.apply(&Object::new(source.id.clone()), &mut object));
         Arc::new(Self {
             content: Digest::of_marks(&object),
             keeps_data: true,
@@ -233,7 +250,7 @@ fn shape(source: &Object, declaration: &Declaration) -> Result<Object, Vec<Probl
     if missing.has_error() { Err(missing.into_vec()) } else { Ok(object) }
 }
 
-/// Metadata is built from a list of what belongs, so that nothing unforeseen on a source can be copied.
+/// Metadata is built from a list of what belongs, so that nothing unforeseen on a source is copied.
 fn mark(object: &mut Object, layer: &Layer, declaration: &Declaration, config: &Config) {
     let settings = &layer.object;
     object.labels.clone_from(&config.labels);

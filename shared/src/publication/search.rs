@@ -16,6 +16,7 @@ pub struct Search {
     pub(super) selector: Selector,
     pub(super) selector_text: String,
     pub(super) share: Share,
+    pub(super) copying: super::copying::Copying,
 }
 
 /// How much one namespace may have collected by one rule, or has.
@@ -112,13 +113,15 @@ impl Match {
         Self { bytes: bytes_of(&object), object, is_whole: true }
     }
 
-    /// Only what tells which object it is.
+    /// Only what tells which object it is, and what its replicas are found by.
     pub(super) fn without_data(&self) -> Self {
-        let Object { id, uid, version, created, .. } = &*self.object;
+        let Object { id, uid, version, created, labels, other_annotations, .. } = &*self.object;
         let object = Object {
             uid: uid.clone(),
             version: version.clone(),
             created: created.clone(),
+            labels: labels.clone(),
+            other_annotations: other_annotations.clone(),
             ..Object::new(id.clone())
         };
         Self { object: Arc::new(object), bytes: self.bytes, is_whole: false }

@@ -11,7 +11,7 @@ use super::generation::{Generation, Limits, Refusal, assemble};
 use super::isolation::{Isolable, Search};
 use super::layer::{Candidate, Fault, Layer, Request, Selection};
 use super::memory;
-use crate::model::{Gap, Kind, ObjectId, Place, Problem, Reason, Severity, Snapshot, label};
+use crate::model::{Gap, ObjectId, Place, Problem, Reason, Severity, Snapshot};
 
 #[derive(Debug, Clone, Default)]
 pub struct Built {
@@ -51,17 +51,10 @@ impl fmt::Debug for Checker {
 }
 
 pub(crate) fn build_for(snapshot: &Snapshot, request: Request, agent: Agent, previous: &Generation) -> Built {
-    let candidates = Candidate::all(snapshot, request.namespace);
+    let candidates = Candidate::all(snapshot, request);
     let watched =
-        candidates.iter().filter(|own| is_watched(own, request)).map(|own| (own.bytes, &own.object.id));
+        candidates.iter().filter(|own| request.watches(&own.object)).map(|own| (own.bytes, &own.object.id));
     build_from(&candidates, &snapshot.gaps, Held::of(watched), request, agent, previous)
-}
-
-/// Whether the agent's watches bring it, even if it is for other pods.
-pub(crate) fn is_watched(Candidate { object, .. }: &Candidate, request: Request) -> bool {
-    let in_stack =
-        object.label(label::STACK).is_some_and(|stack| request.query.stacks.iter().any(|own| own == stack));
-    in_stack && (object.id.kind == Kind::ConfigMap || request.query.secrets.includes(&object.id.name))
 }
 
 /// The memory that an agent's layers take, and the largest of them with its own.

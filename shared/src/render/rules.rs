@@ -27,6 +27,8 @@ pub(crate) struct Part {
     pub key: String,
     pub content: Content,
     pub scope: Option<Allowed>,
+    /// Set where `content` is no file, but the value of this one setting.
+    pub setting: Option<Arc<str>>,
 }
 
 impl Part {

@@ -103,6 +103,12 @@ pub struct Answer {
     pub verdict: Verdict,
 }
 
+/// Within `--check-dir`: the candidate's version of the `--sub-path` of this index. A mount of one file keeps to its
+/// inode, so this one is rewritten in place.
+pub fn single_file(index: usize) -> String {
+    format!("file-{index}")
+}
+
 /// Whether an app that answers a reload with this HTTP status has looked at the files and refused them.
 /// The others come from a login, a wrong URL, a proxy or a busy app.
 pub fn is_rejection(status: u16) -> bool {

@@ -4,6 +4,7 @@ pub mod access;
 pub mod check;
 pub mod debounce;
 pub mod impact;
+pub mod layout;
 pub mod machine;
 pub mod record;
 pub mod removals;

@@ -124,6 +124,7 @@ impl Record {
             .iter()
             .flat_map(|(key, content)| [key.as_bytes(), content.expose()])
             .for_each(|bytes| digest.add(bytes));
+        layer.values.iter().for_each(|value| digest.add(value.content.expose()));
         digest.finish()
     }
 

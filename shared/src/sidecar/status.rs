@@ -1,5 +1,6 @@
 //! What an agent says of itself at `/status`. Fields may be added; none changes or goes.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 
 use serde::{Deserialize, Serialize};
@@ -7,6 +8,10 @@ use serde::{Deserialize, Serialize};
 use crate::model::{ObjectId, Phase, Problem, Reason, Weight};
 use crate::render::layer::Layer;
 use crate::sidecar::impact::Level;
+
+/// The annotations of a template that not every release knows.
+pub(crate) const TEMPLATE_FEATURES: [&str; 7] =
+    ["check", "rollback", "isolate", "adopt", "selector", "values", "layout"];
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -43,6 +48,10 @@ pub struct StatusPage {
     /// Whether a verdict on other files is awaited, from the checker or from the app.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub checking: bool,
+    /// The files that the app mounts by `subPath` and that have changed since the first generation, each with the
+    /// time after which a container must have started to have it. Times are written as Kubernetes writes them.
+    #[serde(rename = "changedSubPaths", skip_serializing_if = "BTreeMap::is_empty")]
+    pub changed_sub_paths: BTreeMap<String, String>,
     /// What layers and templates can ask of it. The first release lists nothing.
     pub features: Vec<String>,
 }
@@ -112,7 +121,7 @@ impl From<&Layer> for LayerStatus {
 /// One watch.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StreamStatus {
-    /// `configmaps`, `secrets` or `secrets/NAME`.
+    /// `configmaps` or `secrets`: with `/NAME` for one object, and after `selected-` for a selector beside the stacks.
     pub name: String,
     /// Whether it has listed, and has not failed or fallen silent since.
     pub live: bool,

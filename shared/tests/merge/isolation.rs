@@ -26,7 +26,7 @@ fn kept(teams: &[(String, usize, String)]) -> Vec<String> {
     let query = LayerQuery { stacks: vec!["s".to_owned()], ..LayerQuery::default() };
     let built = build(
         &snapshot,
-        Request { namespace: "shop", query: &query, labels: None, isolate: true },
+        Request { namespace: "shop", query: &query, extra: &Default::default(), labels: None, isolate: true },
         Some(32 << 20),
         &Default::default(),
     );

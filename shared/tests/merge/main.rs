@@ -4,6 +4,7 @@
 
 mod cases;
 mod dialects;
+mod extra;
 mod formats;
 mod isolation;
 mod layers;

@@ -291,7 +291,13 @@ fn the_app_only_sees_good_files_and_ends_up_with_the_current_ones() {
         }
         simulation.run_for(30);
 
-        let request = Request { namespace: "shop", query: &spec.wants, labels: None, isolate: false };
+        let request = Request {
+            namespace: "shop",
+            query: &spec.wants,
+            extra: &spec.extra,
+            labels: None,
+            isolate: false,
+        };
         let wanted = build(&simulation.cluster, request, None, &Generation::default()).generation.unwrap();
         assert!(
             simulation.newest().1.unwrap().same_files(&wanted) && !simulation.damaged,

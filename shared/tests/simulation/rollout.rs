@@ -263,7 +263,7 @@ impl Simulation {
             match effect {
                 Effect::Watch(feed) => self.list(feed),
                 Effect::Start(job) => self.agenda.add_within(3, Entry::Replica(job)),
-                Effect::Rollout(job) => self.agenda.add_within(3, Entry::Rollout(job)),
+                Effect::Rollout(job) => self.agenda.add_within(3, Entry::Rollout(*job)),
                 Effect::Planned | Effect::Report => has_pass = true,
                 _ => {}
             }

@@ -3,6 +3,7 @@
 mod connection;
 mod cost;
 mod eviction;
+mod existing;
 mod folders;
 mod layers;
 mod pages;

@@ -13,3 +13,4 @@ mod stack;
 mod stock;
 mod suites;
 mod support;
+mod values;

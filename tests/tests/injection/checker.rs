@@ -241,5 +241,5 @@ fn a_job_with_once_is_checked_and_completes() {
     ns.create(script("echo checked"));
     ns.create(objects(&inject(&pod.to_string(), &ns.cluster().laminate_image())).remove(0));
     ns.pod("web").wait_until("completion", |pod| pod["status"]["phase"] == "Succeeded");
-    assert!(ns.pod("web").logs("laminate-check").contains("\nchecked\n"));
+    assert!(ns.pod("web").logs("laminate-check").lines().any(|line| line == "checked"));
 }

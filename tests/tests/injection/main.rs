@@ -1,9 +1,11 @@
 //! Injection and installation: the commands, the chart, the webhook and the guard, as users meet them.
 
+mod adoption;
 mod chart;
 mod checker;
 mod commands;
 mod examples;
+mod existing_charts;
 mod guard;
 mod install;
 mod kernel;

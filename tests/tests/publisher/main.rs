@@ -1,6 +1,7 @@
 //! `laminate publisher`, as a process against a real API server.
 
 mod collecting;
+mod copying;
 mod drift;
 mod faults;
 mod leadership;

@@ -181,6 +181,55 @@ fn with_no_record_replicas_that_agree_are_stable_and_others_wait_for_promotion()
 }
 
 #[test]
+fn the_stable_content_outlives_a_lost_progress() {
+    let fleet = Fleet::new(cluster!()).with_rights();
+    let publisher = fleet.start();
+    fleet.edit("one");
+    fleet.reaches("one one one");
+    fleet.edit("two");
+    fleet.reaches("two one one");
+    publisher.terminate();
+    for object in fleet.record().iter().filter(|object| !object["type"].is_string()) {
+        fleet.site.source.delete("ConfigMap", object["metadata"]["name"].as_str().unwrap());
+    }
+    let publisher = fleet.start();
+    publisher.publication("x", |own| {
+        own.rollout.as_ref().is_some_and(|own| own.state == RolloutState::Rolling && own.wave == 1)
+    });
+    fleet.rollout("abort").success();
+    fleet.rests_at("one one one");
+}
+
+#[test]
+fn the_stable_version_brings_no_namespace_what_was_never_meant_for_it() {
+    let fleet = Fleet::new(cluster!()).with_rights();
+    let (home, first) = (&fleet.site.source, fleet.targets[0].name());
+    let planted = secret("x").file("k", "tenant").label("laminate.dev/publisher", &fleet.site.instance);
+    fleet.targets[0].create(planted.setting("source", format!("{}/x", home.name())));
+    fleet.edit("one");
+    let publisher = fleet.start();
+    let is_held_since = |cause: &str| {
+        publisher.publication("x", |own| own.problems.iter().any(|problem| problem.message.contains(cause)))
+    };
+    is_held_since("replicas disagree");
+    fleet.rests_at("tenant - -");
+
+    let private = home.put(fleet.source("ca", "1h").file("tls.key", "hunter2").publish(first));
+    publisher.publication("x", |own| own.rollout.as_ref().is_some_and(|own| own.version == 2));
+    eventually("the promotion", || fleet.rollout("promote").code == Some(0));
+    fleet.reaches("ca - -");
+    fleet.rollout("status").success();
+    assert_ne!(home.put(fleet.source("ca", "1h").file("tls.key", "hunter2").setting("keys", "k")), private);
+    is_held_since("drops a key");
+    fleet.rests_at("ca - -");
+    fleet.rollout("promote").success();
+    fleet.reaches("ca ca ca");
+    assert!(
+        fleet.targets.iter().all(|target| target.get("Secret", "x").unwrap()["data"]["tls.key"].is_null())
+    );
+}
+
+#[test]
 fn without_the_rights_a_source_is_reported_and_held() {
     let fleet = Fleet::new(cluster!());
     let publisher = fleet.start();

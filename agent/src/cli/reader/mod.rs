@@ -92,6 +92,36 @@ impl ClusterReader {
                 self.object(&id).await?;
             }
         }
+        self.extra_sources(consumers).await
+    }
+
+    /// Reads what `consumers` take beside their stacks.
+    pub(super) async fn extra_sources(&mut self, consumers: &[Consumer]) -> Result<(), ApiError> {
+        let (mut named, mut selected) =
+            (BTreeSet::<ObjectId>::new(), BTreeSet::<(Kind, &String, &String)>::new());
+        for Consumer { namespace, wants, extra, .. } in consumers {
+            named.extend(extra.named().into_iter().map(|(kind, name)| ObjectId::new(kind, namespace, name)));
+            let Some(selector) = &extra.selector else { continue };
+            selected.insert((Kind::ConfigMap, namespace, &selector.text));
+            selected.extend((wants.secrets == Secrets::All).then_some((
+                Kind::Secret,
+                namespace,
+                &selector.text,
+            )));
+            named.extend(
+                wants.secrets.names().iter().map(|name| ObjectId::new(Kind::Secret, namespace, name)),
+            );
+        }
+        for (kind, namespace, selector) in selected {
+            if let Err(error) =
+                self.objects(kind, &Target::of(kind).within(namespace).labelled(selector)).await?
+            {
+                self.gap(kind, Some(namespace), None, &error);
+            }
+        }
+        for id in &named {
+            self.object(id).await?;
+        }
         Ok(())
     }
 

@@ -7,21 +7,26 @@
 //! ```
 //!
 //! A generation is staged in full beside the current one. To commit it, one rename of `..data` switches every file.
+//! A [`Layout`] can make sub-folders real, with the links in them, and keep paths free for other mounts.
 //! Nothing is synced to disk: the volume ends with the pod. Whatever else is in the folder is left alone.
+
+mod links;
+mod single_files;
 
 use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use laminate_shared::model::{Content, limit};
 use laminate_shared::render::generation::{File, Generation};
 
+use laminate_shared::sidecar::layout::Layout;
+
 use super::files::{DATA_LINK, at, read_capped, walk};
 
 const FOLDER_PREFIX: &str = "..gen-";
-const NEW_LINK: &str = "..new";
 /// Links to the current files, made ahead of the next write.
 const SPARE: &str = "..spare";
 /// With fewer files, linking them all takes no time worth saving.
@@ -30,6 +35,7 @@ const MANY_FILES: usize = 32;
 #[derive(Debug)]
 pub struct Volume {
     root: PathBuf,
+    layout: Layout,
     /// Of the generation that `..data` should lead to; 0 if there is none.
     number: u64,
     /// The generation that [`SPARE`] has the files of.
@@ -45,7 +51,7 @@ pub struct Volume {
 #[must_use = "commit or discard it"]
 pub struct Staged {
     number: u64,
-    /// The names at the top that still need their link.
+    /// The paths that still need their link.
     unlinked: Vec<String>,
     /// Whether the commit leaves links that lead nowhere.
     drops_names: bool,
@@ -65,7 +71,14 @@ impl Volume {
             }
             Err(_) => 0,
         };
-        Ok(Self { root: root.to_owned(), number, spare_of: None, kept: 0, _lock: lock })
+        Ok(Self {
+            root: root.to_owned(),
+            layout: Layout::default(),
+            number,
+            spare_of: None,
+            kept: 0,
+            _lock: lock,
+        })
     }
 
     /// Like [`Volume::open`], but a folder that has to be made is one that any user may enter.
@@ -115,7 +128,12 @@ impl Volume {
 
     /// The paths that an app reads `generation` through.
     pub fn paths(&self, generation: &Generation) -> Vec<PathBuf> {
-        top_names(generation).into_iter().chain([DATA_LINK]).map(|name| self.root.join(name)).collect()
+        self.layout
+            .links(generation)
+            .into_iter()
+            .chain([DATA_LINK])
+            .map(|name| self.root.join(name))
+            .collect()
     }
 
     /// Whether an app would read exactly `generation`.
@@ -128,7 +146,7 @@ impl Volume {
             found.permissions().mode() & 0o777 == file.mode && (file.mode & 0o400 == 0 || same_bytes())
         };
         fs::read_link(self.root.join(DATA_LINK)).is_ok_and(|target| self.root.join(target) == folder)
-            && top_names(generation).into_iter().all(|name| self.is_our_link(name))
+            && self.layout.links(generation).into_iter().all(|name| self.is_our_link(name))
             && walk(&folder).is_ok_and(|found| {
                 found.keys().eq(generation.files.keys())
                     && found.iter().zip(generation.files.values()).all(same)
@@ -192,12 +210,16 @@ impl Volume {
         {
             return Ok(Staged { number, unlinked: Vec::new(), drops_names: false });
         }
-        let (ours, names) = (old.map(top_names).unwrap_or_default(), top_names(new));
+        let (ours, names) =
+            (old.map(|old| self.layout.links(old)).unwrap_or_default(), self.layout.links(new));
         let unlinked: Vec<String> =
             names.iter().filter(|name| !self.is_our_link(name)).map(ToString::to_string).collect();
         // A name that was ours is taken back, as after `sed -i`. Any other belongs to someone else.
-        let taken =
-            |name: &&String| !ours.contains(name.as_str()) && self.root.join(name).symlink_metadata().is_ok();
+        let taken = |name: &&String| {
+            !ours.contains(name.as_str())
+                && !self.changes_kind(name)
+                && self.root.join(name).symlink_metadata().is_ok()
+        };
         if let Some(name) = unlinked.iter().find(taken) {
             return Err(in_the_way(&self.root.join(name)));
         }
@@ -212,17 +234,20 @@ impl Volume {
     /// Has the app see `staged`, or fails and discards it.
     pub fn commit(&mut self, staged: Staged) -> io::Result<()> {
         // New links come first and lead nowhere yet, so that new files appear with the switch.
-        let linked =
-            staged.unlinked.iter().try_for_each(|name| self.link(name, &Path::new(DATA_LINK).join(name)));
+        let (later, first): (Vec<&String>, Vec<&String>) =
+            staged.unlinked.iter().partition(|name| self.changes_kind(name));
+        let linked = first.into_iter().try_for_each(|name| self.link_to_data(name));
         let folder = format!("{FOLDER_PREFIX}{}", staged.number);
         if let Err(error) = linked.and_then(|()| self.link(DATA_LINK, Path::new(&folder))) {
             self.discard(staged);
             return Err(error);
         }
         self.number = staged.number;
-        if staged.drops_names {
+        if staged.drops_names || !later.is_empty() {
             self.remove_dead_links();
         }
+        // The switch stands. A link that cannot be made is found missing, and the files are restored.
+        later.into_iter().for_each(|name| _ = self.link_to_data(name));
         Ok(())
     }
 
@@ -266,24 +291,6 @@ impl Volume {
         Ok(())
     }
 
-    fn link(&self, name: &str, target: &Path) -> io::Result<()> {
-        let (new, path) = (self.root.join(NEW_LINK), self.root.join(name));
-        let _ = fs::remove_file(&new);
-        symlink(target, &new).and_then(|()| fs::rename(&new, &path)).map_err(at(&path))
-    }
-
-    fn is_our_link(&self, name: &str) -> bool {
-        fs::read_link(self.root.join(name)).is_ok_and(|target| target == Path::new(DATA_LINK).join(name))
-    }
-
-    fn remove_dead_links(&self) {
-        let dead =
-            |name: &String| self.is_our_link(name) && matches!(self.root.join(name).try_exists(), Ok(false));
-        for name in self.names().filter(|name| name == NEW_LINK || dead(name)) {
-            let _ = fs::remove_file(self.root.join(name));
-        }
-    }
-
     fn names(&self) -> impl Iterator<Item = String> {
         fs::read_dir(&self.root)
             .into_iter()
@@ -298,10 +305,6 @@ impl Volume {
 
 fn number_of(folder: &str) -> Option<u64> {
     folder.strip_prefix(FOLDER_PREFIX)?.parse().ok()
-}
-
-fn top_names(generation: &Generation) -> BTreeSet<&str> {
-    generation.files.keys().filter_map(|path| path.split('/').next()).collect()
 }
 
 fn in_the_way(path: &Path) -> io::Error {

@@ -131,3 +131,44 @@ fn an_edit_takes_the_spare_folder_over_and_any_other_write_does_without_it() {
         current = new;
     }
 }
+
+/// What an app finds that follows no link to a folder, and skips what begins with a dot.
+fn walked(folder: &Path, prefix: &str) -> Vec<String> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder)
+        .unwrap()
+        .flatten()
+        .filter(|own| !own.file_name().to_string_lossy().starts_with('.'))
+    {
+        let name = format!("{prefix}{}", entry.file_name().to_string_lossy());
+        match entry.file_type().unwrap().is_dir() {
+            true => found
+                .extend([format!("{name}/")].into_iter().chain(walked(&entry.path(), &format!("{name}/")))),
+            false => found.push(format!("{name}={}", fs::read_to_string(entry.path()).unwrap())),
+        }
+    }
+    found.sort();
+    found
+}
+
+#[test]
+fn real_folders_follow_every_change_of_shape_and_mount_points_stay() {
+    let root = tempfile::tempdir().unwrap();
+    let layout = Layout {
+        has_real_folders: true,
+        mount_points: ["d/tls/", "key"].map(|own| own.parse().unwrap()).into(),
+    };
+    let (mut volume, mut old) = (Volume::open(root.path()).unwrap().laid_out(&layout).unwrap(), None);
+    for (files, wanted) in [
+        (&[("a", "1"), ("d/e/b", "2"), ("key", "hidden")][..], "a=1 d/ d/e/ d/e/b=2 d/tls/ key="),
+        (&[("a/x/y", "3"), ("d/e", "4"), ("d/tls/k", "hidden")], "a/ a/x/ a/x/y=3 d/ d/e=4 d/tls/ key="),
+        (&[("a", "5")], "a=5 d/ d/tls/ key="),
+    ] {
+        let new = generation(files);
+        volume.write(&new, old.as_ref()).unwrap();
+        assert_eq!(walked(root.path(), "").join(" "), wanted);
+        volume.sweep();
+        assert!(volume.holds(&new));
+        old = Some(new);
+    }
+}

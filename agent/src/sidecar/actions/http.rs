@@ -1,17 +1,26 @@
 //! Tells the app by HTTP.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{CONNECTION, CONTENT_TYPE, HOST};
-use http::{Request, StatusCode};
+use anyhow::{Context, Result, ensure};
+use http::{HeaderMap, Request, StatusCode};
 use kube::client::Body;
-use laminate_shared::model::{Problem, Reason};
-use laminate_shared::sidecar::impact::Endpoint;
+use laminate_shared::model::{Kind, Object, ObjectId, Problem, Reason};
+use laminate_shared::sidecar::impact::{Endpoint, Tls};
 use laminate_shared::sidecar::machine::Event;
+use laminate_shared::sidecar::spec::AgentSpec;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
 
-use crate::io::http::exchange;
+use crate::io::api::{Api, Target, read_object};
+use crate::io::files::read_capped;
+use crate::io::http::{exchange, tls_provider};
 use crate::io::root_cause;
 
 const TO_CONNECT: Duration = Duration::from_secs(5);
@@ -19,39 +28,101 @@ const TO_CONNECT: Duration = Duration::from_secs(5);
 const TO_ANSWER: Duration = Duration::from_secs(30);
 
 /// Any 2xx is an acknowledgement. The answer's body is never read: an app's complaint may quote its config.
-pub async fn post(endpoint: &Endpoint, body: Vec<u8>) -> Event {
+pub async fn send(endpoint: &Endpoint, changes: Vec<u8>, spec: &AgentSpec, api: &Api) -> Event {
     let problem = |cause: String, remedy: &str| {
-        Problem::error(
-            Reason::ActionFailed,
-            format!("cannot POST {endpoint}: {cause}"),
-            format!("{remedy}; this is retried"),
-        )
+        let message = format!("cannot {} {endpoint}: {cause}", endpoint.request.method);
+        Box::new(Problem::error(Reason::ActionFailed, message, format!("{remedy}; this is retried")))
+    };
+    let failed = |cause, remedy| Event::ActionFinished(Err(problem(cause, remedy)));
+    let headers = match headers(endpoint, spec, api).await {
+        Ok(headers) => headers,
+        Err(cause) => return failed(cause, "check the Secret, and the Role that `laminate rbac` prints"),
+    };
+    let tls = match endpoint.request.tls.as_ref().map(|tls| connector(tls, spec)).transpose() {
+        Ok(tls) => tls,
+        Err(error) => return failed(format!("{error:#}"), "correct the `ca-file`"),
     };
     let address = (endpoint.host.trim_matches(['[', ']']), endpoint.port);
     let stream =
         timeout(TO_CONNECT, TcpStream::connect(address)).await.unwrap_or_else(|late| Err(late.into()));
-    let failed = |cause, remedy| Event::ActionFinished(Err(Box::new(problem(cause, remedy))));
     let stream = match stream {
         Ok(stream) => stream,
         Err(error) => return failed(error.to_string(), "check that the app listens there"),
     };
-    let remedy = "see the app's log";
-    match timeout(TO_ANSWER, send(stream, endpoint, body)).await {
+    let body = if endpoint.request.has_body { Body::from(changes) } else { Body::empty() };
+    let remedy = if tls.is_some() {
+        "see the app's log, and check `ca-file` and `server-name`"
+    } else {
+        "see the app's log"
+    };
+    match timeout(TO_ANSWER, request(stream, tls, endpoint, headers, body)).await {
         Ok(Ok(status)) if status.is_success() => Event::ActionFinished(Ok(())),
-        Ok(Ok(status)) => Event::ActionAnswered(
-            status.as_u16(),
-            Box::new(problem(format!("the app answered {status}"), remedy)),
-        ),
+        Ok(Ok(status)) => {
+            let remedy = if matches!(status.as_u16(), 401 | 403) {
+                "check the action's `login` or `headers`"
+            } else {
+                "see the app's log"
+            };
+            Event::ActionAnswered(status.as_u16(), problem(format!("the app answered {status}"), remedy))
+        }
         Ok(Err(error)) => failed(root_cause(error.as_ref()), remedy),
         Err(_) => failed(format!("no answer in {} s", TO_ANSWER.as_secs()), remedy),
     }
 }
 
-async fn send(stream: TcpStream, endpoint: &Endpoint, body: Vec<u8>) -> anyhow::Result<StatusCode> {
-    let request = Request::post(&endpoint.path)
-        .header(HOST, format!("{}:{}", endpoint.host, endpoint.port))
-        .header(CONTENT_TYPE, "application/json")
-        .header(CONNECTION, "close")
-        .body(Body::from(body))?;
-    exchange(stream, request, async |response| Ok(response.status())).await
+/// Secrets are read for each request, so that a rotation needs no watch and no value stays in memory.
+async fn headers(endpoint: &Endpoint, spec: &AgentSpec, api: &Api) -> Result<HeaderMap, String> {
+    let mut secrets: BTreeMap<&str, Option<Object>> =
+        endpoint.secrets().map(|key| (&*key.secret, None)).collect();
+    for (name, secret) in &mut secrets {
+        // A list by name needs no verb beyond those for the layers.
+        let target =
+            Target::object(&ObjectId::new(Kind::Secret, spec.namespace.as_deref().unwrap_or_default(), name));
+        *secret = api
+            .list(&target, &|json| read_object(Kind::Secret, json))
+            .await
+            .map_err(|error| error.to_string())?
+            .pop();
+    }
+    endpoint.headers(&|key| secrets.get(&*key.secret)?.as_ref()?.data.get(&key.key).cloned())
+}
+
+/// The CA is read for each request too. It may be one of the merged files, under the path that the app has it at.
+fn connector(
+    Tls { ca_file, server_name }: &Tls,
+    spec: &AgentSpec,
+) -> Result<(TlsConnector, ServerName<'static>)> {
+    let merged = spec
+        .mount_path
+        .as_ref()
+        .and_then(|apps| ca_file.strip_prefix(apps).ok())
+        .filter(|_| !ca_file.exists());
+    let pem = read_capped(&merged.map_or_else(|| ca_file.clone(), |file| spec.out.join(file)), 1 << 20)
+        .context("cannot read the CA")?;
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&pem).flatten());
+    ensure!(!roots.is_empty(), "{} holds no certificate in PEM", ca_file.display());
+    let config = ClientConfig::builder_with_provider(Arc::new(tls_provider()));
+    let config =
+        config.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
+    Ok((TlsConnector::from(Arc::new(config)), server_name.clone().try_into()?))
+}
+
+async fn request(
+    stream: TcpStream,
+    tls: Option<(TlsConnector, ServerName<'static>)>,
+    endpoint: &Endpoint,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<StatusCode> {
+    let mut request = Request::builder().method(&endpoint.request.method).uri(&endpoint.path).body(body)?;
+    *request.headers_mut() = headers;
+    stream.set_nodelay(true)?;
+    let status = async |response: http::Response<_>| Ok(response.status());
+    match tls {
+        Some((connector, name)) => {
+            exchange(Box::new(connector.connect(name, stream).await?), request, status).await
+        }
+        None => exchange(Box::new(stream), request, status).await,
+    }
 }

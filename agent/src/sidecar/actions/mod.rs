@@ -9,6 +9,7 @@ use futures_util::future::BoxFuture;
 use laminate_shared::model::{Labels, Problem};
 use laminate_shared::sidecar::impact::{Action, Notice};
 use laminate_shared::sidecar::machine::Event;
+use laminate_shared::sidecar::spec::AgentSpec;
 
 use super::Pod;
 use crate::io::api::Api;
@@ -19,13 +20,14 @@ pub type Outcome = Result<(), Box<Problem>>;
 pub(super) fn run<'a>(
     action: &'a Action,
     notice: &Notice,
+    spec: &'a AgentSpec,
     api: &'a Api,
     pod: Option<&'a Pod>,
     labels: Labels,
 ) -> BoxFuture<'a, Event> {
     match action {
         Action::Http(endpoint) => {
-            http::post(endpoint, serde_json::to_vec(notice).unwrap_or_default()).boxed()
+            http::send(endpoint, serde_json::to_vec(notice).unwrap_or_default(), spec, api).boxed()
         }
         Action::Signal { signal, process } => {
             async { Event::ActionFinished(signal::send(*signal, process)) }.boxed()

@@ -77,7 +77,10 @@ impl Manifests {
                 self.snapshot.insert(object);
                 self.origins.insert(id, item.clone());
             }
-            Some((Some(first), object)) if **first != object => {
+            Some((Some(first), object))
+                if **first
+                    != (Object { other_annotations: first.other_annotations.clone(), ..object.clone() }) =>
+            {
                 let message = "it is defined twice, with different content";
                 let problem = Problem::error(Reason::BadManifest, message, "keep one definition");
                 let mut finding = Finding::new(problem.at(Place::of(&id)), item.locate(&[]));
@@ -233,11 +236,21 @@ fn near_misses(item: &Item, object: &Object) -> Vec<Finding> {
         (label::STACK, &annotation::ALL_OF_LAYER[..]),
         (label::PUBLISH, &annotation::OF_PUBLICATION),
         (label::PUBLISH, &annotation::OF_ROLLOUT),
+        (label::PUBLISH, &annotation::OF_COPYING),
     ] {
         let idle = annotations.iter().find(|name| object.annotation(name).is_some());
         if let Some(idle) = idle.filter(|_| object.label(needed).or(object.annotation(needed)).is_none()) {
-            warn(format!("{idle} has no effect without the label {needed}"), "add that label".to_owned());
+            warn(format!("{idle} {NEEDS_LABEL} {needed}"), "add that label".to_owned());
         }
     }
     problems.into_iter().map(|problem| Finding::new(problem, item.locate(&[]))).collect()
+}
+
+const NEEDS_LABEL: &str = "has no effect without the label";
+
+impl Finding {
+    /// Whether it says that an object has a layer's annotation, and is in no stack.
+    pub(crate) fn asks_for_stack(&self) -> bool {
+        self.problem.message.ends_with(&format!("{NEEDS_LABEL} {}", label::STACK))
+    }
 }

@@ -136,8 +136,10 @@ pub struct Object {
     pub version: String,
     pub created: Option<String>,
     pub labels: Labels,
-    /// Only the `laminate.dev/` ones: others, such as kubectl's last-applied, can hold a Secret's values.
+    /// The `laminate.dev/` ones and, on a replica, those that it took from its source.
     pub annotations: BTreeMap<String, String>,
+    /// The rest, but for those that hold a copy of the object, and so of a Secret's values. Only a publisher keeps them.
+    pub other_annotations: BTreeMap<String, String>,
     /// The files, decoded. Only a folder's keys can have slashes.
     pub data: BTreeMap<String, Content>,
     /// The keys that a ConfigMap has under `binaryData`.
@@ -161,6 +163,7 @@ impl Object {
             created: None,
             labels: Labels::new(),
             annotations: BTreeMap::new(),
+            other_annotations: BTreeMap::new(),
             data: BTreeMap::new(),
             binary_keys: BTreeSet::new(),
             owners: Vec::new(),

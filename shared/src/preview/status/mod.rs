@@ -127,7 +127,7 @@ impl Focus {
         self.stacks.as_ref().is_none_or(|all| stack.is_some_and(|stack| all.contains(stack)))
     }
 
-    /// The layers that it covers.
+    /// The layers of its stacks.
     fn layers<'a>(&'a self, cluster: &'a ClusterState) -> impl Iterator<Item = &'a Arc<Object>> {
         cluster.snapshot.objects.values().filter(|object| {
             let stack = object.label(label::STACK);
@@ -140,10 +140,11 @@ impl Focus {
         let covered = |consumer: &&Consumer| {
             let stacks = &consumer.wants.stacks;
             // An agent that merges only folders has no stack, and is covered where that is the focus.
-            self.stacks
-                .as_ref()
-                .is_none_or(|all| all.is_empty() || stacks.iter().any(|stack| all.contains(stack)))
-                && self.container.as_ref().is_none_or(|name| consumer.containers.contains(name))
+            self.stacks.as_ref().is_none_or(|all| {
+                all.is_empty()
+                    || stacks.is_empty() && !consumer.extra.is_empty()
+                    || stacks.iter().any(|stack| all.contains(stack))
+            }) && self.container.as_ref().is_none_or(|name| consumer.containers.contains(name))
         };
         pod.consumers.iter().filter(covered)
     }
@@ -163,13 +164,17 @@ pub fn report(
     let publishing = publications::rows(cluster, focus, publisher, &mut partial);
 
     let mut layers = Vec::new();
-    for object in focus.layers(cluster) {
-        let pods::OfLayer { ready, total, faults } = uptake.get(&object.id).cloned().unwrap_or_default();
+    let taken = uptake.keys().filter_map(|id| cluster.snapshot.objects.get(id));
+    for object in BTreeMap::from_iter(focus.layers(cluster).chain(taken).map(|object| (&object.id, object)))
+        .into_values()
+    {
+        let pods::OfLayer { ready, total, faults, unlabelled } =
+            uptake.get(&object.id).cloned().unwrap_or_default();
         if total == 0 && publishing.rows.iter().any(|row| row.source.object == object.id) {
             continue;
         }
         let mut problems = Vec::new();
-        let layer = Layer::read(object, &mut problems);
+        let layer = unlabelled.or_else(|| Layer::read(object, &mut problems));
         problems.extend(layer.iter().flat_map(|layer| {
             pipeline::problems(std::slice::from_ref(layer), cluster.unknown_agents_memory())
         }));

@@ -19,6 +19,8 @@ pub(super) struct OfLayer {
     pub total: usize,
     /// What the first agent that holds it at fault says.
     pub faults: Vec<Problem>,
+    /// As a pod takes it, if that is by name or by a selector.
+    pub unlabelled: Option<Layer>,
 }
 
 pub(super) fn rows(cluster: &ClusterState, focus: &Focus, answers: &Answers) -> (Vec<PodRow>, Uptake) {
@@ -54,7 +56,15 @@ pub(super) fn rows(cluster: &ClusterState, focus: &Focus, answers: &Answers) -> 
                     ..State::default()
                 },
                 (_, Some(Ok(status))) => {
-                    answered(cluster, &index, consumer, status, &mut uptake, &mut refusal)
+                    let mut state = answered(cluster, &index, consumer, status, &mut uptake, &mut refusal);
+                    let stale = stale_mounts(consumer, pod, status);
+                    if !stale.is_empty() {
+                        state.phase =
+                            state.phase.map(|phase| if phase == Phase::Ready { Phase::Stale } else { phase });
+                        state.settled = false;
+                    }
+                    state.reasons.extend(stale);
+                    state
                 }
                 (_, failure) => {
                     silent(&index, consumer, pod, failure.and_then(|own| own.as_ref().err()), &mut uptake)
@@ -83,6 +93,29 @@ pub(super) fn rows(cluster: &ClusterState, focus: &Focus, answers: &Answers) -> 
     }
     rows.sort_by(|a, b| a.id.cmp(&b.id));
     (rows, uptake)
+}
+
+fn note_unlabelled(consumer: &Consumer, layers: &[Layer], uptake: &mut Uptake) {
+    for layer in layers.iter().filter(|layer| !consumer.wants.has_stack_of(&layer.object)) {
+        // A value is judged with its file, and not alone.
+        let alone = || Layer { values: Vec::new(), ..layer.clone() };
+        uptake.entry(layer.id().clone()).or_default().unlabelled.get_or_insert_with(alone);
+    }
+}
+
+/// A line for each running container that has had a file by `subPath` since before that last changed.
+fn stale_mounts(consumer: &Consumer, pod: &PodState, status: &StatusPage) -> Vec<String> {
+    let stale = |(container, file): &(String, String)| {
+        let started = pod.containers.iter().find(|own| own.name == *container)?.started.as_ref()?;
+        (started <= status.changed_sub_paths.get(file)?).then(|| {
+            format!(
+                "its container {} has an older {}, mounted by subPath; restart it",
+                Escaped(container),
+                Escaped(file)
+            )
+        })
+    };
+    consumer.sub_path_mounts.iter().filter_map(stale).collect()
 }
 
 /// How the containers that an agent serves stand, and which of them is crashing.
@@ -118,6 +151,7 @@ fn answered(
     refusal: &mut Option<String>,
 ) -> State {
     let selection = index.select(consumer);
+    note_unlabelled(consumer, &selection.layers, uptake);
     let mut has: BTreeMap<&ObjectId, &str> =
         status.layers.iter().map(|own| (&own.id, own.resource_version.as_str())).collect();
     let sound = selection.layers.iter().map(|layer| (layer.id(), &layer.object.version));
@@ -199,6 +233,7 @@ fn silent(
     uptake: &mut Uptake,
 ) -> State {
     let layers = index.select(consumer).layers;
+    note_unlabelled(consumer, &layers, uptake);
     layers.iter().for_each(|layer| uptake.entry(layer.id().clone()).or_default().total += 1);
     let waiting = pod.waiting.iter().find(|(container, _)| consumer.containers.first() == Some(container));
     let reason = match (waiting, failure) {

@@ -28,9 +28,8 @@ impl ListFilter {
             .last
             .replace(id.clone())
             .is_some_and(|last| last.namespace == id.namespace && last.name < id.name);
-        // Its own labels and annotations count for nothing, and could be large.
-        let (labels, annotations, owners) = Default::default();
-        let found = Match::whole(Arc::new(Object { labels, annotations, owners, ..object }));
+        // Its other labels and annotations count for nothing, and could be large.
+        let found = Match::whole(Arc::new(self.search.copying.trim(object)));
         self.used = if goes_on { self.used } else { Share::default() }.and(found.bytes);
         Some(if self.search.share.holds(self.used) { found } else { found.without_data() })
     }

@@ -52,7 +52,7 @@ pub enum Effect {
     /// Answered by [`Event::Finished`].
     Start(Job),
     /// Answered by [`Event::RolloutFinished`].
-    Rollout(RolloutJob),
+    Rollout(Box<RolloutJob>),
     /// Record an Event of this reason and message on the source.
     Announce(Box<Publication>, &'static str, String),
     /// This copy has a new role. When it is deposed, drop the jobs in flight, and do not answer them.

@@ -196,7 +196,7 @@ impl Rollouts {
 
     fn dispatch(&mut self, settings: &Settings, now: Instant, effects: &mut Vec<Effect>) {
         let job = |name: &RecordName, run: &Run, task| {
-            Effect::Rollout(RolloutJob { record: name.clone(), epoch: run.epoch, began: now, task })
+            Effect::Rollout(Box::new(RolloutJob { record: name.clone(), epoch: run.epoch, began: now, task }))
         };
         for (name, run) in &mut self.runs {
             if let Some(change) = run.change.take_if(|_| self.writing < WIDTH) {

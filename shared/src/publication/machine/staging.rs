@@ -62,12 +62,8 @@ pub(super) fn stage(
     };
     match cache.records_are_current() {
         Ok(()) => {
-            let mut stage = cache
-                .records
-                .all
-                .get(name)
-                .map(|record| record.stage(publication.payload()))
-                .unwrap_or_default();
+            let mut stage =
+                cache.records.all.get(name).map(|record| record.stage(publication)).unwrap_or_default();
             stage.problems.extend(trouble.map(held));
             stage
         }

@@ -102,6 +102,10 @@ impl Baseline {
         self.unwell.len()
     }
 
+    pub fn judges_any(&self) -> bool {
+        self.well.values().any(|count| *count > 0)
+    }
+
     /// `limit` is how long an app may stay unready.
     pub fn judge(
         &self,

@@ -91,10 +91,17 @@ impl Observations {
             }
             (Ok(pods), None) => {
                 let baseline = Baseline::of(pods);
-                if baseline.left_out() == 0 || seen.looks >= BASELINE_LOOKS {
+                let is_harmed =
+                    attempt.recovering.get(namespace).is_some_and(|before| baseline.left_out() > *before);
+                if !is_harmed && (baseline.left_out() == 0 || seen.looks >= BASELINE_LOOKS) {
                     self.baselines.insert(namespace.to_owned(), baseline);
                 }
-                Health::Waiting("its pods are being looked at".to_owned())
+                let why = if is_harmed {
+                    "its pods have not recovered from the last attempt"
+                } else {
+                    "its pods are being looked at"
+                };
+                Health::Waiting(why.to_owned())
             }
         };
         // A pod that comes and goes, or one lost answer, holds the wave up without undoing the bake.

@@ -19,8 +19,12 @@ const DIGITS: usize = 10;
 /// Which pods take one version of a layer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Audience {
+    /// Empty if it is in none.
     stack: String,
     pods: String,
+    /// Those that a pod's selector may take it by.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    labels: Labels,
 }
 
 /// The layer that is rolled out. A version may be for other pods than the stable one, and those lose the layer.
@@ -92,7 +96,13 @@ impl Audience {
     /// `None` if `replica` is no layer.
     pub(super) fn of(replica: &Object) -> Option<Self> {
         let pods = replica.annotation(annotation::PODS).unwrap_or_default().to_owned();
-        Some(Self { stack: replica.label(label::STACK)?.to_owned(), pods })
+        let (stack, labels) =
+            (replica.label(label::STACK), crate::publication::copying::copied_labels(replica));
+        (stack.is_some() || !labels.is_empty()).then(|| Self {
+            stack: stack.unwrap_or_default().to_owned(),
+            pods,
+            labels,
+        })
     }
 }
 
@@ -102,8 +112,9 @@ impl Subject {
     }
 
     fn is_taken(&self, audience: Option<&Audience>, spec: &AgentSpec, labels: &Labels) -> bool {
-        audience.is_some_and(|Audience { stack, pods }| {
-            spec.wants.stacks.contains(stack)
+        audience.is_some_and(|Audience { stack, pods, labels: own }| {
+            (spec.wants.stacks.contains(stack)
+                || spec.extra.selector.as_ref().is_some_and(|selector| selector.terms.matches(own)))
                 && (self.kind != Kind::Secret || spec.wants.secrets.includes(&self.name))
                 && pods.parse::<Selector>().is_ok_and(|pods| pods.matches(labels))
         })

@@ -35,6 +35,12 @@ pub struct Progress {
     pub command: u64,
     /// `None` while the source has the stable version.
     pub attempt: Option<Attempt>,
+    /// Tells the targets that the source last had with the stable content from any others.
+    #[serde(default)]
+    pub(super) aim: String,
+    /// The first of the failures that the stable version's own rollout put up with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tolerated: Vec<Failure>,
 }
 
 /// The latest version, on its way.
@@ -51,6 +57,9 @@ pub struct Attempt {
     /// How many waves have started.
     pub wave: usize,
     pub(super) baselines: BTreeMap<String, Baseline>,
+    /// The namespaces that an abandoned attempt reached, each with how many of its pods were unwell before that.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) recovering: BTreeMap<String, usize>,
     pub failures: Vec<Failure>,
     /// How many of those someone has accepted, by resuming.
     pub(super) accepted: usize,
@@ -101,6 +110,18 @@ pub enum Verb {
 }
 
 impl Attempt {
+    /// The one that follows this, from the first wave. Pods that this one has harmed must not be left out of it as unwell.
+    pub(super) fn followed_by(&self, fingerprint: String, audience: Option<Audience>) -> Self {
+        let reached =
+            self.baselines.iter().map(|(namespace, baseline)| (namespace.clone(), baseline.left_out()));
+        Self {
+            fingerprint,
+            audience,
+            recovering: reached.chain(self.recovering.clone()).collect(),
+            ..Self::default()
+        }
+    }
+
     pub fn is_reverted(&self) -> bool {
         matches!(self.stop, Some(Stop::RevertedOnFailure | Stop::Aborted))
     }
@@ -147,8 +168,10 @@ impl Progress {
             Some(Attempt { stop: Some(_), .. }) => RolloutState::Paused,
             Some(_) => RolloutState::Rolling,
         };
-        let (wave, waves, failed) =
-            self.attempt.as_ref().map_or((0, 0, 0), |own| (own.wave, own.waves.len(), own.failures.len()));
+        let (wave, waves, failed) = self
+            .attempt
+            .as_ref()
+            .map_or((0, 0, self.tolerated.len()), |own| (own.wave, own.waves.len(), own.failures.len()));
         RolloutStatus { state, version: self.version, stable: self.stable, wave, waves, failed }
     }
 
@@ -162,7 +185,10 @@ impl Progress {
             _ if self.stable.is_none() => (
                 held,
                 "it has no record of a stable version, and its replicas disagree".to_owned(),
-                format!("send version {version} to all with {}", run("promote")),
+                format!(
+                    "see that the source has what all should get, and send version {version} with {}",
+                    run("promote")
+                ),
             ),
             None if attempt.failures.is_empty() => return None,
             None => {

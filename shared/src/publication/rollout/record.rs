@@ -16,6 +16,8 @@ use serde_json::Value;
 use super::progress::{Command, FORMAT, Progress};
 use crate::model::{Kind, Object, ObjectId, Owner, Place, Problem, Reason, annotation, label};
 use crate::publication::Config;
+use crate::publication::Publication;
+use crate::publication::copying::copied_labels;
 use crate::publication::digest::{Digest, short_name};
 use crate::publication::payload::Payload;
 use crate::publication::source::Source;
@@ -58,6 +60,9 @@ struct Replica {
     source: ObjectId,
     source_version: String,
     stack: Option<String>,
+    /// Those from its source or its rule.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    labels: BTreeMap<String, String>,
     annotations: BTreeMap<String, String>,
     secret_type: Option<String>,
     owners: Vec<Owner>,
@@ -135,6 +140,7 @@ impl RecordName {
             source: id,
             source_version: payload.version.clone(),
             stack,
+            labels: copied_labels(payload.object()),
             annotations,
             secret_type,
             owners,
@@ -173,10 +179,18 @@ pub fn command_in(object: &Object) -> Option<Command> {
 
 impl Stable {
     fn read(object: &Object, config: &Config) -> Option<Self> {
-        let Replica { source, source_version, stack, annotations, secret_type, owners, .. } =
-            read(object.annotation(REPLICA)?.as_bytes())?;
-        let (data, binary_keys, labels) =
-            (object.data.clone(), object.binary_keys.clone(), config.labels.clone());
+        let Replica {
+            source,
+            source_version,
+            stack,
+            labels: mut copied,
+            annotations,
+            secret_type,
+            owners,
+            ..
+        } = read(object.annotation(REPLICA)?.as_bytes())?;
+        copied.extend(config.labels.clone());
+        let (data, binary_keys, labels) = (object.data.clone(), object.binary_keys.clone(), copied);
         let mut replica =
             Object { data, binary_keys, labels, annotations, secret_type, owners, ..Object::new(source) };
         replica.labels.insert(label::PUBLISHER.to_owned(), config.instance.clone());
@@ -228,8 +242,9 @@ impl Record {
         self.stables.get(&self.progress.as_ref()?.stable?)
     }
 
-    /// What the replicas are to be, when the source has this content.
-    pub fn stage(&self, source: Option<&Arc<Payload>>) -> Stage {
+    /// What the replicas of `publication` are to be.
+    pub fn stage(&self, publication: &Publication) -> Stage {
+        let source = publication.payload();
         let Some(progress) = self.progress.as_ref().filter(|_| self.unreadable().is_none()) else {
             return Stage { problems: Vec::from_iter(self.unreadable()), ..Stage::default() };
         };
@@ -239,6 +254,17 @@ impl Record {
         let has_source = stable.zip(content).is_some_and(|(stable, content)| {
             fingerprint.is_some_and(|own| *own == stable.fingerprint(content))
         });
+        // New targets get the stable version, and with it keys that were never meant for them.
+        let drops_keys = |(stable, source): (&Stable, &Arc<Payload>)| {
+            source.source().kind == Kind::Secret
+                && stable.payload.object().data.keys().any(|key| !source.object().data.contains_key(key))
+        };
+        if stable.zip(source).is_some_and(drops_keys) && progress.aim != publication.aim() {
+            let message = "its targets have changed while it drops a key, and new ones would get that key with the stable version";
+            let remedy = "put the targets back until this version is stable, or send it to all with `laminate rollout promote`";
+            let problem = Problem::error(Reason::RolloutHeld, message, remedy).at(publication.place());
+            return Stage { status: progress.status(), problems: vec![problem], ..Stage::default() };
+        }
         Stage {
             stable: stable.map(|stable| Arc::clone(&stable.payload)),
             ahead: if is_stable || stable.is_none() { Default::default() } else { progress.ahead() },

@@ -15,6 +15,9 @@ use crate::publication::payload::Payload;
 /// The least time between two writes that only bring the counts up to date.
 const COUNTS_APART: Duration = Duration::from_secs(2);
 
+/// So many tolerated failures are kept once a version is stable.
+const TOLERATED: usize = 100;
+
 struct Versions<'a> {
     record: &'a Record,
     facts: &'a Facts<'a>,
@@ -40,8 +43,9 @@ pub(in crate::publication) fn decide<'a>(
     let Some(progress) = updated(record, facts).filter(|_| record.unreadable().is_none()) else {
         return Decision::default();
     };
+    let stable = progress.stable.and_then(|version| record.stables.get(&version));
     let mut versions = Versions { record, facts, seen, progress, decision: Decision::default() };
-    let step = match (record.stable(), facts.publication.payload()) {
+    let step = match (stable, facts.publication.payload()) {
         (Some(stable), source) => versions.go_on(stable, source.map(AsRef::as_ref), now),
         (None, Some(source)) => versions.find_stable(source),
         (None, None) => Step::Wait,
@@ -57,6 +61,8 @@ fn updated(record: &Record, facts: &Facts<'_>) -> Option<Progress> {
     let publication = facts.publication;
     let stored = record.progress.clone();
     let strategy = publication.strategy().or(stored.as_ref().map(|own| &own.strategy))?.clone();
+    // If only the progress is lost, the stable content is still the way back.
+    let left = record.stables.keys().max().copied();
     let mut progress = stored.unwrap_or_else(|| Progress {
         format: FORMAT,
         source: publication.source.clone(),
@@ -64,10 +70,12 @@ fn updated(record: &Record, facts: &Facts<'_>) -> Option<Progress> {
         source_version: String::new(),
         is_source_valid: false,
         strategy: strategy.clone(),
-        stable: None,
-        version: 0,
+        stable: left,
+        version: left.unwrap_or(0),
         command: record.command.map_or(0, |command| command.number),
         attempt: None,
+        aim: String::new(),
+        tolerated: Vec::new(),
     });
     (progress.strategy, progress.is_source_valid) = (strategy, publication.payload().is_some());
     publication.name().into_iter().for_each(|name| name.clone_into(&mut progress.name));
@@ -88,6 +96,13 @@ impl Versions<'_> {
         let (first, next) = (replicas.next(), self.progress.version + 1);
         match first {
             Some((_, first)) if replicas.any(|(_, other)| other.content != first.content) => {
+                self.hold_for_promotion(source)
+            }
+            // One namespace's object is not to be copied to those that never had it.
+            Some((_, first))
+                if first.content != source.content
+                    && (first.copied || targets.values().any(|target| target.replica.is_none())) =>
+            {
                 self.hold_for_promotion(source)
             }
             Some((namespace, first)) if first.content != source.content => {
@@ -125,8 +140,8 @@ impl Versions<'_> {
     fn take_up(&mut self, fingerprint: String, source: &Payload) {
         if self.progress.attempt.as_ref().is_none_or(|attempt| attempt.fingerprint != fingerprint) {
             self.progress.version += 1;
-            self.progress.attempt =
-                Some(Attempt { fingerprint, audience: Audience::of(source.object()), ..Attempt::default() });
+            let last = self.progress.attempt.take().unwrap_or_default();
+            self.progress.attempt = Some(last.followed_by(fingerprint, Audience::of(source.object())));
         }
     }
 
@@ -139,7 +154,9 @@ impl Versions<'_> {
 
     fn go_on(&mut self, stable: &Stable, source: Option<&Payload>, now: Instant) -> Step {
         match source {
-            Some(source) if source.content == stable.payload.content => self.progress.attempt = None,
+            Some(source) if source.content == stable.payload.content => {
+                (self.progress.attempt, self.progress.aim) = (None, self.facts.publication.aim());
+            }
             // It went everywhere while the source had no `rollout`, and this record is from before that.
             Some(source) if self.progress.attempt.is_none() && self.is_everywhere(source) => {
                 return self.finish(self.progress.version + 1, source);
@@ -177,8 +194,10 @@ impl Versions<'_> {
     /// Makes `payload` the stable version. Its content is stored first, so the progress never names what is not there.
     fn finish(&mut self, version: u64, payload: &Payload) -> Step {
         if self.record.stables.get(&version).is_some_and(|stable| stable.payload.content == payload.content) {
-            (self.progress.stable, self.progress.version, self.progress.attempt) =
-                (Some(version), version, None);
+            let failures = self.progress.attempt.take().into_iter().flat_map(|attempt| attempt.failures);
+            (self.progress.stable, self.progress.version) = (Some(version), version);
+            (self.progress.tolerated, self.progress.aim) =
+                (failures.take(TOLERATED).collect(), self.facts.publication.aim());
             return Step::Store;
         }
         let id = self.facts.name.stable(payload.source().kind, version);
@@ -227,17 +246,13 @@ fn obey(verb: Verb, attempt: &mut Attempt) {
         Verb::Pause => drop(attempt.stop.get_or_insert(Stop::Paused)),
         Verb::Abort if !attempt.is_reverted() => attempt.stop = Some(Stop::Aborted),
         Verb::Resume if attempt.is_reverted() => {
-            *attempt = Attempt {
-                fingerprint: attempt.fingerprint.clone(),
-                audience: attempt.audience.clone(),
-                ..Attempt::default()
-            }
+            *attempt = attempt.followed_by(attempt.fingerprint.clone(), attempt.audience.clone());
         }
-        Verb::Resume => {
-            if attempt.stop.take() == Some(Stop::PausedOnFailure) {
-                attempt.accepted = attempt.failures.len();
-            }
-        }
+        Verb::Resume => match attempt.stop.take() {
+            Some(Stop::PausedOnFailure) => attempt.accepted = attempt.failures.len(),
+            Some(Stop::PastDeadline(_)) => attempt.recovering.clear(),
+            _ => {}
+        },
         // An invalid source has no content to promote.
         Verb::Abort | Verb::Promote => {}
     }

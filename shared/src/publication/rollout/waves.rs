@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::decision::{Ask, Decision, Facts, Target};
-use super::health::{Failure, Health};
+use super::health::{Baseline, Failure, Health};
 use super::observations::{Observations, Seen};
 use super::pods::{Audience, Subject};
 use super::progress::{Attempt, Counts, Progress, Stop};
@@ -198,7 +198,7 @@ impl<'a> Waves<'a, '_> {
         }
     }
 
-    /// Starts the next wave if it is known how each of its namespaces stands. Returns whether it is.
+    /// Starts the next wave if it is known how each of its namespaces stands. Returns whether `attempt` has changed.
     fn start_wave(&self, attempt: &mut Attempt, targets: &Targets<'a>, standing: &mut Standing) -> bool {
         let next = attempt.in_waves(attempt.wave, attempt.wave + 1).to_vec();
         for (name, target) in next.iter().filter_map(|name| Some((name, targets.get(name)?))) {
@@ -220,6 +220,17 @@ impl<'a> Waves<'a, '_> {
         }
         if standing.counts.waiting_for.is_some() {
             return false;
+        }
+        // A first wave whose pods are all left out proves nothing, so it takes one more namespace.
+        let baselines = || next.iter().filter_map(|name| self.seen.baselines.get(name));
+        if let [first, _, ..] = attempt.waves.as_mut_slice()
+            && attempt.wave == 0
+            && !baselines().any(Baseline::judges_any)
+            && baselines().next_back().is_some_and(|last| last.left_out() > 0)
+        {
+            *first += 1;
+            attempt.waves.dedup();
+            return true;
         }
         attempt.counts = Counts { waiting: next.len(), ..Counts::default() };
         attempt.baselines.extend(

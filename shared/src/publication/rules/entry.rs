@@ -39,7 +39,7 @@ pub(super) enum Read {
     Collecting(Box<Collector>),
 }
 
-/// Each field but `source`, `owner` and `per-namespace` is the label or annotation of that name, and is read as one.
+/// Each field but `source`, `owner`, `labels` and `per-namespace` is the label or annotation of that name, and is read as one.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct RuleEntry {
@@ -56,6 +56,11 @@ pub(super) struct RuleEntry {
     #[serde(deserialize_with = "list")]
     keys: Option<String>,
     keep: Option<String>,
+    #[serde(deserialize_with = "list")]
+    copy_labels: Option<String>,
+    #[serde(deserialize_with = "list")]
+    copy_annotations: Option<String>,
+    labels: Option<BTreeMap<String, String>>,
     stack: Option<String>,
     #[serde(deserialize_with = "scalar")]
     weight: Option<String>,
@@ -141,14 +146,14 @@ impl RuleEntry {
             }
             return Ok(Read::Named(Box::new(self.rule_for(source.named(kind)?)?)));
         }
-        let search = source.search(kind, self.per_namespace.take().unwrap_or_default().read()?)?;
+        let mut search = source.search(kind, self.per_namespace.take().unwrap_or_default().read()?)?;
         let name = self.r#as.get_or_insert_with(|| COLLECTED_AS.to_owned());
         if !name.contains("{namespace}") || !name.contains("{name}") {
             return Err(format!("as: it needs both {{namespace}} and {{name}}, as in \"{COLLECTED_AS}\""));
         }
-        let collector = Collector { search: Arc::new(search), entry: self };
-        collector.rule_for(&ObjectId::new(kind, "namespace", "name"))?;
-        Ok(Read::Collecting(Box::new(collector)))
+        let example = Source { object: ObjectId::new(kind, "namespace", "name"), kubeconfig: None };
+        search.copying = self.clone().rule_for(example)?.declaration.copying;
+        Ok(Read::Collecting(Box::new(Collector { search: Arc::new(search), entry: self })))
     }
 
     fn rule_for(self, source: Source) -> Result<Rule, String> {
@@ -193,6 +198,8 @@ impl RuleEntry {
             ..Object::new(source.object.clone())
         };
         aim.annotations.extend(annotations(annotation::OF_ROLLOUT, rollout));
+        aim.annotations
+            .extend(annotations(annotation::OF_COPYING, [self.copy_labels, self.copy_annotations]));
         let declaration = Declaration::read(&source.object.name, &aim.annotations);
         let declaration = declaration.map_err(|faults| {
             faults.iter().map(|(name, message)| in_field(name, message)).collect::<Vec<_>>().join("; ")
@@ -212,7 +219,11 @@ impl RuleEntry {
             ensure(!kind.is_empty() && contract::is_label_value(kind), "owner.kind", kind)?;
             ensure(contract::is_object_name(name), "owner.name", name)?;
         }
-        let declaration = Declaration { owner: self.owner, ..declaration };
+        let declaration = Declaration {
+            owner: self.owner,
+            copying: declaration.copying.clone().with_labels(self.labels.unwrap_or_default())?,
+            ..declaration
+        };
         let warnings = [&aim, &object].into_iter().flat_map(selector::warnings).collect();
         let layer = layer(object)?;
         if layer.scope.is_some() && !layer.weight.is_above_zero() {
@@ -260,6 +271,7 @@ impl SourceEntry {
             selector: read("selector", &selector_text)?,
             selector_text,
             share,
+            copying: Default::default(),
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod collecting;
 mod contests;
+mod copying;
 mod properties;
 mod rules;
 mod sources;

@@ -5,6 +5,7 @@ mod escape;
 mod indexed;
 pub(crate) mod ini;
 mod json;
+mod literal;
 mod out;
 mod pem;
 mod properties;

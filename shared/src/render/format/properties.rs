@@ -107,7 +107,7 @@ fn key_length(line: &str) -> usize {
     line.find(ends_key).unwrap_or(line.len())
 }
 
-fn escape(key: &str, whole: Key<'_>) -> String {
+pub(super) fn escape(key: &str, whole: Key<'_>) -> String {
     let (mut out, to_ascii) = (String::new(), whole.written.is_ascii());
     for c in key.chars() {
         match c {

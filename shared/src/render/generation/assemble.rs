@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::bounds::Bounds;
-use super::inputs::{Caches, FileInputs};
+use super::inputs::{Caches, FileInputs, Made};
 use super::paths::{self, Source};
 use super::{File, Generation, trees};
 use crate::model::{ObjectId, Place, Problem, Problems, Reason, limit};
@@ -166,7 +166,7 @@ impl<'a> Assembly<'a> {
                 .saturating_sub(previous.files.values().map(|file| file.kept_bytes()).sum()),
             summaries: Cost::new(if self.limits.replaces { room } else { 0 }, self.allowed.steps / 4),
         };
-        let (mut bytes, mut unchanged) = (0, Vec::new());
+        let (mut bytes, mut unchanged, mut parses_adopted) = (0, Vec::new(), true);
         for Planned { path, sources, rules, schemas, mode, before, is_unchanged } in planned {
             let left = self.budget.left();
             let file = match before.filter(|_| is_unchanged) {
@@ -175,21 +175,31 @@ impl<'a> Assembly<'a> {
                     Arc::clone(file)
                 }
                 None => {
-                    let work = Budget::new(Cost::new(
-                        shared.saturating_sub(self.budget.held().bytes + replaced),
-                        left.steps,
-                    ));
+                    let allowed =
+                        Cost::new(shared.saturating_sub(self.budget.held().bytes + replaced), left.steps);
                     caches.trees += before.map_or(0, |file| file.kept_bytes());
-                    let parts = sources.iter().map(Part::from).collect();
-                    let (inputs, made) = FileInputs::make(
-                        &path,
-                        parts,
-                        rules,
-                        &schemas,
-                        before.map(Arc::as_ref),
-                        &mut caches,
-                        &work,
-                    );
+                    let mut work = Budget::new(allowed);
+                    let make = |rules, work: &Budget, caches: &mut Caches| {
+                        let parts = sources.iter().map(Part::from).collect();
+                        FileInputs::make(&path, parts, rules, &schemas, before.map(Arc::as_ref), caches, work)
+                    };
+                    let (inputs, made) = match sources.as_slice() {
+                        // Nobody can annotate it, so nothing in it is a fault. It is parsed only to name its settings.
+                        [only] if only.is_adopted() && schemas.is_empty() => {
+                            let parsed = parses_adopted.then(|| make(rules.clone(), &work, &mut caches));
+                            parses_adopted &= !work.is_spent();
+                            match parsed.filter(|(_, made)| parses_adopted && made.content.is_some()) {
+                                Some((inputs, made)) => {
+                                    (inputs, Made { problems: Problems::default(), ..made })
+                                }
+                                None => {
+                                    work = Budget::new(allowed);
+                                    FileInputs::copy(only.into(), rules)
+                                }
+                            }
+                        }
+                        _ => make(rules, &work, &mut caches),
+                    };
                     if work.is_spent() {
                         return Err(self.blame(Some((&path, &inputs, &work))));
                     }

@@ -43,10 +43,8 @@ impl<'a> Bounds<'a> {
     pub fn for_file(&self, path: &str, sources: &mut Vec<Source<'a>>, budget: &Budget) -> Vec<&Schema> {
         let matching = self.0.iter().filter(|(_, entry, _)| budget.glob(&entry.file, path, &[]));
         let join = |(layer, entry, _): &&(&'a Layer, &'a SchemaEntry, Schema)| {
-            if layer.schemas.is_enforced()
-                && sources.last().is_some_and(|last| !last.layer.weight.is_policy())
-            {
-                sources.push(Source { layer, key: &entry.key, content: &NOTHING, scope: None });
+            if layer.schemas.is_enforced() && sources.last().is_some_and(|last| !last.weight().is_policy()) {
+                sources.push(Source::of(layer, &entry.key, &NOTHING));
             }
         };
         matching.inspect(join).map(|(.., schema)| schema).collect()

@@ -154,6 +154,7 @@ impl ChangedFile<'_> {
             key: self.path.to_owned(),
             content: file.content.clone(),
             scope: None,
+            setting: None,
         }];
         let (rules, format) = match other.and_then(|other| other.inputs.as_ref()) {
             Some(model) => (model.rules.clone(), model.format),

@@ -76,6 +76,18 @@ impl FileInputs {
     ) -> (Self, Made) {
         let mut problems = Vec::new();
         let format = rules.format(path, &parts, &mut problems);
+        let values = parts.iter().filter(|_| !format.has_settings());
+        problems.extend(values.filter_map(|part| {
+            let (message, remedy) = (
+                "this file is not parsed, so it has no settings",
+                "declare its `format` in laminate.dev/merge",
+            );
+            Some(
+                Problem::error(Reason::Syntax, message, remedy)
+                    .setting(part.setting.as_ref()?)
+                    .at(part.place(None)),
+            )
+        }));
         if format == Format::Raw && !rules.declares_format(Format::Raw) && problems.is_empty() {
             problems.extend(slips::replaced_whole(path, &parts));
         }
@@ -104,6 +116,19 @@ impl FileInputs {
         let mut seen = BTreeSet::new();
         problems.retain(|problem| seen.insert(problem.clone()));
         let problems = problems.into_iter().map(|problem| problem.file(path)).collect();
+        (inputs, Made { content, problems, used, summaries })
+    }
+
+    /// The file that is `part`, whatever is in it.
+    pub(super) fn copy(part: Part, rules: Rules) -> (Self, Made) {
+        let (content, (problems, used, summaries)) = (Some(part.content.clone()), Default::default());
+        let inputs = Self {
+            parts: vec![part],
+            rules,
+            schemas: Vec::new(),
+            format: Format::Raw,
+            trees: Trees::default(),
+        };
         (inputs, Made { content, problems, used, summaries })
     }
 
@@ -224,7 +249,7 @@ impl FileInputs {
         let (mut layers, is_complete) = self.parse(arena, budget, problems, &mut obstacles);
         if self.format == Format::Mysql && layers.len() > 1 {
             let mut sections = ServerSections::default();
-            for layer in &mut layers {
+            for layer in layers.iter_mut().filter(|layer| layer.roots[0].is_map()) {
                 budget.charge_to(Account::Part(layer.roots[0].layer.into()));
                 layer.roots = arena.alloc([sections.spread(&layer.roots[0], arena, budget)]);
             }
@@ -238,6 +263,7 @@ impl FileInputs {
                 .iter()
                 .any(|layer| layer.size > self.parts[usize::from(layer.roots[0].layer)].content.len()),
             whole_lists,
+            new_entry: self.format.new_entry(arena),
             arena,
             budget,
         };
@@ -257,7 +283,7 @@ impl FileInputs {
             _ => None,
         };
         // Copied as it is, it would escape the checks on what it writes.
-        let lone = lone.filter(|part| !part.is_confined());
+        let lone = lone.filter(|part| !part.is_confined() && part.setting.is_none());
         let is_faithful = is_sound
             && obstacles
                 .iter()
@@ -284,6 +310,26 @@ impl FileInputs {
         let (mut layers, mut is_complete, mut size) = (Vec::new(), true, 0);
         for (part, index) in self.parts.iter().zip(0..=u16::MAX).take_while(|_| !budget.is_spent()) {
             budget.charge_to(Account::Part(index.into()));
+            if let Some(setting) = &part.setting {
+                budget.spend(Cost::new(8 * part.content.len(), 20 * part.content.len()));
+                match self.format.string(part.content.expose(), index, arena) {
+                    Ok(value) => {
+                        layers.push(Documents { roots: arena.alloc([value]), size: part.content.len() })
+                    }
+                    Err(why) => {
+                        let message = format!("the file's format cannot hold this value: {why}");
+                        let remedy =
+                            "change the value, or declare the app's own dialect as the file's `format`";
+                        errors.push(
+                            Problem::error(Reason::Syntax, message, remedy)
+                                .setting(setting)
+                                .at(part.place(None)),
+                        );
+                        is_complete = false;
+                    }
+                }
+                continue;
+            }
             let parsed = match (self.trees.get(index), part.content.expose()) {
                 (Some(kept), _) => Ok(kept.clone()),
                 (None, bytes) if bytes.len() > limit::FILE_BYTES => Err(Flaw::too_large(None)),

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
-use crate::model::{Content, Place, Problem, Problems, Reason, Severity, annotation};
+use crate::model::{Content, Place, Problem, Problems, Reason, Severity, Weight, annotation};
 use crate::render::budget::Budget;
-use crate::render::layer::Layer;
+use crate::render::layer::{DEFAULT_MODE, Layer, SecretValue, values};
 use crate::render::rules::Part;
 use crate::render::scope::Allowed;
 
@@ -16,31 +16,53 @@ const LONGEST_NAME: usize = 255;
 /// Leaves room within Linux's 4,096 bytes for the output folder.
 const LONGEST_PATH: usize = 2_048;
 
-/// What kubelet gives the files of a ConfigMap.
-const DEFAULT_MODE: u32 = 0o644;
-
-/// One file of one layer.
+/// One file of one layer, or one value of a Secret.
 pub(super) struct Source<'a> {
     pub layer: &'a Layer,
     pub key: &'a str,
     pub content: &'a Content,
     pub scope: Option<Allowed>,
+    setting: Option<&'a Arc<str>>,
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    pub(super) fn of(layer: &'a Layer, key: &'a str, content: &'a Content) -> Self {
+        Self { layer, key, content, scope: None, setting: None }
+    }
+
+    pub(super) fn weight(&self) -> Weight {
+        self.setting.map_or(self.layer.weight, |_| values::WEIGHT)
+    }
+
+    pub(super) fn is_adopted(&self) -> bool {
+        self.setting.is_none() && self.layer.adopted.is_some()
+    }
+
+    fn mode(&self) -> Option<u32> {
+        let adopted = || self.layer.adopted.as_ref()?.0.get(self.key).copied();
+        self.layer.mode.or_else(adopted).filter(|_| self.setting.is_none())
+    }
+
     fn place(&self) -> Place {
         self.layer.place().key(self.key)
     }
 
     pub(super) fn is(&self, part: &Part) -> bool {
         let is_same_object = Arc::as_ptr(&self.layer.object) == part.object.as_ptr();
-        (self.layer.weight, self.content, &self.scope) == (part.weight, &part.content, &part.scope)
-            && (is_same_object || (self.layer.id(), self.key) == (&part.layer, &part.key))
+        (self.weight(), self.content, &self.scope, self.setting)
+            == (part.weight, &part.content, &part.scope, part.setting.as_ref())
+            && (is_same_object && self.setting.is_none()
+                || (self.layer.id(), self.key) == (&part.layer, &part.key))
     }
 
     /// Works out what its layer may write in the file at `path`. `false` if that is nothing.
     pub(super) fn confine(&mut self, path: &str, budget: &Budget, problems: &mut Problems) -> bool {
-        self.scope = self.layer.scope.as_ref().map(|scope| Allowed::of(scope, path, budget));
+        self.scope = self
+            .layer
+            .scope
+            .as_ref()
+            .filter(|_| self.setting.is_none())
+            .map(|scope| Allowed::of(scope, path, budget));
         let is_outside = self.scope.as_ref().is_some_and(Allowed::is_nothing) && !budget.is_spent();
         if is_outside {
             problems.push_with(Severity::Error, Reason::OutOfScope, || {
@@ -59,10 +81,11 @@ impl From<&Source<'_>> for Part {
         Self {
             object: Arc::downgrade(&layer.object),
             layer: layer.id().clone(),
-            weight: layer.weight,
+            weight: source.weight(),
             key: key.to_owned(),
             content: content.clone(),
             scope: source.scope.clone(),
+            setting: source.setting.cloned(),
         }
     }
 }
@@ -76,7 +99,7 @@ pub(super) fn gather<'a>(
     for layer in layers {
         for (key, content) in layer.object.data.iter().filter(|(key, _)| !layer.schemas.has_key(key)) {
             let path: Cow<'a, str> = if layer.dir.is_some() { layer.path(key).into() } else { key.into() };
-            let source = Source { layer, key, content, scope: None };
+            let source = Source::of(layer, key, content);
             if is_safe(&path) {
                 files.entry(path).or_default().push(source);
             } else {
@@ -84,6 +107,14 @@ pub(super) fn gather<'a>(
                     "this is not a relative path, of parts that are short enough and do not begin with `..`";
                 problems.push(Problem::error(Reason::BadPath, message, "rename the file").at(source.place()));
             }
+        }
+    }
+    for layer in layers {
+        for SecretValue { source, content } in &layer.values {
+            let sources = files.entry(source.file.as_str().into()).or_default();
+            let value =
+                Source { setting: Some(&source.setting), ..Source::of(layer, &source.from.key, content) };
+            sources.insert(sources.partition_point(|other| !other.weight().is_policy()), value);
         }
     }
     if files.keys().any(|path| path.contains('/')) {
@@ -109,8 +140,8 @@ pub(super) fn gather<'a>(
 
 /// The bits that all explicit modes share. A weighted layer may not shut the app out of a policy's file.
 pub(super) fn mode(path: &str, sources: &[Source<'_>], problems: &mut Problems) -> u32 {
-    let shuts_out = |source: &&Source<'_>| source.layer.mode.is_some_and(|mode| mode & 0o400 == 0);
-    if let Some(policy) = sources.last().filter(|strongest| strongest.layer.weight.is_policy())
+    let shuts_out = |source: &&Source<'_>| source.mode().is_some_and(|mode| mode & 0o400 == 0);
+    if let Some(policy) = sources.last().filter(|strongest| strongest.weight().is_policy())
         && sources.iter().filter(shuts_out).all(|source| source.layer.weight.is_weighted())
     {
         for source in sources.iter().filter(shuts_out) {
@@ -120,7 +151,7 @@ pub(super) fn mode(path: &str, sources: &[Source<'_>], problems: &mut Problems) 
             problems.push(problem.at(source.layer.place().annotation(annotation::MODE)).at(policy.place()));
         }
     }
-    sources.iter().filter_map(|source| source.layer.mode).reduce(|a, b| a & b).unwrap_or(DEFAULT_MODE)
+    sources.iter().filter_map(Source::mode).reduce(|a, b| a & b).unwrap_or(DEFAULT_MODE)
 }
 
 /// Reports the layers that need a folder at `path`, where `sources` have a file.

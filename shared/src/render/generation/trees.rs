@@ -61,7 +61,7 @@ impl Trees {
     ) -> Self {
         let mut known = before.into_iter().flat_map(|(parts, old)| parts.iter().zip(&old.0));
         let tree = |(part, index): (&Part, u16)| {
-            if room == 0 || part.content.len() > room || !format.has_settings() {
+            if room == 0 || part.content.len() > room || !format.has_settings() || part.setting.is_some() {
                 return None;
             }
             budget.charge_to(Account::Part(index.into()));

@@ -1,17 +1,25 @@
 //! A layer: an object in a stack, with its annotations read.
 
+mod adopted;
+mod extra;
+mod named;
 mod query;
 mod schemas;
 mod select;
+pub(crate) mod values;
 
 use crate::model::Problems;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+pub use adopted::{Adopted, AdoptedVolume};
+pub(crate) use adopted::{DEFAULT_MODE, relative_path};
+pub use extra::{ExtraSources, LayerSelector};
 pub use query::{LayerQuery, Requirement, Secrets};
 pub use schemas::Schemas;
 pub(crate) use schemas::{SchemaAction, SchemaEntry};
 pub use select::{Candidate, Fault, PassedOver, Request, Selection, Why, select};
+pub use values::{SecretKey, SecretValue, ValueSource};
 
 use crate::kubernetes::{Selector, selector};
 use crate::model::keys::unknown_keys;
@@ -36,6 +44,9 @@ pub struct Layer {
     pub merge: Options,
     pub scope: Option<Arc<Scope>>,
     pub schemas: Schemas,
+    pub adopted: Option<Arc<Adopted>>,
+    /// Those that the pod takes from this Secret. They rank apart from its files.
+    pub values: Vec<SecretValue>,
 }
 
 impl Layer {
@@ -68,7 +79,27 @@ impl Layer {
             merge: merge?.unwrap_or_default(),
             scope: scope?.map(Arc::new),
             schemas: schemas?,
+            adopted: None,
+            values: Vec::new(),
         })
+    }
+
+    /// A layer with no annotations.
+    fn plain(object: Object, weight: Weight) -> Self {
+        let (pods, require, dir, mode, merge, scope, schemas, adopted, values) = Default::default();
+        Self {
+            object: Arc::new(object),
+            weight,
+            pods,
+            require,
+            dir,
+            mode,
+            merge,
+            scope,
+            schemas,
+            adopted,
+            values,
+        }
     }
 
     pub fn id(&self) -> &ObjectId {
@@ -109,6 +140,11 @@ impl Layer {
     pub fn path(&self, key: &str) -> String {
         self.dir.as_ref().map_or_else(|| key.to_owned(), |dir| format!("{dir}/{key}"))
     }
+}
+
+/// Only what says which version of which object it is.
+fn without_data(object: &Object) -> Object {
+    Object { version: object.version.clone(), ..Object::new(object.id.clone()) }
 }
 
 pub(crate) fn too_many(count: usize) -> Problem {

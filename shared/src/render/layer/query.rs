@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use crate::model::{Kind, Object, ObjectId, Weight, annotation, contract, text};
+use crate::model::{Kind, Object, ObjectId, contract, text};
 
 /// Which layers a pod takes, and which it cannot do without.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -25,12 +25,13 @@ impl LayerQuery {
         )
     }
 
-    /// The weight of `object`, if `isolate` may set it aside: that is above zero, and the pod does not require it.
-    pub(crate) fn isolable(&self, object: &Object) -> Option<Weight> {
-        let weight: Weight = object.annotation(annotation::WEIGHT)?.parse().ok()?;
-        let is_named = object.id.kind == Kind::Secret && self.secrets.names().contains(&object.id.name);
-        let is_required = is_named || self.require.iter().any(|required| required.names(&object.id));
-        (weight.is_above_zero() && !is_required).then_some(weight)
+    pub(crate) fn has_stack_of(&self, object: &Object) -> bool {
+        object.label(contract::label::STACK).is_some_and(|stack| self.stacks.iter().any(|own| own == stack))
+    }
+
+    pub(super) fn requires(&self, id: &ObjectId) -> bool {
+        id.kind == Kind::Secret && self.secrets.names().contains(&id.name)
+            || self.require.iter().any(|required| required.names(id))
     }
 
     /// The label selector for the layers of these stacks.

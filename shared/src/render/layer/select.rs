@@ -6,7 +6,9 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
-use super::{Layer, LayerQuery, Requirement, Secrets};
+use super::extra::SELECTED_WEIGHT;
+use super::named::{Named, unreadable};
+use super::{ExtraSources, Layer, LayerQuery, Requirement, Secrets};
 use crate::kubernetes::Selector;
 use crate::model::{
     Gap, Kind, Labels, Object, ObjectId, Place, Problem, Reason, Snapshot, Weight, annotation, label, limit,
@@ -77,12 +79,14 @@ impl Candidate {
         Self { bytes: memory::of_layer(&object), object, pods: OnceLock::new(), layer: OnceLock::new() }
     }
 
-    /// The labelled objects of `namespace`, and every folder.
-    pub fn all(snapshot: &Snapshot, namespace: &str) -> Vec<Self> {
-        let stacked =
-            [Kind::ConfigMap, Kind::Secret].into_iter().flat_map(|kind| snapshot.list(kind, namespace));
-        let stacked = stacked.filter(|object| object.label(label::STACK).is_some());
-        stacked.chain(snapshot.list(Kind::Folder, "")).cloned().map(Self::new).collect()
+    /// The labelled objects of the request's namespace, those that it takes unlabelled, and every folder.
+    pub(crate) fn all(snapshot: &Snapshot, request: Request) -> Vec<Self> {
+        let objects = [Kind::ConfigMap, Kind::Secret]
+            .into_iter()
+            .flat_map(|kind| snapshot.list(kind, request.namespace));
+        let objects =
+            objects.filter(|object| object.label(label::STACK).is_some() || request.watches(object));
+        objects.chain(snapshot.list(Kind::Folder, "")).cloned().map(Self::new).collect()
     }
 
     /// Its `pods` selector, if it has one that can be read.
@@ -102,8 +106,8 @@ impl Candidate {
 
 /// Selects among the folders of `snapshot` and its objects in `namespace`. `pod` is `None` where the labels are unknown.
 pub fn select(snapshot: &Snapshot, namespace: &str, query: &LayerQuery, pod: Option<&Labels>) -> Selection {
-    Request { namespace, query, labels: pod, isolate: false }
-        .select(&Candidate::all(snapshot, namespace), &snapshot.gaps)
+    let request = Request { namespace, query, extra: ExtraSources::none(), labels: pod, isolate: false };
+    request.select(&Candidate::all(snapshot, request), &snapshot.gaps)
 }
 
 /// What one agent asks for.
@@ -111,6 +115,7 @@ pub fn select(snapshot: &Snapshot, namespace: &str, query: &LayerQuery, pod: Opt
 pub struct Request<'a> {
     pub namespace: &'a str,
     pub query: &'a LayerQuery,
+    pub extra: &'a ExtraSources,
     /// `None` where the pod's labels are not known.
     pub labels: Option<&'a Labels>,
     /// Whether a team's layer that is at fault is set aside, so that the others go on.
@@ -118,25 +123,63 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// The weight of `object`, if it may be set aside.
+    /// Whether the agent's watches bring `object`, even if it is for other pods.
+    pub(crate) fn watches(&self, object: &Object) -> bool {
+        let is_read = object.id.kind == Kind::ConfigMap || self.query.secrets.includes(&object.id.name);
+        is_read && (self.query.has_stack_of(object) || self.extra.matches(object))
+            || self.extra.names(&object.id)
+    }
+
+    /// Whether only the selector takes `object`. A layer of one of the pod's stacks is what it would be with no selector.
+    fn selects(&self, object: &Object) -> bool {
+        self.extra.matches(object) && !self.query.has_stack_of(object)
+    }
+
+    /// The weight of `object`, if it may be set aside: that is above zero, and the pod does not require it.
     pub(crate) fn isolable(&self, object: &Object) -> Option<Weight> {
-        self.isolate.then(|| self.query.isolable(object))?
+        self.isolate.then_some(())?;
+        let weight = object
+            .annotation(annotation::WEIGHT)
+            .map_or(self.selects(object).then_some(SELECTED_WEIGHT), |text| text.parse().ok())?;
+        (weight.is_above_zero() && !self.query.requires(&object.id) && !self.extra.names(&object.id))
+            .then_some(weight)
+    }
+
+    /// `layer`, which has been read from its object, as this pod takes it.
+    pub(crate) fn placed(&self, mut layer: Layer) -> Layer {
+        if self.selects(&layer.object) {
+            self.extra.place(&mut layer);
+        }
+        layer
     }
 
     #[doc(hidden)]
     pub fn select<'a>(&self, candidates: impl IntoIterator<Item = &'a Candidate>, gaps: &[Gap]) -> Selection {
-        let (Self { namespace, query, labels: pod, isolate }, mut selection) = (*self, Selection::default());
+        let (Self { namespace, extra, labels: pod, isolate, .. }, mut selection) =
+            (*self, Selection::default());
         let mut problems: Problems =
-            gaps.iter().filter(|gap| hides_layers(gap, namespace, query)).map(unreadable).collect();
-        let complete = !problems.has_error();
+            gaps.iter().filter(|gap| hides_layers(gap, *self)).map(unreadable).collect();
 
-        let mut taken: Vec<&Candidate> = Vec::new();
-        for candidate in candidates {
-            match why_not(candidate, query, pod) {
-                Some(why) => selection.passed_over.push(PassedOver { id: candidate.object.id.clone(), why }),
+        let (mut taken, mut named) =
+            (Vec::<&Candidate>::new(), Named { namespace, found: BTreeMap::new(), gaps });
+        for candidate @ Candidate { object, .. } in candidates {
+            if extra.names(&object.id) {
+                named.found.insert((object.id.kind, &object.id.name), object);
+            }
+            let is_unlabelled = || {
+                object.id.kind != Kind::Folder
+                    && object.label(label::STACK).is_none()
+                    && !extra.matches(object)
+            };
+            if !extra.is_empty() && (extra.adopts(&object.id) || is_unlabelled()) {
+                continue;
+            }
+            match why_not(candidate, *self) {
+                Some(why) => selection.passed_over.push(PassedOver { id: object.id.clone(), why }),
                 None => taken.push(candidate),
             }
         }
+        let complete = !problems.has_error();
         let count = taken.len();
         if isolate {
             selection.faults = take_faults(&mut taken, *self);
@@ -149,7 +192,11 @@ impl Request<'_> {
         let mut layers: Vec<&Layer> =
             taken.iter().filter_map(|candidate| candidate.layer(&mut problems)).collect();
         layers.sort_by(|a, b| a.order().cmp(&b.order()));
-        selection.layers = layers.into_iter().cloned().collect();
+        selection.layers = layers.into_iter().map(|layer| self.placed(layer.clone())).collect();
+        if !extra.is_empty() {
+            extra.add_layers(&named, &mut selection.layers, &mut problems);
+            selection.layers.sort_by(|a, b| a.order().cmp(&b.order()));
+        }
         if pod.is_none() {
             problems.extend(
                 selection.layers.iter().filter(|layer| !layer.pods.is_empty()).map(unknown_pod_labels),
@@ -157,6 +204,9 @@ impl Request<'_> {
         }
         if complete {
             missing(&selection, &taken, *self, &mut problems);
+        }
+        if !problems.has_error() {
+            problems.extend(extra.missing_sub_paths(&selection.layers));
         }
         Selection { problems: problems.into_vec(), ..selection }
     }
@@ -193,15 +243,16 @@ fn take_faults(taken: &mut Vec<&Candidate>, request: Request) -> Vec<Fault> {
     faults
 }
 
-fn hides_layers(gap: &Gap, namespace: &str, query: &LayerQuery) -> bool {
+fn hides_layers(gap: &Gap, Request { namespace, query, extra, .. }: Request) -> bool {
     let read = gap.kind != Kind::Secret
         || gap.name.as_ref().map_or(query.secrets != Secrets::None, |name| query.secrets.includes(name));
-    gap.kind == Kind::Folder || read && !query.stacks.is_empty() && gap.touches(gap.kind, namespace)
+    let lists = !query.stacks.is_empty() || extra.selector.is_some();
+    gap.kind == Kind::Folder || read && lists && gap.touches(gap.kind, namespace)
 }
 
-fn why_not(candidate: &Candidate, query: &LayerQuery, pod: Option<&Labels>) -> Option<Why> {
+fn why_not(candidate: &Candidate, Request { query, extra, labels: pod, .. }: Request) -> Option<Why> {
     let object = &candidate.object;
-    if object.label(label::STACK).is_some_and(|stack| !query.stacks.iter().any(|own| own == stack)) {
+    if object.label(label::STACK).is_some() && !query.has_stack_of(object) && !extra.matches(object) {
         Some(Why::OtherStack)
     } else if object.id.kind == Kind::Secret && !query.secrets.includes(&object.id.name) {
         Some(Why::SecretNotRead)
@@ -215,15 +266,17 @@ fn why_not(candidate: &Candidate, query: &LayerQuery, pod: Option<&Labels>) -> O
 }
 
 fn missing(selection: &Selection, taken: &[&Candidate], request: Request, problems: &mut Problems) {
-    let Request { namespace, query, labels: pod, .. } = request;
+    let Request { namespace, query, extra, labels: pod, .. } = request;
     let is_injected = pod.is_some_and(|labels| labels.contains_key(label::INJECT));
     let (secrets, allow_empty) = if is_injected {
         (template::SECRETS, format!("annotate the pod template {}: \"true\"", template::ALLOW_EMPTY))
     } else {
         ("--secrets", "pass --allow-empty".to_owned())
     };
-    let present: LazyCell<BTreeSet<(&str, Kind)>, _> =
-        LazyCell::new(|| taken.iter().map(|own| (&*own.object.id.name, own.object.id.kind)).collect());
+    let present: LazyCell<BTreeSet<(&str, Kind)>, _> = LazyCell::new(|| {
+        let named = selection.layers.iter().map(Layer::id).filter(|id| extra.adopts(id));
+        taken.iter().map(|own| &own.object.id).chain(named).map(|id| (&*id.name, id.kind)).collect()
+    });
     // A layer that cannot be read is reported as that, and not as missing too.
     let is_weak = |layer: &&Layer| !layer.weight.is_policy();
     let weak: LazyCell<BTreeMap<(&str, Kind), &Layer>, _> = LazyCell::new(|| {
@@ -241,7 +294,10 @@ fn missing(selection: &Selection, taken: &[&Candidate], request: Request, proble
             .iter()
             .any(|id| present.contains(id) && !(required.is_policy && weak.contains_key(id)))
     };
-    let stacks = format!("{}: {}", label::STACK, query.stacks.join(" or "));
+    let stacks = match &extra.selector {
+        Some(selector) if query.stacks.is_empty() => selector.text.clone(),
+        _ => format!("{}: {}", label::STACK, query.stacks.join(" or ")),
+    };
     let remedy = format!("create or publish it in namespace {namespace} with the label {stacks}");
     let absent = |required: &Requirement| {
         let passed_over = selection.passed_over.iter().find(|other| {
@@ -295,15 +351,13 @@ fn missing(selection: &Selection, taken: &[&Candidate], request: Request, proble
     for layer in selection.layers.iter().filter(|layer| request.isolable(&layer.object).is_none()) {
         layer.require.iter().filter(unmet).for_each(|required| report(required, Some(layer)));
     }
-    if taken.is_empty() && selection.faults.is_empty() && !lacks_any && !query.allow_empty {
+    let has_base = extra.adopted.is_some()
+        || query.stacks.is_empty() && extra.selector.is_none() && !extra.values.is_empty();
+    if taken.is_empty() && selection.faults.is_empty() && !has_base && !lacks_any && !query.allow_empty {
         let message = format!("namespace {namespace} has no layer for this pod");
         let remedy = format!("label a ConfigMap or Secret {stacks}, or {allow_empty}");
         problems.push(Problem::error(Reason::MissingLayer, message, remedy));
     }
-}
-
-fn unreadable(gap: &Gap) -> Problem {
-    Problem::error(Reason::Unreadable, gap.describe(), "make it readable")
 }
 
 fn unknown_pod_labels(layer: &Layer) -> Problem {

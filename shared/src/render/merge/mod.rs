@@ -9,7 +9,8 @@
 //! Layers go in one weight at a time: first all that they remove ([`remove`]), then all that they set
 //! ([`apply`]). Conflicts are found from the claims alone ([`conflict`]), so that no order among equal
 //! weights can hide one. A policy first takes back what weighted layers have spelt anew ([`spelling`]).
-//! [`scope`] refuses what a layer may not write. [`result`] and [`provenance`] read the tables back.
+//! [`scope`] refuses what a layer may not write, and [`values`] puts in single values of Secrets.
+//! [`result`] and [`provenance`] read the tables back.
 //!
 //! # An example
 //!
@@ -45,6 +46,7 @@ mod slots;
 mod spelling;
 mod summary;
 mod table;
+mod values;
 mod walk;
 mod writes;
 
@@ -64,7 +66,7 @@ pub(crate) use self::walk::{SecretKeys, name as name_in_document};
 use self::writes::{Name, Segment, Write};
 use crate::model::{Problem, Weight};
 use crate::render::rules::{Part, Rules, Used};
-use crate::render::tree::{Dialect, Node};
+use crate::render::tree::{Dialect, NewEntry, Node};
 
 /// The tables of one document, while they are nearly empty.
 const DOCUMENT: Cost = Cost::new(2_000, 3_000);
@@ -85,6 +87,7 @@ pub(crate) struct Context<'a> {
     pub has_aliases: bool,
     /// Lists that are one setting, whatever the rules say.
     pub whole_lists: Option<&'a HashSet<String>>,
+    pub new_entry: &'a NewEntry,
     pub arena: &'a Bump,
     /// Once it is spent, the merge stops early, and its result means nothing.
     pub budget: &'a Budget,
@@ -165,7 +168,10 @@ impl<'a> Merge<'a> {
         };
         context.budget.spend(DOCUMENT);
         let weight = |root: &Node<'_>| context.parts[usize::from(root.layer)].weight;
-        for (index, peers) in roots.chunk_by(|a, b| weight(a) == weight(b)).enumerate() {
+        let setting = |root: &Node<'_>| context.parts[usize::from(root.layer)].setting.as_deref();
+        for (index, peers) in
+            roots.chunk_by(|a, b| weight(a) == weight(b) && setting(b).is_none()).enumerate()
+        {
             context.budget.steps(context.rules.len());
             if merge.is_spent() {
                 break;
@@ -188,6 +194,11 @@ impl<'a> Merge<'a> {
                 only_existing: is_later_document && !is_weakest,
                 ..Round::default()
             };
+            if let Some(setting) = setting(peers[0]) {
+                merge.put_value(peers[0], setting);
+                merge.has_weighted = true;
+                continue;
+            }
             let mut largest = (0, 0);
             for root in peers {
                 let before = context.budget.held().bytes;

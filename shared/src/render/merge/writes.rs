@@ -352,7 +352,7 @@ impl<'a> Merge<'a> {
 }
 
 /// The entry of a list's item at `path`, in either spelling.
-fn field<'a>(map: &'a Node<'a>, path: &str) -> Option<&'a Node<'a>> {
+pub(super) fn field<'a>(map: &'a Node<'a>, path: &str) -> Option<&'a Node<'a>> {
     let entries = if map.is_map() { map.children() } else { &[] };
     entries.iter().find_map(|entry| match path.strip_prefix(entry.key.name)? {
         "" => Some(entry),

@@ -27,6 +27,9 @@ pub(crate) struct Dialect {
     pub is_conditional: Option<fn(&Node<'_>, bool) -> bool>,
 }
 
+/// Spells a setting that no layer has: from its name within a map, whether that is the root, and its value.
+pub(crate) type NewEntry = dyn for<'a> Fn(&'a str, bool, Node<'a>, &'a bumpalo::Bump) -> Option<Node<'a>>;
+
 /// Whether the app itself takes a key for a path.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum FlatKeys {

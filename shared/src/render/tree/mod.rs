@@ -9,7 +9,7 @@ mod dialect;
 mod path;
 mod scalar;
 
-pub(crate) use self::dialect::{Dialect, FlatKeys, ListRule, NESTS};
+pub(crate) use self::dialect::{Dialect, FlatKeys, ListRule, NESTS, NewEntry};
 pub(crate) use path::{Path, duplicates};
 pub(crate) use scalar::{looks_typed, quote};
 

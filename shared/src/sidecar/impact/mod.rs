@@ -2,10 +2,12 @@
 
 mod action;
 mod changes;
+mod endpoint;
 mod pending;
 mod rules;
 
-pub use action::{Action, Endpoint, Signal};
+pub use action::{Action, Signal};
 pub use changes::Changes;
+pub use endpoint::{Endpoint, HttpRequest, Tls};
 pub use pending::{Notice, PendingChanges};
 pub use rules::{Level, OnChange, Owed};

@@ -7,8 +7,10 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Action;
+use super::endpoint::WrittenHttp;
+use super::{Action, Endpoint};
 use crate::model::{document, glob};
+use crate::render::layer::SecretKey;
 
 /// Ordered from the least to the most disruptive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -72,6 +74,21 @@ impl OnChange {
     /// Every action that could run, the highest level's first.
     pub fn actions(&self) -> impl Iterator<Item = &Action> {
         self.actions.values().rev()
+    }
+
+    pub(crate) fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
+        self.actions()
+            .filter_map(|action| if let Action::Http(endpoint) = action { Some(endpoint) } else { None })
+    }
+
+    /// Those that its requests take a login or a header from.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &SecretKey> {
+        self.endpoints().flat_map(Endpoint::secrets)
+    }
+
+    /// Whether any change to `file` replaces the pod.
+    pub(crate) fn always_evicts_for(&self, file: &str) -> bool {
+        self.for_file(file).possible().into_iter().all(|level| self.action(level) == Some(&Action::Evict))
     }
 
     pub fn evicts(&self) -> bool {
@@ -158,12 +175,6 @@ struct Written {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct WrittenHttp {
-    url: String,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 struct WrittenSignal {
     name: String,
     process: String,
@@ -182,7 +193,7 @@ impl FromStr for OnChange {
             let patterns = r#match.iter().map(|text| Pattern::parse(text)).collect::<Result<_, _>>();
             rules.patterns.insert(level, patterns.map_err(within)?);
             let actions = [
-                http.map(|http| http.url.parse().map(Action::Http)),
+                http.map(|http| http.read().map(Action::Http)),
                 signal.map(|signal| Action::signal(&signal.name, &signal.process)),
                 evict.then_some(Ok(Action::Evict)),
             ];

@@ -266,6 +266,7 @@ impl<'a> AgentMachine<'a> {
         let request = Request {
             namespace,
             query: &self.spec.wants,
+            extra: &self.spec.extra,
             labels: self.local.labels(),
             isolate: self.spec.isolate,
         };
@@ -307,7 +308,8 @@ impl<'a> AgentMachine<'a> {
     }
 
     fn write(&mut self, new: Arc<Generation>, layers: Vec<Layer>, now: Instant) {
-        self.merge_problems = new.warnings.iter().cloned().chain(self.output.shuts_out(&new)).collect();
+        let unseen = self.output.shuts_out(&new).into_iter().chain(self.spec.layout.hidden_in(&new));
+        self.merge_problems = new.warnings.iter().cloned().chain(unseen).collect();
         match self.restart_pause(&new).filter(|until| now < *until) {
             Some(until) => self.merge_at = Some(until),
             None => self.put(new, Writing::Layers(layers), now),
@@ -416,9 +418,10 @@ impl<'a> AgentMachine<'a> {
                 .vetting
                 .as_ref()
                 .is_some_and(|own| own.is_awaiting_verdict() || self.is_write_due()),
+            changed_sub_paths: Default::default(),
             features: FEATURES
                 .into_iter()
-                .chain(["check", "rollback", "isolate"])
+                .chain(super::status::TEMPLATE_FEATURES)
                 .map(str::to_owned)
                 .collect(),
         }

@@ -124,7 +124,9 @@ impl<'a> Output<'a> {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.current.is_some() && !self.damaged
+        let has_sub_paths =
+            |files: &Generation| self.spec.extra.sub_paths.iter().all(|path| files.files.contains_key(path));
+        self.current().is_some_and(has_sub_paths) && !self.damaged
     }
 
     pub fn is_busy(&self) -> bool {

@@ -76,7 +76,7 @@ impl<'a> Vetting<'a> {
         );
         Some(Box::new(Self {
             spec,
-            in_force: record.kept().map(|layer| (layer.id().clone(), layer)).collect(),
+            in_force: record.kept().map(|layer| (layer.id().clone(), request(spec).placed(layer))).collect(),
             record,
             digests: Digests::default(),
             writing: None,
@@ -460,7 +460,7 @@ impl<'a> Vetting<'a> {
 
 /// As far as it decides which layers may be set aside.
 fn request(spec: &AgentSpec) -> Request<'_> {
-    Request { namespace: "", query: &spec.wants, labels: None, isolate: spec.isolate }
+    Request { namespace: "", query: &spec.wants, extra: &spec.extra, labels: None, isolate: spec.isolate }
 }
 
 fn rejection(answer: u16, suspects: usize) -> Problem {

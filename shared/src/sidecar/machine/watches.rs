@@ -1,13 +1,13 @@
-//! The layers that come from the API server: one watch for ConfigMaps, and those that `--secrets` calls for.
+//! The layers that come from the API server: a watch for each label selector and kind, and one for each name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::kubernetes::Update;
-use crate::model::{Kind, Object, ObjectId, Problem, Weight, label};
-use crate::render::layer::{Candidate, Fault, LayerQuery, Secrets};
+use crate::model::{Kind, Object, ObjectId, Problem, Reason, Weight, label};
+use crate::render::layer::{Candidate, ExtraSources, Fault, LayerQuery, Request};
 use crate::render::{memory, pipeline};
 use crate::sidecar::spec::AgentSpec;
 use crate::sidecar::status::StreamStatus;
@@ -16,6 +16,8 @@ use crate::sidecar::status::StreamStatus;
 pub struct Watches {
     pub all: Vec<Watch>,
     pub meter: Arc<Meter>,
+    /// Whether two watches can bring the same object.
+    overlap: bool,
 }
 
 #[derive(Debug)]
@@ -35,7 +37,7 @@ pub struct Meter {
     budget: u64,
     used: AtomicU64,
     /// Set with `isolate`.
-    query: Option<LayerQuery>,
+    query: Option<Box<(LayerQuery, ExtraSources)>>,
 }
 
 /// An object whose size counts on a [`Meter`] until it is dropped.
@@ -61,10 +63,12 @@ impl Drop for Reservation {
 
 impl Meter {
     pub fn hold(self: &Arc<Self>, object: Object) -> Held {
-        let candidate = Candidate::new(Arc::new(object));
+        let candidate = Candidate::new(Arc::new(Object { other_annotations: BTreeMap::new(), ..object }));
         let (id, bytes) = (candidate.object.id.clone(), candidate.bytes);
         let reservation = Reservation(Arc::clone(self), bytes);
-        let isolable = self.query.as_ref().and_then(|query| query.isolable(&candidate.object));
+        let isolable = self.query.as_deref().and_then(|(query, extra)| {
+            Request { namespace: "", query, extra, labels: None, isolate: true }.isolable(&candidate.object)
+        });
         let room = if isolable.is_some() { memory::share_of_isolable(self.budget) } else { self.budget };
         let reservation = (self.used.fetch_add(bytes, Relaxed) + bytes <= room).then_some(reservation);
         let dropped = isolable
@@ -76,32 +80,35 @@ impl Meter {
 
 impl Watches {
     pub(super) fn new(spec: &AgentSpec) -> Self {
-        let watch = |kind: Kind, name: Option<&String>| {
-            // A named Secret is watched in any stack, so that a wrong label can be told from a missing Secret.
-            let selector = name.map_or_else(|| spec.wants.selector(), |_| label::STACK.to_owned());
-            Watch {
-                kind,
-                name: name.cloned(),
-                selector,
-                objects: BTreeMap::new(),
-                listed: false,
-                failure: None,
-            }
+        let watch = |kind: Kind, name: Option<&str>, selector: &str| Watch {
+            kind,
+            name: name.map(str::to_owned),
+            selector: selector.to_owned(),
+            objects: BTreeMap::new(),
+            listed: false,
+            failure: None,
         };
-        let mut all: Vec<Watch> = Vec::new();
-        if !spec.wants.stacks.is_empty() {
-            all.push(watch(Kind::ConfigMap, None));
-            all.extend((spec.wants.secrets == Secrets::All).then(|| watch(Kind::Secret, None)));
-            all.extend(spec.wants.secrets.names().iter().map(|name| watch(Kind::Secret, Some(name))));
+        let (mut all, unlabelled) = (Vec::<Watch>::new(), spec.extra.named());
+        let stacks = (!spec.wants.stacks.is_empty()).then(|| spec.wants.selector());
+        for selector in stacks.iter().chain(spec.extra.selector.as_ref().map(|own| &own.text)) {
+            all.push(watch(Kind::ConfigMap, None, selector));
+            all.extend(spec.lists_secrets().then(|| watch(Kind::Secret, None, selector)));
         }
+        // A named Secret is watched in any stack, so that a wrong label can be told from a missing Secret.
+        let label = if spec.extra.selector.is_some() { "" } else { label::STACK };
+        let secrets =
+            spec.wants.secrets.names().iter().filter(|name| !unlabelled.contains(&(Kind::Secret, name)));
+        all.extend(secrets.map(|name| watch(Kind::Secret, Some(name), label)));
+        all.extend(unlabelled.iter().map(|(kind, name)| watch(*kind, Some(name), "")));
         let budget = memory::layer_budget(spec.memory_limit);
         Self {
             all,
             meter: Arc::new(Meter {
                 budget,
                 used: AtomicU64::new(0),
-                query: spec.isolate.then(|| spec.wants.clone()),
+                query: spec.isolate.then(|| Box::new((spec.wants.clone(), spec.extra.clone()))),
             }),
+            overlap: !spec.extra.is_empty(),
         }
     }
 
@@ -112,7 +119,13 @@ impl Watches {
             Update::Put(held) => drop(watch.objects.insert(held.id.name.clone(), held)),
             Update::Gone(held) => drop(watch.objects.remove(&held.id.name)),
             Update::Expired => watch.lose(None),
-            Update::Failed(problem) => watch.lose(Some(problem)),
+            Update::Failed(mut problem) => {
+                if problem.reason == Reason::Forbidden && problem.remedy.contains("Role") {
+                    problem.remedy = "apply the Role that `laminate rbac` prints for this workload, or bind the \
+                                      ClusterRole laminate-agent to its service account with a RoleBinding; this is retried".into();
+                }
+                watch.lose(Some(problem));
+            }
         }
     }
 
@@ -130,7 +143,10 @@ impl Watches {
     }
 
     pub(super) fn candidates(&self) -> impl Iterator<Item = &Candidate> {
-        self.held().filter_map(|held| held.candidate.as_deref())
+        let mut seen = BTreeSet::new();
+        self.held()
+            .filter(move |held| !self.overlap || seen.insert(&held.id))
+            .filter_map(|held| held.candidate.as_deref())
     }
 
     /// The layers that are set aside for lack of room.
@@ -169,10 +185,16 @@ impl Watches {
     }
 
     pub(super) fn status(&self) -> Vec<StreamStatus> {
-        let name = |watch: &Watch| match (watch.kind, &watch.name) {
-            (_, Some(name)) => format!("secrets/{name}"),
-            (Kind::Secret, None) => "secrets".to_owned(),
-            (_, None) => "configmaps".to_owned(),
+        let name = |watch: &Watch| {
+            let resource = if watch.kind == Kind::Secret { "secrets" } else { "configmaps" };
+            let is_first = |other: &&Watch| other.kind == watch.kind;
+            match &watch.name {
+                Some(name) => format!("{resource}/{name}"),
+                None if self.all.iter().find(is_first).is_some_and(|first| std::ptr::eq(first, watch)) => {
+                    resource.to_owned()
+                }
+                None => format!("selected-{resource}"),
+            }
         };
         self.all.iter().map(|watch| StreamStatus { name: name(watch), live: watch.listed }).collect()
     }

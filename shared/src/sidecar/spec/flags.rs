@@ -10,6 +10,7 @@ use super::{AgentSpec, LayerDir, Logging};
 use crate::kubernetes::container::variable;
 use crate::model::{Kind, contract};
 use crate::render::layer::{Requirement, Secrets};
+use crate::render::options::Options;
 
 /// The agent's flags as typed.
 #[derive(Debug, Clone)]
@@ -100,14 +101,33 @@ fn check_together(spec: &AgentSpec) -> Result<(), BadFlag> {
         ensure(!pod.name.is_empty() && !pod.uid.is_empty(), "pod-name", "give it together with --pod-uid")?;
         ensure(contract::is_object_name(&pod.name), "pod-name", "this is not a pod's name")?;
     }
-    let stacked = !spec.wants.stacks.is_empty();
+    let stacked = spec.lists_layers();
     let names_objects = !spec.wants.require.is_empty() || matches!(spec.wants.secrets, Secrets::Named(_));
     let knows_pod = spec.pod.is_some() && spec.pod_labels.is_some();
     let apart = |path: &std::path::Path| !path.starts_with(&spec.out) && !spec.out.starts_with(path);
     let namespace = spec.namespace.as_deref();
 
     ensure(!spec.out.as_os_str().is_empty(), "out", "name a folder")?;
-    ensure(stacked || !spec.layer_dirs.is_empty(), "stack", "name at least one stack, or a --layer-dir")?;
+    ensure(
+        stacked || !spec.extra.is_empty() || !spec.layer_dirs.is_empty(),
+        "stack",
+        "name at least one stack, or a --layer-dir, a --selector or what to --adopt",
+    )?;
+    ensure(
+        spec.extra.selector.is_some() || !spec.extra.dir_per_layer,
+        "dir-per-layer",
+        "it is for the layers of a selector, and there is none",
+    )?;
+    ensure(
+        spec.extra.adopted.is_some() || spec.extra.merge == Options::default(),
+        "merge",
+        "it is for an adopted base, and there is none",
+    )?;
+    ensure(
+        !spec.extra.sub_paths.iter().any(|file| spec.layout.hides(file)),
+        "adopt",
+        "a file is mounted by subPath, and another mount stands at its path in the whole volume",
+    )?;
     ensure(stacked || !names_objects, "stack", "name the stack that the required layers and Secrets are in")?;
     ensure(namespace.is_none_or(contract::is_namespace_name), "namespace", "name exactly one namespace")?;
     ensure(spec.layer_dirs.iter().all(|dir| apart(&dir.path)), "layer-dir", "it must lie apart from --out")?;

@@ -5,7 +5,7 @@ mod listen;
 mod logging;
 mod settings;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -17,16 +17,19 @@ pub use listen::Listen;
 pub use logging::{LogFormat, LogLevel, Logging};
 pub(crate) use settings::{SETTINGS, Setting, Takes, Trait};
 
-use crate::model::Weight;
-use crate::render::layer::LayerQuery;
+use crate::model::{Kind, Weight};
+use crate::render::layer::{ExtraSources, LayerQuery, Secrets};
 use crate::sidecar::check::CheckCommand;
 use crate::sidecar::impact::OnChange;
+use crate::sidecar::layout::Layout;
 
 /// [`AgentFlags`], validated.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct AgentSpec {
     pub wants: LayerQuery,
+    pub extra: ExtraSources,
     pub out: PathBuf,
+    pub layout: Layout,
     /// Where the app mounts `out`, if that is a sub-folder of the volume.
     pub mount_path: Option<PathBuf>,
     /// `None` is the pod's own.
@@ -54,6 +57,26 @@ pub struct AgentSpec {
 }
 
 impl AgentSpec {
+    /// Whether it finds layers by their labels.
+    pub(crate) fn lists_layers(&self) -> bool {
+        !self.wants.stacks.is_empty() || self.extra.selector.is_some()
+    }
+
+    /// The objects that it reads by name.
+    pub(crate) fn named(&self) -> BTreeSet<(Kind, &str)> {
+        let layers = self.wants.secrets.names().iter().filter(|_| self.lists_layers());
+        let secrets = layers.chain(self.on_change.secrets().map(|own| &own.secret));
+        secrets.map(|name| (Kind::Secret, name.as_str())).chain(self.extra.named()).collect()
+    }
+
+    pub(crate) fn lists_secrets(&self) -> bool {
+        self.lists_layers() && self.wants.secrets == Secrets::All
+    }
+
+    pub fn needs_api(&self) -> bool {
+        self.lists_layers() || !self.named().is_empty() || self.on_change.evicts()
+    }
+
     /// How many more copies of its files it holds: one for the checker to see, and one to go back to.
     pub(crate) fn copies(&self) -> usize {
         usize::from(self.check.is_some()) + usize::from(self.rollback)

@@ -7,8 +7,9 @@ use self::Takes::{List, Nothing, One};
 use self::Trait::{Annotation, Confidential, DecidesAccess, IsAction, Remembers, Required, Safeguard};
 use super::AgentSpec;
 use crate::model::text;
-use crate::render::layer::{LayerQuery, Requirement};
+use crate::render::layer::{LayerQuery, Requirement, ValueSource, relative_path};
 use crate::sidecar::impact::{Action, Level};
+use crate::sidecar::layout::Layout;
 
 /// They are applied in this order.
 #[rustfmt::skip]
@@ -29,6 +30,25 @@ pub(crate) const SETTINGS: &[Setting] = &[
         |spec, text| set(&mut spec.wants.require, Requirement::list(text)?)),
     row("allow-empty", Nothing, &[Annotation], "Write an empty folder when there is no layer, instead of waiting for one",
         |spec, _| set(&mut spec.wants.allow_empty, true)),
+    row("selector", One("SELECTOR"), &[Annotation, DecidesAccess],
+        "Take what matches this label selector as layers too, of weight 100 unless annotated",
+        |spec, text| set(&mut spec.extra.selector, Some(text.parse()?))),
+    row("dir-per-layer", Nothing, &[Annotation], "Put each layer that --selector takes in a folder of its name",
+        |spec, _| set(&mut spec.extra.dir_per_layer, true)),
+    row("adopt", One("KIND/NAME,...|VOLUME"), &[Annotation, Safeguard, DecidesAccess],
+        "The base layer: unlabelled ConfigMaps and Secrets by name, or a pod's volume of them in JSON or YAML",
+        |spec, text| set(&mut spec.extra.adopted, Some(text.parse()?))),
+    row("merge", One("YAML"), &[Annotation], "The merge options of the adopted base",
+        |spec, text| set(&mut spec.extra.merge, text.parse()?)),
+    row("values", List("FILE:SETTING: SECRET/KEY,..."), &[Annotation, Safeguard, DecidesAccess],
+        "Keys of plain Secrets, each to be put into one setting",
+        |spec, text| set(&mut spec.extra.values, ValueSource::list(text)?)),
+    row("sub-path", List("FILE,..."), &[], "Files that the app mounts one by one, and that must exist before it starts",
+        |spec, text| set(&mut spec.extra.sub_paths, paths(text)?)),
+    row("layout", One("links|folders"), &[Annotation], "Whether a sub-folder is a link, as by default, or a real folder with a link for each file",
+        |spec, text| set(&mut spec.layout.has_real_folders, Layout::has_real_folders(text)?)),
+    row("mount-point", List("PATH[/],..."), &[], "Empty files, or with a slash folders, to make for other mounts below --out",
+        |spec, text| set(&mut spec.layout.mount_points, text::list(text).map(str::parse).collect::<Result<_, _>>()?)),
     row("layer-dir", List("DIR[:WEIGHT],..."), &[], "Folders to take as layers, followed live; base unless a weight is given",
         |spec, text| set(&mut spec.layer_dirs, text::list(text).map(str::parse).collect::<Result<_, _>>()?)),
     row("pod-labels", One("FILE"), &[], "The downward API's labels file, followed live",
@@ -155,4 +175,11 @@ fn set<T>(field: &mut T, value: T) -> Result<(), String> {
 
 fn bytes(text: &str) -> Result<u64, String> {
     text.trim().parse().map_err(|_| format!("{text:?} is not a number of bytes"))
+}
+
+fn paths(text: &str) -> Result<Vec<String>, String> {
+    text::list(text)
+        .map(relative_path)
+        .collect::<Result<std::collections::BTreeSet<String>, String>>()
+        .map(Vec::from_iter)
 }

@@ -4,6 +4,9 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::kubernetes::json::{items, name};
+use crate::render::layer::Secrets;
+
+mod adoption;
 
 fn pod(annotations: &[(&str, &str)], spec: Value) -> Value {
     let annotations: serde_json::Map<String, Value> =
@@ -202,7 +205,7 @@ fn a_pod_that_the_agent_does_not_fit_is_refused() {
     let signal = [("stack", "s"), ("reload-signal", "HUP:nginx")];
     for (object, cause) in [
         (pod(&signal[..1], mounting("/etc//laminate/")), "is taken"),
-        (pod(&signal[..1], mounting("/etc/laminate/extra")), "is taken"),
+        (pod(&signal[..1], mounting("/etc/laminate/a,b")), "mount point"),
         (pod(&[("stack", "s"), ("containers", "app"), ("stack.app", "t")], plain()), "is taken"),
         (pod(&signal[..1], json!({"containers": [{"name": "laminate"}]})), "container name"),
         (

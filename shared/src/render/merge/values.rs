@@ -1,0 +1,242 @@
+//! Puts a Secret's value into one setting, as a layer of weight 0 would, but inside a list too.
+//!
+//! Each value has a round to itself, after the layers of that weight and before the policies.
+
+use super::slots::Slot;
+use super::writes::{Item, Role, field};
+use super::{Merge, SlotId};
+use crate::model::{Problem, Reason};
+use crate::render::budget::Account;
+use crate::render::tree::{Node, Value};
+
+/// How far the merged tree has a setting.
+struct Found<'a> {
+    /// The way down from the root, by the index of each member.
+    way: Vec<usize>,
+    /// What is there.
+    node: Node<'a>,
+    /// The keys that are still missing below it.
+    rest: &'a str,
+}
+
+impl<'a> Merge<'a> {
+    pub(super) fn put_value(&mut self, value: &'a Node<'a>, setting: &'a str) {
+        let (budget, arena, parts) = (self.context.budget, self.context.arena, self.context.parts);
+        budget.charge_to(Account::Part(value.layer.into()));
+        let before = arena.allocated_bytes();
+        let outcome = self.try_put_value(value, setting);
+        budget.bytes(arena.allocated_bytes() - before);
+        if let Err(problem) = outcome {
+            self.problems.push(problem.setting(setting).at(parts[usize::from(value.layer)].place(None)));
+        }
+    }
+
+    fn try_put_value(&mut self, value: &'a Node<'a>, setting: &'a str) -> Result<(), Box<Problem>> {
+        let root = self.tree(false);
+        let Found { way, node, rest } =
+            match self.find(root, setting.strip_prefix("$[").and(setting.get(1..)).unwrap_or(setting)) {
+                Ok(found) if found.rest.is_empty() => found,
+                // A later document changes only in what it has.
+                _ if self.round.only_existing => return Ok(()),
+                found => found?,
+            };
+        let (way, part) = (way.as_slice(), &self.context.parts[usize::from(node.layer)]);
+        if !rest.is_empty() {
+            let unspeakable = || {
+                Problem::error(Reason::Syntax, "the file's format cannot have such a key", "correct `values`")
+            };
+            let entry = (self.context.new_entry)(rest, way.is_empty(), *value, self.context.arena)
+                .ok_or_else(unspeakable)?;
+            self.write_at(root, way, Change::Add(entry));
+        } else if part.weight == self.context.parts[usize::from(value.layer)].weight
+            && node.scalar().is_some_and(|text| Some(text) != value.scalar())
+        {
+            let message = "these have one weight, and give different values";
+            return Err(Problem::error(Reason::Conflict, message, "keep one of them")
+                .at(part.place(node.position))
+                .into());
+        } else {
+            self.write_at(root, way, Change::Replace(Node { key: node.key, notes: node.notes, ..*value }));
+        }
+        self.apply_values(self.writes.next_id());
+        Ok(())
+    }
+
+    fn find(&self, root: Node<'a>, setting: &'a str) -> Result<Found<'a>, Box<Problem>> {
+        let (mut found, mut slot) = (Found { way: Vec::new(), node: root, rest: setting }, self.root());
+        while !found.rest.is_empty() {
+            let Found { node, rest, .. } = found;
+            self.context.budget.steps(10 * node.children().len());
+            let slots = slot
+                .filter(|slot| self.has_members(*slot))
+                .map(|slot| self.children(slot))
+                .unwrap_or_default();
+            let step = match (node.value, rest.strip_prefix('[').and_then(|rest| rest.split_once(']'))) {
+                (Value::Map(entries), _) => self.entry_for(entries, rest),
+                (Value::List(items), Some((wanted, rest))) => {
+                    self.item_for(items, &slots, wanted)?.map(|index| (index, rest))
+                }
+                _ => None,
+            };
+            let Some((index, rest)) = step else { break };
+            found.way.push(index);
+            (found.node, found.rest) = (node.children()[index], rest.strip_prefix('.').unwrap_or(rest));
+            slot = slots.get(index).copied();
+        }
+        if found.rest.contains('[') || !found.rest.is_empty() && !found.node.is_map() {
+            let known =
+                setting.get(..setting.len() - found.rest.len()).unwrap_or_default().trim_end_matches('.');
+            let message = match known {
+                "" => "no layer of weight 0 or more has this list item".to_owned(),
+                known => format!("no layer of weight 0 or more has this list item; they have only {known}"),
+            };
+            let remedy = "add the item to the base, or name it as [INDEX] or [KEY=VALUE] in `values`";
+            return Err(Problem::error(Reason::BadListItem, message, remedy).into());
+        }
+        Ok(found)
+    }
+
+    /// The entry with the longest key that `name` begins with, and the rest of `name`.
+    fn entry_for(&self, entries: &[Node<'a>], name: &'a str) -> Option<(usize, &'a str)> {
+        let rest_after = |entry: &Node<'a>| {
+            let rest = name.strip_prefix(entry.key.name).or_else(|| name.strip_prefix(entry.own_key()))?;
+            let goes_on = match (entry.value, rest.strip_prefix('.')) {
+                // `[auth.github]` is not in `[auth]`.
+                (Value::Map(inner), Some(key)) if self.context.dialect.is_line_based && key.contains('.') => {
+                    inner.iter().any(|own| key.starts_with(own.key.name) && own.key.name.contains('.'))
+                }
+                (Value::Map(_), key) => key.is_some(),
+                (Value::List(_), _) => rest.starts_with(['[', '.']),
+                _ => false,
+            };
+            (rest.is_empty() || goes_on).then_some(rest)
+        };
+        let fitting =
+            entries.iter().enumerate().filter_map(|(index, entry)| Some((index, rest_after(entry)?)));
+        fitting.min_by_key(|(_, rest)| rest.len())
+    }
+
+    /// `wanted` is an item's label, `KEY=VALUE`, or an index.
+    fn item_for(
+        &self,
+        items: &'a [Node<'a>],
+        slots: &[SlotId<'a>],
+        wanted: &str,
+    ) -> Result<Option<usize>, Box<Problem>> {
+        let has_label = |slot: &SlotId<'a>| {
+            self.writes[self.slots[*slot].spelling]
+                .item
+                .is_some_and(|item| !item.keys.is_empty() && item.label == wanted)
+        };
+        let (labelled, pair) = (slots.iter().position(has_label), wanted.split_once('='));
+        let Some((key, text)) = pair.filter(|_| labelled.is_none()) else {
+            return Ok(labelled.or(wanted.trim().parse().ok().filter(|index| *index < items.len())));
+        };
+        let fits = |(_, item): &(usize, &'a Node<'a>)| {
+            self.context.budget.steps(5 * item.children().len());
+            field(item, key.trim()).and_then(Node::scalar) == Some(text.trim())
+        };
+        match items.iter().enumerate().filter(fits).take(2).collect::<Vec<_>>().as_slice() {
+            [first, second] => {
+                let place =
+                    |item: &Node<'_>| self.context.parts[usize::from(item.layer)].place(item.position);
+                let problem = Problem::error(
+                    Reason::BadListItem,
+                    "two items of the list fit this name",
+                    "tell them apart",
+                );
+                Err(problem.at(place(second.1)).at(place(first.1)).into())
+            }
+            fitting => Ok(fitting.first().map(|(index, _)| *index)),
+        }
+    }
+
+    fn has_members(&self, slot: SlotId<'a>) -> bool {
+        matches!(self.role_of(slot), Role::Map | Role::Keyed | Role::Appended)
+    }
+
+    /// Records the write that makes `change` at the end of `way`. Whatever is one setting to the merge is written whole.
+    fn write_at(&mut self, root: Node<'a>, mut way: &[usize], change: Change<'a>) {
+        let (arena, mut node) = (self.context.arena, root);
+        let Some(mut slot) = self.root() else {
+            return self.record(arena.alloc(self.changed(root, way, change)), None, None);
+        };
+        while let Some((index, rest)) = way.split_first().filter(|_| self.has_members(slot)) {
+            let Some((child, member)) =
+                self.children(slot).get(*index).copied().zip(node.children().get(*index))
+            else {
+                return;
+            };
+            if self.role_of(slot) == Role::Appended {
+                return self.replace_item(slot, node, child, self.changed(*member, rest, change));
+            }
+            (slot, node, way) = (child, *member, rest);
+        }
+        match change {
+            Change::Add(entry) if way.is_empty() && self.role_of(slot) == Role::Map => {
+                self.record_in(slot, entry, None)
+            }
+            _ => self.record_over(slot, self.changed(node, way, change)),
+        }
+    }
+
+    fn record_in(&mut self, parent: SlotId<'a>, node: Node<'a>, item: Option<&'a Item<'a>>) {
+        let write = (parent != Slot::ABOVE_ROOT).then(|| self.slots[parent].winner);
+        write.into_iter().for_each(|write| self.writes[write].slot = Some(parent));
+        self.record(self.context.arena.alloc(node), write, item);
+    }
+
+    fn record_over(&mut self, slot: SlotId<'a>, node: Node<'a>) {
+        let Slot { parent, winner, .. } = self.slots[slot];
+        self.record_in(parent, node, self.writes[winner].item);
+    }
+
+    /// An appended item is named by its value, so the changed one is another, which takes its place.
+    fn replace_item(&mut self, list: SlotId<'a>, node: Node<'a>, old: SlotId<'a>, new: Node<'a>) {
+        // With this claim on the list, it counts as secret.
+        self.record_over(list, Node { value: Value::List(&[]), written: "", layer: new.layer, ..node });
+        self.apply_values(self.writes.next_id());
+        let (arena, id, creator) = (self.context.arena, self.writes.next_id(), self.slots[old].creator);
+        let Some(item) = self.writes[creator].item else { return };
+        self.record_in(
+            list,
+            new,
+            Some(arena.alloc(Item { label: arena.alloc_str(&new.fingerprint()), ..*item })),
+        );
+        self.drop_slot(old);
+        self.add_slot(id, list, Some(old));
+        self.round.start = self.writes.next_id();
+    }
+
+    /// `node` with `change` made at the end of `way`. All on that way is now the Secret's.
+    fn changed(&self, node: Node<'a>, way: &[usize], change: Change<'a>) -> Node<'a> {
+        let mut members = node.children().to_vec();
+        let layer = match (way.split_first(), change) {
+            (None, Change::Replace(value)) => return value,
+            (None, Change::Add(entry)) => {
+                members.retain(|member| member.key.name != entry.key.name);
+                members.push(entry);
+                entry.layer
+            }
+            (Some((index, way)), _) => {
+                let Some(member) = members.get_mut(*index) else { return node };
+                *member = self.changed(*member, way, change);
+                member.layer
+            }
+        };
+        let members = self.context.arena.alloc_slice_copy(&members);
+        Node {
+            value: if node.is_map() { Value::Map(members) } else { Value::List(members) },
+            written: "",
+            layer,
+            ..node
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Change<'a> {
+    Replace(Node<'a>),
+    /// An entry, to a map.
+    Add(Node<'a>),
+}

@@ -1,0 +1,3 @@
+config:
+  templates: [/etc/alertmanager/*.tmpl]
+  route: {group_wait: 10s}

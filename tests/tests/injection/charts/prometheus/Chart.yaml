@@ -1,0 +1,4 @@
+apiVersion: v2
+name: prometheus
+description: Has the volumes, mounts and values of the public chart of this name, and nothing else
+version: 0.0.0

@@ -1,0 +1,2 @@
+server:
+  global: {scrape_interval: 1m}
