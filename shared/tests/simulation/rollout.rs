@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use laminate_shared::kubernetes::Update;
 use laminate_shared::model::{Kind, Namespace, Object, ObjectId, Problem, Reason, annotation, label};
 use laminate_shared::publication::machine::*;
-use laminate_shared::publication::rollout::pods::{AgentFacts, Answer, PodFacts};
-use laminate_shared::publication::rollout::progress::{Command, Progress, Verb};
+use laminate_shared::publication::rollout::pods::{AgentFacts, Answer, AppFacts, PodFacts};
+use laminate_shared::publication::rollout::progress::{Attempt, Command, Progress, Verb};
 use laminate_shared::publication::rollout::record::{COMMAND, progress_in};
 use laminate_shared::publication::rollout::{Ask, Change};
 use laminate_shared::publication::{Config, DEFAULT_INSTANCE, Occupant, Write};
@@ -40,6 +40,9 @@ struct Simulation {
     reached: BTreeMap<String, BTreeSet<String>>,
     seen_well: BTreeMap<String, BTreeSet<String>>,
     requests: usize,
+    /// The namespaces whose app is not ready.
+    unready: BTreeSet<String>,
+    tolerance: &'static str,
 }
 
 fn source_id() -> ObjectId {
@@ -110,7 +113,14 @@ impl Simulation {
     }
 
     fn edit(&mut self, text: &str) {
-        let settings = [("to", "n*"), ("weight", "-1"), ("rollout", "1, 10%, 50%"), ("rollout-bake", "1s")];
+        let settings = [
+            ("to", "n*"),
+            ("weight", "-1"),
+            ("rollout", "1, 10%, 50%"),
+            ("rollout-bake", "1s"),
+            ("rollout-unready", "5s"),
+            ("rollout-tolerate", self.tolerance),
+        ];
         let source = Object::new(source_id())
             .with_label(label::PUBLISH, "true")
             .with_label(label::STACK, "s")
@@ -253,7 +263,9 @@ impl Simulation {
             self.seen_well.entry(content(replica)).or_default().insert(namespace.clone());
         }
         let agents = vec![AgentFacts { port: Some(1), takes_next: true, answer }];
-        RolloutAnswer::Pods(vec![PodFacts { is_ready: true, agents, ..PodFacts::default() }])
+        let is_ready = !self.unready.contains(namespace);
+        let apps = vec![AppFacts { is_ready, ..AppFacts::default() }];
+        RolloutAnswer::Pods(vec![PodFacts { is_ready, apps, agents, ..PodFacts::default() }])
     }
 
     fn feed(&mut self, event: Event) {
@@ -321,6 +333,21 @@ impl Simulation {
         }
     }
 
+    fn attempt(&self) -> &Attempt {
+        self.progress.as_ref().and_then(|(_, progress)| progress.attempt.as_ref()).unwrap()
+    }
+
+    /// Makes an edit that leaves the first wave's app unready.
+    fn harm(&mut self, text: &str) {
+        self.edit(text);
+        let mut seconds = 0..10;
+        while !self.reached.contains_key(text) {
+            assert!(seconds.next().is_some(), "no wave starts");
+            self.run_for(1);
+        }
+        self.unready.clone_from(&self.reached[text]);
+    }
+
     /// Runs until it is at rest, and expects every namespace to have `wanted`.
     #[track_caller]
     fn ends_at(&mut self, wanted: &str) {
@@ -340,9 +367,9 @@ impl Simulation {
     }
 }
 
-fn simulate(seed: u64, namespaces: usize, calm: u64, seconds: u64) {
+fn stable_everywhere(seed: u64, namespaces: usize) -> Simulation {
     let mut agenda = Agenda::new(seed);
-    let (objects, listed, history, stable, reached, seen_well) = Default::default();
+    let (objects, listed, history, stable, reached, seen_well, unready) = Default::default();
     let mut simulation = Simulation {
         machine: leader(&mut agenda),
         agenda,
@@ -357,9 +384,16 @@ fn simulate(seed: u64, namespaces: usize, calm: u64, seconds: u64) {
         reached,
         seen_well,
         requests: 0,
+        unready,
+        tolerance: "0",
     };
     simulation.edit("good 0");
     simulation.ends_at("good 0");
+    simulation
+}
+
+fn simulate(seed: u64, namespaces: usize, calm: u64, seconds: u64) {
+    let mut simulation = stable_everywhere(seed, namespaces);
     simulation.edit("good 1");
     simulation.calm = Some(calm);
     simulation.agenda.add_within(calm, Entry::Chaos);
@@ -380,4 +414,36 @@ fn no_namespace_is_ahead_of_its_wave_and_all_end_at_one_version() {
 #[test]
 fn the_same_holds_for_five_thousand_namespaces() {
     simulate(2026, 5_000, 8_000, 30);
+}
+
+#[test]
+fn a_first_wave_of_unwell_pods_grows_until_it_can_prove_something() {
+    let mut simulation = stable_everywhere(1, 40);
+    simulation.unready = ["n0", "n1"].map(String::from).into();
+    simulation.edit("bad");
+    simulation.ends_at("good 0");
+    assert_eq!(simulation.attempt().waves, [3, 4, 20, 40]);
+}
+
+#[test]
+fn the_next_attempt_waits_for_the_pods_that_the_last_one_harmed() {
+    let mut simulation = stable_everywhere(1, 6);
+    simulation.harm("harmful");
+    simulation.ends_at("good 0");
+    simulation.edit("mended");
+    simulation.run_for(60);
+    assert!(!simulation.reached.contains_key("mended"));
+    assert!(simulation.attempt().counts.waiting_for.as_ref().unwrap().contains("not recovered"));
+    simulation.unready.clear();
+    simulation.ends_at("mended");
+}
+
+#[test]
+fn a_tolerated_failure_is_still_named_once_the_version_is_stable() {
+    let mut simulation = stable_everywhere(1, 6);
+    simulation.tolerance = "1";
+    simulation.harm("harmful to one");
+    simulation.ends_at("harmful to one");
+    let (_, progress) = simulation.progress.unwrap();
+    assert_eq!(Vec::from_iter(progress.tolerated.iter().map(|failure| &failure.namespace)), ["n0"]);
 }
