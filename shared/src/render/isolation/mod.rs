@@ -11,10 +11,16 @@
 //! The tries are bounded, and one team must not use them up. So the replicas from one namespace are a unit at first, and
 //! such a unit that keeps failing is taken apart only once all others have had their turn.
 
+mod set_aside;
+mod suspect;
+
 use std::collections::{BTreeMap, BTreeSet};
 
+pub(crate) use self::set_aside::SetAside;
+use self::suspect::Choice;
+pub(crate) use self::suspect::{Isolable, Standing};
 use super::layer::{Fault, Layer, Request};
-use crate::model::{Escaped, Kind, ObjectId, Place, Problem, Reason, Weight, annotation};
+use crate::model::{Kind, ObjectId, Problem, Reason, annotation};
 
 /// What the tries of one search may cost in all. Past that, every suspect is set aside.
 pub(crate) const BOUND: usize = 64;
@@ -33,36 +39,6 @@ pub(crate) struct Search {
     spent: usize,
 }
 
-/// A layer that may be set aside.
-#[derive(Debug)]
-pub(crate) struct Isolable {
-    pub id: ObjectId,
-    weight: Weight,
-    version: String,
-    /// The namespace that it is a replica from.
-    team: Option<String>,
-    /// Or why it is not worth trying.
-    pub current: Result<Layer, Box<Problem>>,
-    /// Its last good version, if that is another.
-    pub previous: Option<Layer>,
-    pub standing: Standing,
-}
-
-/// Of two layers that do not go together, the one that sorts first stays.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Standing {
-    InForce,
-    New,
-    RefusedBefore,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Choice {
-    Current,
-    Previous,
-    Out,
-}
-
 /// One set of layers to merge.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Attempt {
@@ -76,45 +52,6 @@ pub(crate) struct Decision {
     /// The attempt that passed, or why none can.
     pub outcome: Result<Attempt, Vec<Problem>>,
     pub set_aside: Vec<SetAside>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct SetAside {
-    pub fault: Fault,
-    /// The version that stays in force.
-    pub kept: Option<String>,
-    /// Whether it was only a suspect when the search reached its bound.
-    pub is_untried: bool,
-}
-
-impl SetAside {
-    /// A warning, since the files are good without it.
-    pub(crate) fn problem(&self) -> Problem {
-        let Fault { id, weight, version, cause } = &self.fault;
-        // A change that is not applied yet has the version of the object that it would replace.
-        let is_proposed = self.kept.as_ref() == Some(version);
-        let refused = if version.is_empty() || is_proposed {
-            "this layer".to_owned()
-        } else {
-            format!("version {} of this layer", Escaped(version))
-        };
-        let state = match self.kept.as_deref() {
-            None => "and the pod goes without it".to_owned(),
-            Some(kept) if kept.is_empty() || is_proposed => "and its last good version stays".to_owned(),
-            Some(kept) => format!("and version {} stays", Escaped(kept)),
-        };
-        let (mut places, others): (Vec<Place>, Vec<Place>) =
-            cause.places.iter().cloned().partition(|place| place.object == *id);
-        places.extend(places.is_empty().then(|| Place::of(id).weight(*weight)));
-        let refused = if others.is_empty() {
-            refused
-        } else {
-            refused.replace("this layer", "the first of these layers")
-        };
-        places.extend(others);
-        let message = format!("{refused} is set aside, {state}: {}: {}", cause.reason, cause.message);
-        Problem { reason: Reason::SetAside, places, message, ..cause.clone().into_warning() }
-    }
 }
 
 /// The choices so far, and why each layer is not at its current version.
@@ -505,27 +442,5 @@ impl Search {
             Ok(Attempt { choices, needs_check: self.has_checker && !is_empty })
         };
         Decision { outcome, set_aside }
-    }
-}
-
-impl Isolable {
-    fn fallback(&self) -> Choice {
-        if self.previous.is_some() { Choice::Previous } else { Choice::Out }
-    }
-
-    /// The first error that names it, or else the first.
-    fn cause(&self, problems: Vec<Problem>) -> Option<Problem> {
-        let errors = problems.into_iter().filter(Problem::is_error);
-        errors.min_by_key(|problem| problem.places.iter().all(|place| place.object != self.id))
-    }
-
-    /// Takes `layer` for the version of it that is in force.
-    pub(crate) fn was(&mut self, layer: &Layer) {
-        let (old, new) = (&layer.object, self.current.as_ref().map(|current| &current.object));
-        if new.is_ok_and(|new| new.data == old.data && new.annotations == old.annotations) {
-            self.standing = Standing::InForce;
-        } else {
-            self.previous = Some(layer.clone());
-        }
     }
 }
