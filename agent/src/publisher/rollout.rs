@@ -182,7 +182,12 @@ impl RolloutClient {
             let agents: Option<Vec<AgentOfPod<'_>>> = agents.as_ref().map(|agents| {
                 agents
                     .iter()
-                    .map(|own| AgentOfPod { container: &own.container, serves: &own.serves, spec: &own.spec })
+                    .map(|own| AgentOfPod {
+                        container: &own.container,
+                        serves: &own.serves,
+                        spec: &own.spec,
+                        sub_path_mounts: own.sub_path_mounts(&template),
+                    })
                     .collect()
             });
             Some(

@@ -28,7 +28,7 @@ pub struct Agent {
 
 impl Agent {
     /// Each container of an injected `pod` that mounts one of the `--sub-path` files, with that file.
-    pub(crate) fn sub_path_mounts(&self, pod: &Template) -> Vec<(String, String)> {
+    pub fn sub_path_mounts(&self, pod: &Template) -> Vec<(String, String)> {
         let file = |mount: &Value| {
             let file = relative_path(
                 mounts::sub_path(mount)?.1.strip_prefix(mounts::SUB_FOLDER)?.strip_prefix('/')?,

@@ -63,6 +63,11 @@ impl StatusPage {
         self.phase == Phase::Ready && self.owed.is_empty() && !self.problems.iter().any(Problem::is_error)
     }
 
+    /// Whether a container that `started` then, and mounts `file` by `subPath`, may have an older one.
+    pub(crate) fn has_changed_since(&self, file: &str, started: &str) -> bool {
+        self.changed_sub_paths.get(file).is_some_and(|changed| started <= changed.as_str())
+    }
+
     /// What it says of this very version of a layer, if it has refused that.
     pub(crate) fn refusal_of(&self, id: &ObjectId, version: &str) -> Option<&RefusedLayer> {
         self.refused.iter().find(|own| own.layer.id == *id && own.layer.resource_version == version)

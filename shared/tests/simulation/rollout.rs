@@ -262,7 +262,7 @@ impl Simulation {
         if let Some(replica) = replica.filter(|_| answer.is_some() && !is_bad) {
             self.seen_well.entry(content(replica)).or_default().insert(namespace.clone());
         }
-        let agents = vec![AgentFacts { port: Some(1), takes_next: true, answer }];
+        let agents = vec![AgentFacts { port: Some(1), takes_next: true, answer, ..AgentFacts::default() }];
         let is_ready = !self.unready.contains(namespace);
         let apps = vec![AppFacts { is_ready, ..AppFacts::default() }];
         RolloutAnswer::Pods(vec![PodFacts { is_ready, apps, agents, ..PodFacts::default() }])

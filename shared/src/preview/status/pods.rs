@@ -107,7 +107,7 @@ fn note_unlabelled(consumer: &Consumer, layers: &[Layer], uptake: &mut Uptake) {
 fn stale_mounts(consumer: &Consumer, pod: &PodState, status: &StatusPage) -> Vec<String> {
     let stale = |(container, file): &(String, String)| {
         let started = pod.containers.iter().find(|own| own.name == *container)?.started.as_ref()?;
-        (started <= status.changed_sub_paths.get(file)?).then(|| {
+        status.has_changed_since(file, started).then(|| {
             format!(
                 "its container {} has an older {}, mounted by subPath; restart it",
                 Escaped(container),

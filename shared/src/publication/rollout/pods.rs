@@ -37,11 +37,13 @@ pub struct Subject {
 }
 
 /// One agent of a pod, as its arguments have it.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct AgentOfPod<'a> {
     pub container: &'a str,
     pub serves: &'a [String],
     pub spec: &'a AgentSpec,
+    /// Each container that mounts a file by `subPath`, with that file.
+    pub sub_path_mounts: Vec<(String, String)>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -74,6 +76,8 @@ pub struct AgentFacts {
     /// `None` if it cannot be asked.
     pub port: Option<u16>,
     pub takes_next: bool,
+    /// Each file that a running container mounts by `subPath`, with when that container started.
+    pub single_files: Vec<(String, String)>,
     pub answer: Option<Answer>,
 }
 
@@ -149,7 +153,7 @@ impl Subject {
         let statuses = || {
             ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|list| items(&status[list]))
         };
-        for AgentOfPod { container, serves, spec } in agents.unwrap_or_default() {
+        for AgentOfPod { container, serves, spec, sub_path_mounts } in agents.unwrap_or_default() {
             let is_here = spec.namespace.as_deref().is_none_or(|own| metadata["namespace"] == own);
             let [took, takes] =
                 [&self.stable, &self.next].map(|audience| self.is_taken(audience.as_ref(), spec, &labels));
@@ -157,9 +161,15 @@ impl Subject {
                 continue;
             }
             let runs = statuses().any(|own| name(own) == *container && own["state"]["running"].is_object());
+            let since = |(app, file): &(String, String)| {
+                let started =
+                    statuses().find(|own| name(own) == app)?["state"]["running"]["startedAt"].as_str()?;
+                Some((file.clone(), started.to_owned()))
+            };
             facts.agents.push(AgentFacts {
                 port: runs.then_some(spec.listen.port),
                 takes_next: takes,
+                single_files: sub_path_mounts.iter().filter_map(since).collect(),
                 answer: None,
             });
             for app in statuses().filter(|own| serves.iter().any(|served| served == name(own))) {
@@ -210,10 +220,12 @@ impl Subject {
             (key, own.at_fault && theirs.zip(ours).is_some_and(|(theirs, ours)| theirs < ours))
         };
         let set_aside = status.refused.iter().filter(|own| own.reason == Reason::SetAside && !is_listed(own));
+        let is_stale =
+            agent.single_files.iter().any(|(file, started)| status.has_changed_since(file, started));
         Answer {
             is_current,
-            is_done: status.is_done(),
-            is_stuck: !matches!(status.phase, Phase::Ready | Phase::Applying),
+            is_done: status.is_done() && !is_stale,
+            is_stuck: is_stale || !matches!(status.phase, Phase::Ready | Phase::Applying),
             refusal: refusal.filter(|_| !status.checking),
             refuses_a_version: status.refused.iter().filter(is_listed).any(|own| own.at_fault),
             set_aside: set_aside.take(100).map(other).collect(),

@@ -23,8 +23,7 @@ fn layer(name: &str, version: &str) -> Value {
 }
 
 fn pod(uid: &str, revision: &str) -> Pod {
-    let running =
-        |name: &str| json!({"name": name, "ready": true, "restartCount": 0, "state": {"running": {}}});
+    let running = |name: &str| json!({"name": name, "ready": true, "restartCount": 0, "state": {"running": {"startedAt": "2026-01-02T00:00:00Z"}}});
     let object = json!({
         "metadata": {"name": uid, "uid": uid, "namespace": "shop", "ownerReferences": [{"controller": true, "uid": revision}]},
         "spec": {"restartPolicy": "Always"},
@@ -84,7 +83,12 @@ impl Pod {
         let spec = AgentSpec::from_args(&self.flags, &Default::default()).unwrap();
         let mut facts = subject.read_pod(
             &self.object,
-            Some(&[AgentOfPod { container: "laminate", serves: &["app".to_owned()], spec: &spec }]),
+            Some(&[AgentOfPod {
+                container: "laminate",
+                serves: &["app".to_owned()],
+                spec: &spec,
+                sub_path_mounts: vec![("app".to_owned(), "app.ini".to_owned())],
+            }]),
         )?;
         let status = Some(&self.status)
             .filter(|status| !status.is_null())
@@ -122,6 +126,7 @@ fn a_namespace_fails_only_for_what_the_version_may_have_caused() {
     job.object["spec"]["restartPolicy"] = "Never".into();
     let mut evicted = a().unready();
     evicted.object["metadata"]["deletionTimestamp"] = "now".into();
+    let mounted = |changed: &str| a().says("changedSubPaths", json!({"app.ini": changed}));
     let signalled = || a().flag("--reload-signal=TERM:app");
     for (what, after, wanted) in [
         ("well", vec![a()], Ok("well")),
@@ -131,6 +136,8 @@ fn a_namespace_fails_only_for_what_the_version_may_have_caused() {
             vec![a().says("owed", json!([{"level": "medium", "action": "", "changes": 1}]))],
             Ok("waiting"),
         ),
+        ("an old subPath", vec![mounted("2026-01-03T00:00:00Z")], Ok("waiting")),
+        ("a subPath since a restart", vec![mounted("2026-01-01T00:00:00Z")], Ok("well")),
         ("silent", vec![a().silent()], Ok("waiting")),
         ("rejected", vec![old().refusing("x", "50", "rejected")], Err(Cause::Refused(Reason::Rejected))),
         (
