@@ -3,6 +3,7 @@ podLabels:
   laminate.dev/inject: "true"
 podAnnotations:
   laminate.dev/stack: alertmanager
+  laminate.dev/require: policy/paging
   laminate.dev/adopt: config
   laminate.dev/values: |
     alertmanager.yml:receivers[name=pager].pagerduty_configs[0].routing_key: pager/key

@@ -4,3 +4,6 @@ publications:
   - source: {kind: ConfigMap, namespaces: ["team-*"], selector: grafana_dashboard=1}
     to: monitoring
     labels: {grafana_dashboard: "1"}
+    # With a stack, the publisher checks each file, and tells its team of a broken one.
+    stack: dashboards
+    weight: 100

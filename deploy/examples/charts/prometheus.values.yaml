@@ -4,7 +4,8 @@ server:
     laminate.dev/inject: "true"
   podAnnotations:
     laminate.dev/stack: prometheus
-    laminate.dev/secrets: none
+    laminate.dev/require: policy/pace
+    laminate.dev/secrets: none # If the policy is a Secret, put its name here.
     laminate.dev/adopt: config-volume
     laminate.dev/values: |
       prometheus.yml:remote_write[0].basic_auth.password: upload/password

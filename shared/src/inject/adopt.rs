@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::annotations::Annotations;
 use super::mounts::{self, mounts_of};
-use super::sidecar::Sidecar;
+use super::sidecar::{Sidecar, run_as};
 use crate::kubernetes::Template;
 use crate::kubernetes::json::{containers, items, name, string};
 use crate::model::{Problem, Reason, template as key, text};
@@ -127,7 +127,24 @@ pub(super) fn problems(template: &Template, container: &Value, agent: &Sidecar) 
         (!agent.spec.once && !agent.spec.on_change.always_evicts_for(&file))
             .then(|| template.problem(Reason::FrozenMount, message, remedy).into_warning())
     };
-    own.chain(mounts_of(container, volume).filter(|_| agent.serves(app)).filter_map(frozen)).collect()
+    let adopted = || mounts_of(container, volume).filter(|_| agent.serves(app));
+    let shut_out = adopted().next().and_then(|_| other_owner(template, container, agent));
+    own.chain(adopted().filter_map(frozen)).chain(shut_out).collect()
+}
+
+/// kubelet's files are root's, and ours are the agent's. Without `DAC_OVERRIDE`, root cannot read another's private file.
+fn other_owner(template: &Template, container: &Value, agent: &Sidecar) -> Option<Problem> {
+    let (spec, dropped) = (template.spec(), items(&container["securityContext"]["capabilities"]["drop"]));
+    let is_shut_out = agent.spec.extra.adopted.as_ref()?.is_private()
+        && run_as(spec, container, "runAsUser").is_none()
+        && spec["securityContext"]["fsGroup"].is_null()
+        && dropped.iter().any(|own| ["ALL", "DAC_OVERRIDE"].contains(&&*string(own).to_ascii_uppercase()));
+    let message = format!(
+        "container {}: the adopted files will be the agent's and not root's, and their mode then keeps it out",
+        name(container)
+    );
+    let remedy = "set its runAsUser, which the agent then takes, or the pod's fsGroup";
+    is_shut_out.then(|| template.problem(Reason::ShutOut, message, remedy).into_warning())
 }
 
 /// Why an injected agent would not read what its pod's volume names, as after kustomize has renamed a ConfigMap.

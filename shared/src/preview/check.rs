@@ -10,7 +10,7 @@ use super::{AgentId, ClusterState, Consumer, Partial, Workload};
 pub use crate::compat::check::*;
 use crate::inject;
 use crate::kubernetes::manifest::Finding;
-use crate::model::{Gap, ObjectId, Phase, Problem, Reason, Severity, label};
+use crate::model::{Escaped, Gap, Lookup, ObjectId, Phase, Problem, Reason, Severity, label};
 use crate::render::generation::Generation;
 use crate::render::layer::Layer;
 use crate::render::pipeline;
@@ -88,6 +88,27 @@ pub fn only(cluster: &ClusterState, consumers: &[Consumer]) -> CheckReport {
     checker.finish(cluster)
 }
 
+/// Warnings, since the files arrive all the same. The first reload would fail.
+fn lacking_for_actions(
+    cluster: &ClusterState,
+    consumer: &Consumer,
+    files: Option<&Generation>,
+) -> Vec<Problem> {
+    let keys = consumer.action_secrets().filter(|(id, key)| match cluster.snapshot.get(id) {
+        Lookup::Present(secret) => !secret.data.contains_key(&key.key),
+        Lookup::Absent => true,
+        Lookup::Unreadable(_) => false,
+    });
+    let cas = consumer.ca_files.iter().filter(|file| files.is_some_and(|own| !own.files.contains_key(*file)));
+    let lacking =
+        keys.map(|(_, key)| key.to_string()).chain(cas.map(|file| format!("the ca-file {}", Escaped(file))));
+    let warning = |what: String| {
+        let message = format!("a reload needs {what}, which is not there");
+        Problem::warning(Reason::ActionFailed, message, "create it, or correct `on-change`")
+    };
+    lacking.map(warning).collect()
+}
+
 impl Checker {
     fn add(&mut self, mut finding: Finding, met_by: Option<&AgentId>) {
         // An agent only warns of it, so as not to stop for a selector that it has always accepted.
@@ -114,7 +135,8 @@ impl Checker {
         let phase = outcome.phase();
         self.report.workloads.push(Verdict { id: consumer.id.clone(), phase });
         self.report.partial.extend(outcome.partial);
-        for problem in outcome.problems {
+        let for_actions = lacking_for_actions(cluster, consumer, outcome.generation.as_ref());
+        for problem in outcome.problems.into_iter().chain(for_actions) {
             let mut finding = cluster.locate(problem);
             // A missing layer has no line of its own.
             if finding.problem.places.is_empty() {

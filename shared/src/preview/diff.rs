@@ -195,6 +195,12 @@ fn reach(
         (Some(Some(old)), Some(files)) if old.same_files(files) && !sets_aside => return None,
         _ => Effect::Changed,
     };
+    let is_mounted = |file: &&String| changes.iter().any(|change| change.file == **file);
+    let frozen =
+        consumer.extra.sub_paths.iter().filter(|_| effect == Effect::Changed).find(is_mounted).map(|file| {
+            let message = "it is mounted by subPath, so running containers keep the old file";
+            Problem::warning(Reason::FrozenMount, message, "restart them").file(file)
+        });
     let gained = problems.into_iter().filter(|problem| problem.is_error() || !had.contains(problem));
     Some(Reach {
         id: consumer.id.clone(),
@@ -202,7 +208,7 @@ fn reach(
         phase: new.phase(),
         changes,
         actions: actions.iter().map(ToString::to_string).collect(),
-        problems: gained.cloned().chain(held).map(|problem| cluster.locate(problem)).collect(),
+        problems: gained.cloned().chain(held).chain(frozen).map(|problem| cluster.locate(problem)).collect(),
     })
 }
 

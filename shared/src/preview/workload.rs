@@ -10,8 +10,8 @@ use crate::inject::Agent;
 use crate::kubernetes::manifest::{Finding, Location};
 use crate::kubernetes::{Resources, Template, WorkloadName};
 use crate::model::contract::PREFIX;
-use crate::model::{Escaped, Labels, Object, Problem, Reason};
-use crate::render::layer::{ExtraSources, LayerQuery, Request};
+use crate::model::{Escaped, Kind, Labels, Object, ObjectId, Problem, Reason};
+use crate::render::layer::{ExtraSources, LayerQuery, Request, SecretKey};
 use crate::sidecar::impact::OnChange;
 use crate::sidecar::layout::Layout;
 use crate::sidecar::status::TEMPLATE_FEATURES;
@@ -64,6 +64,8 @@ pub struct Consumer {
     /// Its `--layer-dir`s, which only the pod can see.
     pub folders: Vec<PathBuf>,
     pub on_change: OnChange,
+    /// The merged files that its actions take a CA from.
+    pub(super) ca_files: Vec<String>,
     /// Where it serves its status; `None` if it writes once and exits.
     pub port: Option<u16>,
     /// In bytes. `None` if it has none, or if only its stacks are known.
@@ -93,6 +95,7 @@ impl Consumer {
             labels,
             folders: Vec::new(),
             on_change: OnChange::default(),
+            ca_files: Vec::new(),
             port: None,
             memory_limit: None,
             copies: 0,
@@ -115,6 +118,11 @@ impl Consumer {
             labels: self.labels.as_ref(),
             isolate: self.isolate,
         })
+    }
+
+    /// Each Secret that its actions read, with the key.
+    pub fn action_secrets(&self) -> impl Iterator<Item = (ObjectId, &SecretKey)> {
+        self.on_change.secrets().map(|key| (ObjectId::new(Kind::Secret, &self.namespace, &key.secret), key))
     }
 
     /// Whether it takes `object` by name or by its selector.
@@ -245,6 +253,7 @@ impl Workload {
         let consumers = agents.into_iter().map(|agent| Consumer {
             isolate: agent.spec.isolate,
             copies: agent.spec.copies(),
+            ca_files: agent.spec.merged_ca_files(),
             sub_path_mounts: agent.sub_path_mounts(&template),
             account: account.unwrap_or("default").to_owned(),
             needs: needs.clone(),

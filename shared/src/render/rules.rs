@@ -248,7 +248,18 @@ impl Rules {
             );
             return Format::Raw;
         }
-        self.format_among(&|_| true, path, parts, problems)
+        let format = self.format_among(&|_| true, path, parts, problems);
+        // A Secret's value is escaped for the format, and the pod has not asked for a team's choice of one.
+        let Some(value) = parts.iter().find(|part| part.setting.is_some()) else { return format };
+        let own = self.format_among(&|one| !one.weight.is_above_zero(), path, parts, &mut Vec::new());
+        if own == format || !own.has_settings() {
+            return format;
+        }
+        let message = "a weighted layer's `format` option is not applied to a file that has a Secret's value";
+        let warning = Problem::warning(Reason::OptionIgnored, message, "declare the format on the base");
+        problems
+            .push(self.place_of_format().into_iter().chain([value.place(None)]).fold(warning, Problem::at));
+        own
     }
 
     fn format_among(

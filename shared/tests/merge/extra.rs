@@ -232,3 +232,49 @@ fn a_value_that_has_no_place_is_an_error_that_quotes_nothing() {
         assert!(said.contains("--values: line") && !said.contains("hunter2"), "{said}");
     }
 }
+
+#[test]
+fn a_weighted_layer_cannot_draw_a_value_to_a_key_or_an_item_that_reads_like_its_place() {
+    let (keyed, list) = ("a.yaml: {lists: {r: {by: n}}}", "r: [{n: a}]");
+    for (file, base, merge, setting, teams, options, wanted, warning) in [
+        ("a.yaml", list, keyed, "r[n=a].p", "r: [{n: n=a}]", "", "{n: a, p: \"hunter2\"}", ""),
+        ("a.yaml", list, keyed, "r[0].p", "r: [{n: '0'}]", "", "{n: a, p: \"hunter2\"}", ""),
+        ("a.yaml", list, "", "r[0].p", "r[0].p: x", "", "{n: a, p: \"hunter2\"}", "dotted-key"),
+        ("a.yaml", list, "", "r[0].p", "r: [{n: b}]", "", "{n: b, p: \"hunter2\"}", "bad-list-item"),
+        ("a.yaml", "d: {p: x}", "", "d.p", "d.p: y", "dots: literal", "d: {p: \"hunter2\"}", "dotted-key"),
+        (
+            "a.yaml",
+            "d: {p: x}",
+            "",
+            "d.p",
+            "q: y",
+            "format: properties",
+            "d: {p: \"hunter2\"}",
+            "option-ignored",
+        ),
+        ("a.yaml", "d: {p: x}", "", "d.p", "q: y", "format: raw", "d: {p: \"hunter2\"}", "option-ignored"),
+        ("a.yaml", "e: 1", "", "d.r[0].p", "d.r: [{}]", "", "d.r: [{p: \"hunter2\"}]", ""),
+        ("a.toml", "", "", "d.p", "'d.p' = 1\n[d]\np = 1", "", "[d]\np = \"hunter2\"", "dotted-key"),
+        ("a.toml", "'d.p' = 1", "", "d.p", "[d]\np = 1", "", "'d.p' = \"hunter2\"", ""),
+        ("a.ini", "[a.b]\np = x", "", "a.b.p", "a.b.p = y", "", "[a.b]\np = hunter2", "dotted-key"),
+        ("a.ini", "[a]\nb.p = x", "", "a.b.p", "[a.b]\np = y", "", "b.p = hunter2", ""),
+        ("a.ini", "[a]\nq = x", "", "a.b.p", "[a.b]\np = y", "", "[a.b]\np = hunter2", ""),
+        ("a.properties", "", "", "d.l[0].p", "d.l[0].p=y", "", "d.l[0].p=hunter2", ""),
+    ] {
+        let team =
+            layer(9, file, teams).with_annotation("laminate.dev/merge", &format!("{file}: {{{options}}}"));
+        let built = with_values(&format!("{file}:{setting}: db/password"), merge, &[chart(file, base), team]);
+        let (text, said) = (files(&built).concat(), lines(&built.problems));
+        assert!(text.contains(wanted) && text.matches("hunter2").count() == 1, "{teams}: {text}");
+        assert!(said.contains(warning) && said.is_empty() == warning.is_empty(), "{teams}: {said}");
+    }
+}
+
+#[test]
+fn a_value_that_a_policy_takes_out_again_is_warned_of() {
+    let values = "a.yaml:r[0].p: db/password, a.yaml:u: db/user";
+    let built =
+        with_values(values, "", &[chart("a.yaml", "r: [{n: a}]"), layer(-1, "a.yaml", "r: [{n: a}]")]);
+    assert_eq!(Vec::from_iter(built.problems.iter().map(|own| own.setting.as_deref())), [Some("r[0].p")]);
+    assert_eq!(built.generation.unwrap().files["a.yaml"].layers.len(), 3);
+}

@@ -1,6 +1,7 @@
 //! The commands for people, run as people run them.
 
 mod access;
+mod adoption;
 mod agreement;
 mod check;
 mod checker;

@@ -231,6 +231,12 @@ fn grafanas_pod_gets_the_dashboards_of_three_namespaces() {
         String::from_iter(teams.iter().map(|team| json!({"title": team.name()}).to_string()))
     };
     eventually_eq("the dashboards", titles(&teams), || pod.exec("grafana", &walk).stdout);
+    eventually("the team to be told", || {
+        teams[0]
+            .list("Event")
+            .iter()
+            .any(|event| event["involvedObject"]["name"] == "broken" && event["type"] == "Warning")
+    });
     teams[2].delete("ConfigMap", "web");
     eventually_eq("those that are left", titles(&teams[..2]), || pod.exec("grafana", &walk).stdout);
     let wanted = [

@@ -95,6 +95,15 @@ impl ClusterReader {
         self.extra_sources(consumers).await
     }
 
+    /// Reads the Secrets that the workloads' reloads take a login or a header from.
+    pub(super) async fn action_secrets(&mut self) -> Result<(), ApiError> {
+        let secrets = self.cluster.consumers().flat_map(Consumer::action_secrets).map(|(id, _)| id);
+        for id in secrets.collect::<BTreeSet<ObjectId>>() {
+            self.object(&id).await?;
+        }
+        Ok(())
+    }
+
     /// Reads what `consumers` take beside their stacks.
     pub(super) async fn extra_sources(&mut self, consumers: &[Consumer]) -> Result<(), ApiError> {
         let (mut named, mut selected) =

@@ -88,7 +88,7 @@ impl Refusal {
 }
 
 /// Puts what rustls cannot accept, and kubectl can, into words with a remedy. `subject` is the certificate in hand.
-pub(super) fn explain_tls(cause: &str, subject: &str) -> String {
+pub fn explain_tls(cause: &str, subject: &str) -> String {
     if cause.contains("UnsupportedCertVersion") {
         format!(
             "{subject} is X.509 version 1, as MicroK8s issues them, and only version 3 is supported; \

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use connect::Cluster;
-pub use error::{ApiError, Cause, Refusal};
+pub use error::{ApiError, Cause, Refusal, explain_tls};
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{Method, Request};
 use http_body_util::BodyExt;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use http::{HeaderMap, Request, StatusCode};
 use kube::client::Body;
 use laminate_shared::model::{Kind, Object, ObjectId, Problem, Reason};
@@ -18,7 +18,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
-use crate::io::api::{Api, Target, read_object};
+use crate::io::api::{Api, Target, explain_tls, read_object};
 use crate::io::files::read_capped;
 use crate::io::http::{exchange, tls_provider};
 use crate::io::root_cause;
@@ -121,7 +121,13 @@ async fn request(
     let status = async |response: http::Response<_>| Ok(response.status());
     match tls {
         Some((connector, name)) => {
-            exchange(Box::new(connector.connect(name, stream).await?), request, status).await
+            let stream = connector.connect(name, stream).await.map_err(|error| match error.to_string() {
+                cause if cause.contains("UnknownIssuer") => {
+                    anyhow!("the `ca-file` has not signed the app's certificate")
+                }
+                cause => anyhow!(explain_tls(&cause, "the app's certificate")),
+            })?;
+            exchange(Box::new(stream), request, status).await
         }
         None => exchange(Box::new(stream), request, status).await,
     }

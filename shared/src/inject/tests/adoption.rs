@@ -164,3 +164,18 @@ fn containers_that_other_webhooks_add_get_what_the_agent_has_prepared() {
     assert_eq!(all, ["config/a.ini /etc/a.ini", "laminate-files/merged /c", "config/b.ini /c"]);
     assert!(matches!(&warnings[..], [only] if only.message.contains("b.ini")), "{warnings:?}");
 }
+
+#[test]
+fn root_with_no_capabilities_is_warned_that_private_files_change_their_owner() {
+    for (mode, context, is_warned) in [
+        (0o400, json!({"capabilities": {"drop": ["ALL"]}}), true),
+        (0o444, json!({"capabilities": {"drop": ["ALL"]}}), false),
+        (0o400, json!({"capabilities": {"drop": ["ALL"]}, "runAsUser": 0}), false),
+        (0o400, json!({}), false),
+    ] {
+        let mut spec = chart();
+        spec["volumes"][0]["configMap"]["defaultMode"] = mode.into();
+        spec["containers"][0]["securityContext"] = context;
+        assert_eq!(warnings(&adopting(&[], spec)).contains(&Reason::ShutOut), is_warned);
+    }
+}

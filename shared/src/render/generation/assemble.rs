@@ -208,10 +208,14 @@ impl<'a> Assembly<'a> {
                         self.problems.append(&made.problems);
                         continue;
                     };
+                    // A Secret has a part for each of its values.
+                    let mut layers: Vec<ObjectId> =
+                        inputs.parts.iter().map(|part| part.layer.clone()).collect();
+                    layers.dedup();
                     Arc::new(File {
                         content,
                         mode,
-                        layers: inputs.parts.iter().map(|part| part.layer.clone()).collect(),
+                        layers,
                         inputs: Some(inputs),
                         warnings: made.problems,
                         used: made.used,

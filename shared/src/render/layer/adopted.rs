@@ -135,6 +135,12 @@ impl AdoptedVolume {
         self.sources.iter().map(|source| (source.kind, &*source.name))
     }
 
+    /// Whether some file may be readable only by its owner or its group.
+    pub(crate) fn is_private(&self) -> bool {
+        let modes = self.sources.iter().flat_map(|source| &source.items).filter_map(|item| item.mode);
+        modes.chain([self.default_mode]).any(|mode| mode & 0o004 == 0)
+    }
+
     /// Whether its `items` put a file below `path`.
     pub(crate) fn has_folder(&self, path: &str) -> bool {
         let mut items = self.sources.iter().flat_map(|source| &source.items);

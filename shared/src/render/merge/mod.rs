@@ -230,6 +230,9 @@ impl<'a> Merge<'a> {
         merge.mark_overridden_conflicts();
         merge.report_conflicts();
         merge.warn_of_stale_aliases();
+        if !is_later_document && !merge.is_spent() {
+            merge.warn_of_lost_values(roots);
+        }
         problems.append(&mut merge.problems);
         merge
     }

@@ -1,6 +1,9 @@
 //! Puts a Secret's value into one setting, as a layer of weight 0 would, but inside a list too.
 //!
-//! Each value has a round to itself, after the layers of that weight and before the policies.
+//! Each value has a round to itself, after the layers of that weight and before the policies. The pod names the place, so
+//! a weighted layer must not draw the value elsewhere by a key or an item that merely reads like that name.
+
+use std::collections::BTreeSet;
 
 use super::slots::Slot;
 use super::writes::{Item, Role, field};
@@ -17,29 +20,59 @@ struct Found<'a> {
     node: Node<'a>,
     /// The keys that are still missing below it.
     rest: &'a str,
+    /// What a weighted layer has put on the way that the pod may not expect.
+    doubt: Option<Problem>,
 }
 
 impl<'a> Merge<'a> {
     pub(super) fn put_value(&mut self, value: &'a Node<'a>, setting: &'a str) {
-        let (budget, arena, parts) = (self.context.budget, self.context.arena, self.context.parts);
+        let (budget, arena) = (self.context.budget, self.context.arena);
         budget.charge_to(Account::Part(value.layer.into()));
         let before = arena.allocated_bytes();
         let outcome = self.try_put_value(value, setting);
         budget.bytes(arena.allocated_bytes() - before);
         if let Err(problem) = outcome {
-            self.problems.push(problem.setting(setting).at(parts[usize::from(value.layer)].place(None)));
+            self.report_value(*problem, value);
+        }
+    }
+
+    fn report_value(&mut self, problem: Problem, value: &Node<'a>) {
+        let part = &self.context.parts[usize::from(value.layer)];
+        self.problems.push(problem.setting(part.setting.as_deref().unwrap_or_default()).at(part.place(None)));
+    }
+
+    /// A policy that gives a whole list takes out the values that were in it.
+    pub(super) fn warn_of_lost_values(&mut self, roots: &[&'a Node<'a>]) {
+        fn authors(node: &Node<'_>, all: &mut BTreeSet<u16>) {
+            all.extend(node.scalar().map(|_| node.layer));
+            node.children().iter().for_each(|child| authors(child, all));
+        }
+        let parts = self.context.parts;
+        let values = || roots.iter().filter(|root| parts[usize::from(root.layer)].setting.is_some());
+        let has_policy = roots.last().is_some_and(|root| parts[usize::from(root.layer)].weight.is_policy());
+        if !has_policy || values().next().is_none() || self.problems.iter().any(Problem::is_error) {
+            return;
+        }
+        let mut kept = BTreeSet::new();
+        authors(&self.tree(false), &mut kept);
+        for value in values().filter(|value| !kept.contains(&value.layer)) {
+            let message =
+                "a policy replaces this setting, or the list that it is in, so the value is not in the file";
+            let remedy = "remove it from `values`, or have the policy merge that list by a key";
+            self.report_value(Problem::warning(Reason::UnusedOption, message, remedy), value);
         }
     }
 
     fn try_put_value(&mut self, value: &'a Node<'a>, setting: &'a str) -> Result<(), Box<Problem>> {
         let root = self.tree(false);
-        let Found { way, node, rest } =
+        let Found { way, node, rest, doubt } =
             match self.find(root, setting.strip_prefix("$[").and(setting.get(1..)).unwrap_or(setting)) {
                 Ok(found) if found.rest.is_empty() => found,
                 // A later document changes only in what it has.
                 _ if self.round.only_existing => return Ok(()),
                 found => found?,
             };
+        doubt.into_iter().for_each(|doubt| self.report_value(doubt, value));
         let (way, part) = (way.as_slice(), &self.context.parts[usize::from(node.layer)]);
         if !rest.is_empty() {
             let unspeakable = || {
@@ -63,7 +96,8 @@ impl<'a> Merge<'a> {
     }
 
     fn find(&self, root: Node<'a>, setting: &'a str) -> Result<Found<'a>, Box<Problem>> {
-        let (mut found, mut slot) = (Found { way: Vec::new(), node: root, rest: setting }, self.root());
+        let (mut found, mut slot) =
+            (Found { way: Vec::new(), node: root, rest: setting, doubt: None }, self.root());
         while !found.rest.is_empty() {
             let Found { node, rest, .. } = found;
             self.context.budget.steps(10 * node.children().len());
@@ -72,13 +106,20 @@ impl<'a> Merge<'a> {
                 .map(|slot| self.children(slot))
                 .unwrap_or_default();
             let step = match (node.value, rest.strip_prefix('[').and_then(|rest| rest.split_once(']'))) {
-                (Value::Map(entries), _) => self.entry_for(entries, rest),
+                (Value::Map(_), _) => self.entry_for(&mut found, &slots),
                 (Value::List(items), Some((wanted, rest))) => {
                     self.item_for(items, &slots, wanted)?.map(|index| (index, rest))
                 }
                 _ => None,
             };
             let Some((index, rest)) = step else { break };
+            let is_list_of_base = !node.is_map() && slot.is_some() && !self.is_teams(&node, slot);
+            if is_list_of_base && self.is_teams(&node.children()[index], slots.get(index).copied()) {
+                let message = "the value goes into an item that this layer has put in another's list";
+                let remedy = "if that is not meant, take the list out of the layer, or give it a scope";
+                found.doubt =
+                    Some(self.warning(Reason::BadListItem, message, remedy, &node.children()[index]));
+            }
             found.way.push(index);
             (found.node, found.rest) = (node.children()[index], rest.strip_prefix('.').unwrap_or(rest));
             slot = slots.get(index).copied();
@@ -96,8 +137,21 @@ impl<'a> Merge<'a> {
         Ok(found)
     }
 
-    /// The entry with the longest key that `name` begins with, and the rest of `name`.
-    fn entry_for(&self, entries: &[Node<'a>], name: &'a str) -> Option<(usize, &'a str)> {
+    /// Whether a layer above weight zero was the first to write `node`.
+    fn is_teams(&self, node: &Node<'a>, slot: Option<SlotId<'a>>) -> bool {
+        let layer = slot.map_or(node.layer, |slot| self.layer(self.slots[slot].spelling));
+        self.context.parts[usize::from(layer)].weight.is_above_zero()
+    }
+
+    fn warning(&self, reason: Reason, message: &str, remedy: &str, node: &Node<'a>) -> Problem {
+        Problem::warning(reason, message, remedy)
+            .at(self.context.parts[usize::from(node.layer)].place(node.position))
+    }
+
+    /// The entry of `found` that its rest begins with, and what is left then. The longest key wins, but a weighted layer's
+    /// comes last, and counts only if the app takes it for that setting.
+    fn entry_for(&self, found: &mut Found<'a>, slots: &[SlotId<'a>]) -> Option<(usize, &'a str)> {
+        let (entries, name, is_top) = (found.node.children(), found.rest, found.way.is_empty());
         let rest_after = |entry: &Node<'a>| {
             let rest = name.strip_prefix(entry.key.name).or_else(|| name.strip_prefix(entry.own_key()))?;
             let goes_on = match (entry.value, rest.strip_prefix('.')) {
@@ -111,12 +165,35 @@ impl<'a> Merge<'a> {
             };
             (rest.is_empty() || goes_on).then_some(rest)
         };
-        let fitting =
-            entries.iter().enumerate().filter_map(|(index, entry)| Some((index, rest_after(entry)?)));
-        fitting.min_by_key(|(_, rest)| rest.len())
+        let is_as_added = |key: &str, entry: &Node<'a>| {
+            let name = name.split('[').next().unwrap_or_default();
+            (self.context.new_entry)(name, is_top, *entry, self.context.arena)
+                .is_some_and(|own| own.key.name == key)
+        };
+        let mut fitting: Vec<(bool, usize, &'a str)> = Vec::new();
+        for (index, entry) in entries.iter().enumerate() {
+            let Some(rest) = rest_after(entry) else { continue };
+            let key = name.strip_suffix(rest).unwrap_or_default();
+            let is_one_setting = self.joins_dots && !key.contains('[');
+            let is_doubtful = !is_one_setting && self.is_teams(entry, slots.get(index).copied());
+            if is_doubtful && key.contains(['.', '[']) && !is_as_added(key, entry) {
+                let message =
+                    "this layer's key reads like the setting, but is another, and does not get the value";
+                found.doubt = Some(self.warning(
+                    Reason::DottedKey,
+                    message,
+                    "if it should, put that key in the base",
+                    entry,
+                ));
+            } else {
+                fitting.push((is_doubtful, index, rest));
+            }
+        }
+        let best = fitting.into_iter().min_by_key(|(is_doubtful, _, rest)| (*is_doubtful, rest.len()));
+        best.map(|(_, index, rest)| (index, rest))
     }
 
-    /// `wanted` is an item's label, `KEY=VALUE`, or an index.
+    /// `wanted` is an index, `KEY=VALUE`, or else an item's label. Its form alone says which, whatever items there are.
     fn item_for(
         &self,
         items: &'a [Node<'a>],
@@ -128,9 +205,11 @@ impl<'a> Merge<'a> {
                 .item
                 .is_some_and(|item| !item.keys.is_empty() && item.label == wanted)
         };
-        let (labelled, pair) = (slots.iter().position(has_label), wanted.split_once('='));
-        let Some((key, text)) = pair.filter(|_| labelled.is_none()) else {
-            return Ok(labelled.or(wanted.trim().parse().ok().filter(|index| *index < items.len())));
+        let Some((key, text)) = wanted.split_once('=') else {
+            return Ok(match wanted.trim().parse::<usize>() {
+                Ok(index) => (index < items.len()).then_some(index),
+                Err(_) => slots.iter().position(has_label),
+            });
         };
         let fits = |(_, item): &(usize, &'a Node<'a>)| {
             self.context.budget.steps(5 * item.children().len());

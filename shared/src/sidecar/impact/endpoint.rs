@@ -155,6 +155,10 @@ impl WrittenHttp {
             Ok(own) if own == AUTHORIZATION && self.login.is_some() => {
                 Err("give a `login` or an Authorization header, not both".to_owned())
             }
+            Ok(own) if own == AUTHORIZATION && !value.is_object() => {
+                Err("headers.Authorization: write {secret: SECRET/KEY}, since a pod's spec is not secret"
+                    .to_owned())
+            }
             Ok(own) => Ok((own, Text::read(&format!("headers.{}", name.trim()), value)?)),
             Err(_) => Err(format!("headers: {name:?} is not a header's name")),
         };
@@ -297,6 +301,7 @@ mod tests {
             ("url: 'http://a', headers: {Content-Length: 3}", "content-length"),
             ("url: 'http://a', headers: {A: \"b\\nC: d\"}", "control"),
             ("url: 'http://a', login: {user: u, password: hunter2}", "not secret"),
+            ("url: 'http://a', headers: {authorization: Bearer hunter2}", "not secret"),
             ("url: 'http://a', login: {user: u, password: {secret: hunter2}}", "SECRET/KEY"),
         ] {
             let error = read(fields).unwrap_err();

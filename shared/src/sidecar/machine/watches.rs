@@ -122,7 +122,8 @@ impl Watches {
             Update::Failed(mut problem) => {
                 if problem.reason == Reason::Forbidden && problem.remedy.contains("Role") {
                     problem.remedy = "apply the Role that `laminate rbac` prints for this workload, or bind the \
-                                      ClusterRole laminate-agent to its service account with a RoleBinding; this is retried".into();
+                                      chart's ClusterRole (laminate-agent, or RELEASE-laminate-agent) to its service \
+                                      account with a RoleBinding; this is retried".into();
                 }
                 watch.lose(Some(problem));
             }

@@ -73,6 +73,14 @@ impl AgentSpec {
         self.lists_layers() && self.wants.secrets == Secrets::All
     }
 
+    /// The `ca-file`s that are among the merged files, by their paths there.
+    pub(crate) fn merged_ca_files(&self) -> Vec<String> {
+        let files =
+            self.on_change.endpoints().filter_map(|endpoint| Some(&endpoint.request.tls.as_ref()?.ca_file));
+        let merged = files.filter_map(|file| file.strip_prefix(self.mount_path.as_ref()?).ok()?.to_str());
+        merged.filter(|file| !self.layout.hides(file)).map(str::to_owned).collect()
+    }
+
     pub fn needs_api(&self) -> bool {
         self.lists_layers() || !self.named().is_empty() || self.on_change.evicts()
     }
