@@ -5,11 +5,13 @@ mod cases;
 #[allow(dead_code, reason = "the CPU time is for the long form")]
 #[path = "../examples/cost/oracle.rs"]
 mod oracle;
+#[path = "../examples/cost/pieces.rs"]
+mod pieces;
 
 #[test]
 fn no_layer_takes_more_memory_or_steps_than_the_budget_allows() {
     const LIMIT: u64 = 16 << 20;
-    for format in &cases::FORMATS {
+    for format in &pieces::FORMATS {
         let (mut search, mut merged, mut most) = (cases::Search::new(format, LIMIT, 1), 0, 0.0_f64);
         for round in 0..150 {
             if round >= 30 && merged >= 3 {
@@ -19,7 +21,7 @@ fn no_layer_takes_more_memory_or_steps_than_the_budget_allows() {
             let usage = oracle::measure(&case, LIMIT);
             assert!(
                 usage.memory <= 1.0 && usage.steps <= 1.0,
-                "{} and {}: {case:?}",
+                "{} and {}: {case}",
                 usage.memory,
                 usage.steps
             );

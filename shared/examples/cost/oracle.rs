@@ -115,7 +115,7 @@ pub fn measure(case: &Case, limit: u64) -> Usage {
             }
         }
         let status = serde_json::to_vec(&machine.status(now)).unwrap_or_default();
-        assert!(status.len() < 2 << 20, "the status has {} bytes: {case:?}", status.len());
+        assert!(status.len() < 2 << 20, "the status has {} bytes: {case}", status.len());
         (cpu, calls) = (cpu.max(cpu_time() - began), calls.max(COUNTS.get()[2] - calls_before));
         now += Duration::from_secs(10);
     }

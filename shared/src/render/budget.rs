@@ -21,6 +21,10 @@ impl Cost {
     pub(crate) const fn new(bytes: usize, steps: usize) -> Self {
         Self { bytes, steps }
     }
+
+    pub(crate) const fn and(self, other: Self) -> Self {
+        Self::new(self.bytes.saturating_add(other.bytes), self.steps.saturating_add(other.steps))
+    }
 }
 
 /// Who caused a cost: a file's part or its declaration of options, by index.

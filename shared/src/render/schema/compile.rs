@@ -139,7 +139,7 @@ impl Compiler<'_> {
         let parsed = format.parse(self.origin.content.expose(), 0, &arena, self.budget);
         let parsed = parsed.and_then(|mut parsed| parsed.flaws.pop().map_or(Ok(parsed), Err));
         match parsed.map(|parsed| parsed.documents) {
-            Ok([root]) if root.is_map() => return Some(self.json(root)),
+            Ok([root]) if root.is_map() => return Some(self.json(root, 0, 1)),
             Ok(_) => self.refuse("it is not one map", "write one JSON Schema, as JSON or YAML"),
             Err(_) if self.budget.is_spent() => {}
             Err(flaw) => {
@@ -150,16 +150,19 @@ impl Compiler<'_> {
         None
     }
 
-    fn json(&mut self, node: &Node<'_>) -> Json {
-        self.budget.spend(VALUE);
-        self.budget.bytes(4 * (node.key.name.len() + node.scalar().map_or(0, str::len)));
+    /// The crate spells out the `path` to each subschema, and has one of the `copies` for each `not` that it is in.
+    fn json(&mut self, node: &Node<'_>, path: usize, copies: usize) -> Json {
+        let (path, copies) = (path + node.key.name.len(), copies + usize::from(node.key.name == "not"));
+        let text = node.key.name.len() + node.scalar().map_or(0, str::len);
+        let own = copies * (VALUE.bytes + 4 * text) + 8 * path;
+        self.budget.spend(Cost::new(own, VALUE.steps + own / 4));
         match node.value {
             _ if self.budget.is_spent() => Json::Null,
-            Value::List(items) => items.iter().map(|item| self.json(item)).collect(),
+            Value::List(items) => items.iter().map(|item| self.json(item, path, copies)).collect(),
             Value::Map(entries) => {
                 let mut map = Map::new();
                 for entry in entries {
-                    if map.insert(entry.key.name.to_owned(), self.json(entry)).is_some() {
+                    if map.insert(entry.key.name.to_owned(), self.json(entry, path, copies)).is_some() {
                         let problem =
                             Problem::error(Reason::Duplicate, "this is a duplicate key", "keep one of them");
                         self.problems.push(problem.at(self.origin.place().position(entry.position)));

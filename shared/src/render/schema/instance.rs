@@ -71,6 +71,8 @@ pub(super) struct Reader<'r, 'n> {
     cost_of_errors: Cost,
     differs: Reading,
     depth: usize,
+    /// The most bytes of a JSON Pointer to the value that is being read.
+    path: usize,
 }
 
 impl Reading {
@@ -108,8 +110,18 @@ impl<'r, 'n> Reader<'r, 'n> {
         budget: &'r Budget,
     ) -> Instance<'n> {
         let (doubts, cost_of_errors, differs) = Default::default();
-        let mut reader =
-            Self { schema, subject, spellings, reading, budget, doubts, cost_of_errors, differs, depth: 0 };
+        let mut reader = Self {
+            schema,
+            subject,
+            spellings,
+            reading,
+            budget,
+            doubts,
+            cost_of_errors,
+            differs,
+            depth: 0,
+            path: 0,
+        };
         if subject.format.dialect().is_line_based {
             reader.doubt_lines(root, false);
         }
@@ -192,14 +204,13 @@ impl<'r, 'n> Reader<'r, 'n> {
     }
 
     fn charge(&mut self, here: &Subschemas<'_>, text: usize, bytes: usize) {
-        let Cost { bytes, steps } = here.charge_for(text, bytes, self.budget);
-        self.cost_of_errors = Cost::new(self.cost_of_errors.bytes + bytes, self.cost_of_errors.steps + steps);
+        self.cost_of_errors = self.cost_of_errors.and(here.charge_for(text, bytes, self.path, self.budget));
     }
 
     fn scalar(&mut self, node: &'n Node<'n>, here: &Subschemas<'_>) -> (Json, Origin<'n>) {
         let length = node.scalar().map_or(0, str::len);
         self.budget.spend(Cost::new(2 * length, length));
-        here.charge_for(length, 0, self.budget);
+        here.charge_for(length, 0, 0, self.budget);
         let [usual, other] = scalar::read(node, self.subject.format, here);
         self.differs.other_scalars |= usual != other;
         (if self.reading.other_scalars { other } else { usual }, Origin { node, members: Vec::new() })
@@ -239,8 +250,10 @@ impl<'r, 'n> Reader<'r, 'n> {
                 continue;
             };
             budget.bytes(3 * name.len());
+            self.path += 2 * name.len();
             self.charge(&of_names, name.len(), name.len());
             let (json, origin) = self.value(first, spelt, &here.member(&name, self.schema, budget));
+            self.path -= 2 * name.len();
             all.insert(name.clone(), json);
             members.push((name, origin));
         }

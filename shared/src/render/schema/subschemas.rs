@@ -2,6 +2,8 @@
 //!
 //! A subschema that two references lead to is here twice, as the crate may run it twice.
 
+use std::sync::LazyLock;
+
 use serde_json::{Map, Value as Json};
 
 use super::Schema;
@@ -18,7 +20,24 @@ const FOR_ITEMS: [&str; 5] = ["items", "prefixItems", "additionalItems", "uneval
 const BY_NAME: [&str; 4] = ["properties", "patternProperties", "$defs", "definitions"];
 const FOR_NAMES: &str = "propertyNames";
 
+/// The keywords whose errors each hold a copy of what the schema says.
+const QUOTED: [&str; 7] = [
+    "not",
+    "pattern",
+    "contentEncoding",
+    "contentMediaType",
+    "required",
+    "dependentRequired",
+    "dependencies",
+];
+/// Those that a value is compared with, part by part.
+const COMPARED: [&str; 2] = ["enum", "const"];
+const ERROR: usize = 300;
+
 type Keywords = Map<String, Json>;
+
+/// Those of the subschema `false`, which has an error for every value.
+static NO_KEYWORDS: LazyLock<Keywords> = LazyLock::new(Keywords::new);
 
 #[derive(Clone, Copy)]
 struct Applied<'s> {
@@ -109,7 +128,8 @@ impl<'s> Subschemas<'s> {
 
     fn add(&mut self, subschema: &'s Json, depth: usize, is_choice: bool, budget: &Budget) {
         budget.steps(10);
-        let Some(keywords) = subschema.as_object().filter(|_| !budget.is_spent() && !self.is_too_deep) else {
+        let keywords = subschema.as_object().or_else(|| (*subschema == false).then(|| &*NO_KEYWORDS));
+        let Some(keywords) = keywords.filter(|_| !budget.is_spent() && !self.is_too_deep) else {
             return;
         };
         self.is_too_deep = depth > MAX_DEPTH;
@@ -178,7 +198,7 @@ impl<'s> Subschemas<'s> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.all.is_empty()
+        self.all.iter().all(|applied| applied.keywords.is_empty())
     }
 
     fn values(&self, keyword: &'static str) -> impl Iterator<Item = &'s Json> {
@@ -231,24 +251,47 @@ impl<'s> Subschemas<'s> {
     }
 
     /// Charges for the keywords that go through a value, which takes `bytes` and has `text` of its own.
-    /// Returns what its errors could take.
-    pub fn charge_for(&self, text: usize, bytes: usize, budget: &Budget) -> Cost {
+    /// Returns what its errors could take, each of which spells out the `path` to the value.
+    pub fn charge_for(&self, text: usize, bytes: usize, path: usize, budget: &Budget) -> Cost {
         let mut errors = Cost::default();
         for Applied { keywords, depth, is_choice } in self.all.iter().take_while(|_| !budget.is_spent()) {
-            let length = |keyword: &str| keywords.get(keyword).and_then(Json::as_array).map_or(0, Vec::len);
+            let size = |all: &[&str]| {
+                all.iter().filter_map(|own| keywords.get(*own)).map(size_of_copy).sum::<usize>()
+            };
+            let lists = || {
+                ["dependentRequired", "dependencies"]
+                    .into_iter()
+                    .filter_map(|own| keywords.get(own)?.as_object())
+            };
+            let required =
+                lists().flat_map(Map::values).chain(keywords.get("required")).filter_map(Json::as_array);
+            let required: usize = required.map(Vec::len).sum();
             let pattern = keywords.get("pattern").and_then(Json::as_str).map_or(0, pattern_size);
             let format = if keywords.contains_key("format") { 300 } else { 0 };
             let unique = if keywords.contains_key("uniqueItems") { 2 * bytes } else { 0 };
             let properties = keywords.get("properties").and_then(Json::as_object).map_or(0, Map::len);
-            let steps = text * (1 + pattern + format)
-                + unique
-                + 20 * (length("enum") + length("required") + properties);
+            let quoted = size(&QUOTED);
+            let steps =
+                text * (1 + pattern + format) + unique + 20 * properties + (quoted + size(&COMPARED)) / 2;
             budget.steps(steps);
-            let own = 300 + 40 * depth + 300 * length("required") + if *is_choice { bytes } else { 0 };
-            errors = Cost::new(errors.bytes + own, errors.steps + 2 * steps + own);
+            let each = ERROR + 40 * depth + path + if *is_choice { bytes / 2 } else { 0 };
+            let own = (keywords.len().max(1) + required).saturating_mul(each).saturating_add(quoted);
+            errors = errors.and(Cost::new(own, own.saturating_add(2 * steps)));
         }
         errors
     }
+}
+
+fn size_of_copy(json: &Json) -> usize {
+    size_of::<Json>()
+        + match json {
+            Json::String(text) => text.len(),
+            Json::Array(items) => items.iter().map(size_of_copy).sum(),
+            Json::Object(map) => {
+                map.iter().fold(600, |all, (name, own)| all + 50 + name.len() + size_of_copy(own))
+            }
+            _ => 0,
+        }
 }
 
 fn matches(schema: &Schema, pattern: &str, name: &str, budget: &Budget) -> bool {
