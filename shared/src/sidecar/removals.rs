@@ -65,6 +65,11 @@ impl Removals {
         self.gone_faulty.retain(|(id, until)| !present.contains(id) && now < *until);
     }
 
+    /// The layers that were selected last, for an edit that neither adds nor removes one.
+    pub(crate) fn present(&mut self) -> &mut [Layer] {
+        &mut self.present
+    }
+
     /// Everything waits for a removal, so that a layer and its replacement change places in one generation.
     /// Removals that never stop must not starve the rest: after twice the delay, the latest are merged as if still there.
     pub fn verdict(&mut self, now: Instant) -> Verdict {

@@ -1,6 +1,7 @@
 //! A layer: an object in a stack, with its annotations read.
 
 mod adopted;
+mod edit;
 mod extra;
 mod named;
 mod query;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 pub use adopted::{Adopted, AdoptedVolume};
 pub(crate) use adopted::{DEFAULT_MODE, relative_path};
+pub(crate) use edit::Edit;
 pub use extra::{ExtraSources, LayerSelector};
 pub use query::{LayerQuery, Requirement, Secrets};
 pub use schemas::Schemas;

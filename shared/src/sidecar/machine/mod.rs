@@ -48,6 +48,8 @@ pub struct AgentMachine<'a> {
 
     /// Whether the layers have changed since they were last selected.
     must_select: bool,
+    /// Whether a selected layer has been edited in place since the last step.
+    is_edited: bool,
     /// Whether they are known in full, and none is invalid or missing.
     selected: bool,
     selection_problems: Vec<Problem>,
@@ -98,6 +100,7 @@ impl<'a> AgentMachine<'a> {
             vetting,
             effects,
             must_select: true,
+            is_edited: false,
             selected: false,
             selection_problems: Vec::new(),
             faults: Vec::new(),
@@ -122,8 +125,12 @@ impl<'a> AgentMachine<'a> {
         match event {
             Event::Tick => {}
             Event::Watched(index, update) => {
-                self.watches.apply(index, update);
-                self.must_select = true;
+                // A fault may be for lack of the room that an edit frees.
+                let edit =
+                    self.watches.apply(index, update).filter(|_| self.selected && self.faults.is_empty());
+                self.is_edited =
+                    edit.is_some_and(|edit| edit.apply(self.removals.present(), &self.spec.extra));
+                self.must_select |= !self.is_edited;
                 return Vec::new();
             }
             Event::FilesChanged(local) => {
@@ -190,8 +197,11 @@ impl<'a> AgentMachine<'a> {
 
     /// Does what is due, up to the first thing that needs the disk's answer.
     fn advance(&mut self, now: Instant) {
+        let is_edited = std::mem::take(&mut self.is_edited);
         if std::mem::take(&mut self.must_select) {
             self.select(now);
+        } else if is_edited {
+            self.debounce.changed(now);
         }
         if self.local.retry(self.local_read_at).is_some_and(|retry| retry <= now) {
             self.local_read_at = now;

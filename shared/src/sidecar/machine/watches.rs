@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::kubernetes::Update;
 use crate::model::{Kind, Object, ObjectId, Problem, Reason, Weight, label};
-use crate::render::layer::{Candidate, ExtraSources, Fault, LayerQuery, Request};
+use crate::render::layer::{Candidate, Edit, ExtraSources, Fault, LayerQuery, Request};
 use crate::render::{memory, pipeline};
 use crate::sidecar::spec::AgentSpec;
 use crate::sidecar::status::StreamStatus;
@@ -112,11 +112,16 @@ impl Watches {
         }
     }
 
-    pub(super) fn apply(&mut self, index: usize, update: Update<Held>) {
-        let Some(watch) = self.all.get_mut(index) else { return };
+    /// Returns the edit, if `update` is one, and there was room for both versions.
+    pub(super) fn apply(&mut self, index: usize, update: Update<Held>) -> Option<Edit> {
+        let watch = self.all.get_mut(index)?;
         match update {
             Update::Listed(listed) => watch.replace(listed),
-            Update::Put(held) => drop(watch.objects.insert(held.id.name.clone(), held)),
+            Update::Put(held) => {
+                let after = held.candidate.as_ref().map(|own| Arc::clone(&own.object));
+                let before = watch.objects.insert(held.id.name.clone(), held)?.candidate?.object;
+                return Some(Edit { before, after: after? });
+            }
             Update::Gone(held) => drop(watch.objects.remove(&held.id.name)),
             Update::Expired => watch.lose(None),
             Update::Failed(mut problem) => {
@@ -128,6 +133,7 @@ impl Watches {
                 watch.lose(Some(problem));
             }
         }
+        None
     }
 
     /// Whether to list again, because objects were dropped for lack of room and now there is enough.
