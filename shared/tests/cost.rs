@@ -25,7 +25,7 @@ fn no_layer_takes_more_memory_or_steps_than_the_budget_allows() {
                 usage.memory,
                 usage.steps
             );
-            search.judge(case, [usage.memory, usage.steps, usage.memory]);
+            search.judge(case, [usage.memory, usage.steps, usage.memory], usage.merged);
             (merged, most) = (merged + usize::from(usage.merged), most.max(usage.memory));
         }
         assert!(
@@ -33,5 +33,14 @@ fn no_layer_takes_more_memory_or_steps_than_the_budget_allows() {
             "{}: {merged} merged, and the costliest took {most} of the budget",
             format.name
         );
+    }
+}
+
+/// What a schema's errors quote, and the paths of many files in a deep folder.
+#[test]
+fn cases_that_only_show_at_full_size_fit_in_the_default_limit() {
+    for line in include_str!("cost.jsonl").lines() {
+        let usage = oracle::measure(&serde_json::from_str(line).unwrap(), 128 << 20);
+        assert!(usage.memory <= 1.0 && usage.steps <= 1.0, "{} and {}: {line}", usage.memory, usage.steps);
     }
 }

@@ -135,12 +135,13 @@ impl Case {
     }
 }
 
-/// Keeps the costliest cases by each measure, and breeds from them.
+/// Keeps the costliest cases by each measure, and breeds from them. Those that merge are kept apart, since they
+/// alone go on to a diff, and refusals would crowd them out.
 pub struct Search {
     format: &'static Format,
     size: usize,
     rng: Rng,
-    best: [Vec<(f64, Case)>; 3],
+    best: [[Vec<(f64, Case)>; 3]; 2],
 }
 
 impl Search {
@@ -151,7 +152,7 @@ impl Search {
     }
 
     pub fn next(&mut self) -> Case {
-        let parents = &self.best[self.rng.usize(..3)];
+        let parents = &self.best[self.rng.usize(..2)][self.rng.usize(..3)];
         let Some((_, mut case)) = self.rng.choice(parents).cloned().filter(|_| self.rng.bool()) else {
             let layers = [self.plan(), self.plan()];
             return Case { format: self.format.name.to_owned(), size: self.size, layers };
@@ -172,8 +173,8 @@ impl Search {
         case
     }
 
-    pub fn judge(&mut self, case: Case, shares: [f64; 3]) {
-        for (best, share) in self.best.iter_mut().zip(shares) {
+    pub fn judge(&mut self, case: Case, shares: [f64; 3], merged: bool) {
+        for (best, share) in self.best[usize::from(merged)].iter_mut().zip(shares) {
             best.push((share, case.clone()));
             best.sort_by(|a, b| b.0.total_cmp(&a.0));
             best.truncate(6);

@@ -64,7 +64,7 @@ fn search(format: &'static Format, seconds: u64, seed: u64, limit: u64) -> usize
             if shares[2] > worst[2].max(0.7) {
                 eprintln!("close, with {shares:.2?}: {case}");
             }
-            search.judge(case, shares);
+            search.judge(case, shares, has_merged);
         }
         (cases, merged) = (cases + 1, merged + u64::from(has_merged));
         worst = [0, 1, 2].map(|index| worst[index].max(shares[index]));

@@ -140,7 +140,7 @@ impl Layer {
 
     /// Where the file under `key` goes in the output.
     pub fn path(&self, key: &str) -> String {
-        self.dir.as_ref().map_or_else(|| key.to_owned(), |dir| format!("{dir}/{key}"))
+        self.dir.as_ref().map_or_else(|| key.to_owned(), |dir| [dir, key].join("/"))
     }
 }
 
