@@ -61,7 +61,7 @@ fn search(format: &'static Format, seconds: u64, seed: u64, limit: u64) -> usize
             eprintln!("past the budget, with {shares:.2?}: {case}");
             findings += 1;
         } else {
-            if shares[2] > worst[2].max(0.7) {
+            if (0..3).any(|index| shares[index] > worst[index].max(0.8)) {
                 eprintln!("close, with {shares:.2?}: {case}");
             }
             search.judge(case, shares, has_merged);

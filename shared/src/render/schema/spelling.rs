@@ -82,6 +82,7 @@ impl<'s> Spellings<'s> {
 
     /// What keys share that differ in case, `-` or `_`, or that the dialect takes for one.
     pub fn skeleton(&self, key: &str) -> String {
+        self.budget.steps(4 * key.len());
         let letters = self.folded(key);
         letters
             .chars()

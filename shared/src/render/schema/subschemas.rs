@@ -52,6 +52,17 @@ pub(super) struct Subschemas<'s> {
     root: &'s Json,
     all: Vec<Applied<'s>>,
     is_too_deep: bool,
+    /// Asked for each key of a map, so they are kept.
+    has_keywords: bool,
+    has_patterns: bool,
+}
+
+/// Most subschemas have a few keywords, which are compared in less time than one takes to hash.
+fn get<'s>(keywords: &'s Keywords, keyword: &str) -> Option<&'s Json> {
+    match keywords.len() {
+        ..8 => keywords.iter().find(|(own, _)| *own == keyword).map(|(_, value)| value),
+        _ => keywords.get(keyword),
+    }
 }
 
 /// The keywords that hold subschemas.
@@ -64,7 +75,7 @@ pub(super) fn keywords() -> impl Iterator<Item = &'static str> {
 
 pub(super) fn written_in(map: &Keywords) -> impl Iterator<Item = &Json> {
     keywords()
-        .filter_map(|keyword| Some((keyword, map.get(keyword)?)))
+        .filter_map(|keyword| Some((keyword, get(map, keyword)?)))
         .flat_map(|(keyword, value)| held_by(keyword, value))
 }
 
@@ -84,14 +95,14 @@ pub(super) fn target<'s>(root: &'s Json, reference: &Json) -> Option<&'s Json> {
 }
 
 pub(super) fn patterns_in(map: &Keywords) -> impl Iterator<Item = (&String, &Json)> {
-    map.get("patternProperties").and_then(Json::as_object).into_iter().flatten()
+    get(map, "patternProperties").and_then(Json::as_object).into_iter().flatten()
 }
 
 pub(super) fn names_in(map: &Keywords) -> impl Iterator<Item = &str> {
     let by_name = ["properties", "dependentRequired", "dependentSchemas", "dependencies"];
-    let entries = by_name.into_iter().filter_map(|keyword| map.get(keyword)?.as_object()).flatten();
+    let entries = by_name.into_iter().filter_map(|keyword| get(map, keyword)?.as_object()).flatten();
     let listed =
-        entries.clone().map(|(_, value)| value).chain(map.get("required")).filter_map(Json::as_array);
+        entries.clone().map(|(_, value)| value).chain(get(map, "required")).filter_map(Json::as_array);
     entries.map(|(name, _)| name.as_str()).chain(listed.flatten().filter_map(Json::as_str))
 }
 
@@ -120,8 +131,12 @@ impl<'s> Subschemas<'s> {
         Subschemas::of(root, subschema, budget).is_too_deep
     }
 
+    fn none(root: &'s Json) -> Self {
+        Self { root, all: Vec::new(), is_too_deep: false, has_keywords: false, has_patterns: false }
+    }
+
     fn of(root: &'s Json, subschema: &'s Json, budget: &Budget) -> Self {
-        let mut own = Self { root, all: Vec::new(), is_too_deep: false };
+        let mut own = Self::none(root);
         own.add(subschema, 0, false, budget);
         own
     }
@@ -139,6 +154,8 @@ impl<'s> Subschemas<'s> {
             budget.bytes(2 * size_of::<Applied<'_>>());
         }
         self.all.push(Applied { keywords, depth, is_choice });
+        self.has_keywords |= !keywords.is_empty();
+        self.has_patterns |= get(keywords, "patternProperties").is_some();
         // To know what is unevaluated, the crate runs the others again.
         let times = if keywords.keys().any(|keyword| keyword.starts_with("unevaluated")) { 2 } else { 1 };
         for (keyword, value) in std::iter::repeat_n(keywords, times).flatten() {
@@ -157,7 +174,7 @@ impl<'s> Subschemas<'s> {
     }
 
     fn below(&self, budget: &Budget, pick: impl Fn(&'s Keywords) -> Vec<&'s Json>) -> Self {
-        let mut below = Self { root: self.root, all: Vec::new(), is_too_deep: false };
+        let mut below = Self::none(self.root);
         for Applied { keywords, depth, is_choice } in self.all.iter().take_while(|_| !budget.is_spent()) {
             budget.steps(30);
             pick(keywords)
@@ -173,13 +190,13 @@ impl<'s> Subschemas<'s> {
     /// Those of a map's member.
     pub fn member(&self, name: &str, schema: &Schema, budget: &Budget) -> Self {
         self.below(budget, |keywords| {
-            let named = keywords.get("properties").and_then(|properties| properties.get(name));
+            let named = get(keywords, "properties").and_then(|properties| properties.get(name));
             let matching =
                 patterns_in(keywords).filter(|(pattern, _)| matches(schema, pattern, name, budget));
             let mut own: Vec<&Json> =
                 named.into_iter().chain(matching.map(|(_, subschema)| subschema)).collect();
             if own.is_empty() {
-                own.extend(FOR_OTHER_MEMBERS.iter().filter_map(|keyword| keywords.get(*keyword)));
+                own.extend(FOR_OTHER_MEMBERS.iter().filter_map(|keyword| get(keywords, *keyword)));
             }
             own
         })
@@ -187,22 +204,22 @@ impl<'s> Subschemas<'s> {
 
     /// Those of a member's name.
     pub fn name(&self, budget: &Budget) -> Self {
-        self.below(budget, |keywords| Vec::from_iter(keywords.get(FOR_NAMES)))
+        self.below(budget, |keywords| Vec::from_iter(get(keywords, FOR_NAMES)))
     }
 
     pub fn item(&self, index: usize, budget: &Budget) -> Self {
         let own = |value: &'s Json| if value.is_array() { value.get(index) } else { Some(value) };
         self.below(budget, |keywords| {
-            FOR_ITEMS.iter().filter_map(|keyword| own(keywords.get(*keyword)?)).collect()
+            FOR_ITEMS.iter().filter_map(|keyword| own(get(keywords, *keyword)?)).collect()
         })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.all.iter().all(|applied| applied.keywords.is_empty())
+        !self.has_keywords
     }
 
     fn values(&self, keyword: &'static str) -> impl Iterator<Item = &'s Json> {
-        self.all.iter().filter_map(move |applied| applied.keywords.get(keyword))
+        self.all.iter().filter_map(move |applied| get(applied.keywords, keyword))
     }
 
     /// The values of `keyword`, with the items of those that are lists.
@@ -214,17 +231,18 @@ impl<'s> Subschemas<'s> {
     pub fn names(&self, name: &str, budget: &Budget) -> bool {
         let is_in = |applied: &Applied<'_>| {
             budget.steps(20);
-            applied.keywords.get("properties").is_some_and(|properties| properties.get(name).is_some())
+            get(applied.keywords, "properties").is_some_and(|properties| properties.get(name).is_some())
                 || names_in(applied.keywords).inspect(|_| budget.steps(3)).any(|own| own == name)
         };
         self.all.iter().any(is_in)
     }
 
     pub fn has_patterns(&self) -> bool {
-        self.values("patternProperties").next().is_some()
+        self.has_patterns
     }
 
     pub fn has_pattern_for(&self, name: &str, schema: &Schema, budget: &Budget) -> bool {
+        budget.steps(10 * self.all.len());
         let mut patterns = self.all.iter().flat_map(|applied| patterns_in(applied.keywords));
         patterns.any(|(pattern, _)| matches(schema, pattern, name, budget))
     }
@@ -256,24 +274,24 @@ impl<'s> Subschemas<'s> {
         let mut errors = Cost::default();
         for Applied { keywords, depth, is_choice } in self.all.iter().take_while(|_| !budget.is_spent()) {
             let size = |all: &[&str]| {
-                all.iter().filter_map(|own| keywords.get(*own)).map(size_of_copy).sum::<usize>()
+                all.iter().filter_map(|own| get(keywords, *own)).map(size_of_copy).sum::<usize>()
             };
             let lists = || {
                 ["dependentRequired", "dependencies"]
                     .into_iter()
-                    .filter_map(|own| keywords.get(own)?.as_object())
+                    .filter_map(|own| get(keywords, own)?.as_object())
             };
             let required =
-                lists().flat_map(Map::values).chain(keywords.get("required")).filter_map(Json::as_array);
+                lists().flat_map(Map::values).chain(get(keywords, "required")).filter_map(Json::as_array);
             let required: usize = required.map(Vec::len).sum();
-            let pattern = keywords.get("pattern").and_then(Json::as_str).map_or(0, pattern_size);
-            let format = if keywords.contains_key("format") { 300 } else { 0 };
-            let unique = if keywords.contains_key("uniqueItems") { 2 * bytes } else { 0 };
-            let properties = keywords.get("properties").and_then(Json::as_object).map_or(0, Map::len);
+            let pattern = get(keywords, "pattern").and_then(Json::as_str).map_or(0, pattern_size);
+            let format = if get(keywords, "format").is_some() { 300 } else { 0 };
+            let unique = if get(keywords, "uniqueItems").is_some() { 2 * bytes } else { 0 };
+            let properties = get(keywords, "properties").and_then(Json::as_object).map_or(0, Map::len);
             let quoted = size(&QUOTED);
             let steps =
                 text * (1 + pattern + format) + unique + 20 * properties + (quoted + size(&COMPARED)) / 2;
-            budget.steps(steps);
+            budget.steps(steps + 30 + 10 * keywords.len());
             let each = ERROR + 40 * depth + path + if *is_choice { bytes / 2 } else { 0 };
             let own = (keywords.len().max(1) + required).saturating_mul(each).saturating_add(quoted);
             errors = errors.and(Cost::new(own, own.saturating_add(2 * steps)));

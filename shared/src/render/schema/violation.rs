@@ -44,7 +44,7 @@ impl<'b, 'a> Blame<'b, 'a> {
 
     pub fn of_doubt(&self, Doubt { node, message, remedy }: &Doubt<'_>) -> Problem {
         let mut indexes = Vec::new();
-        find(self.root, node, &mut indexes);
+        self.find(self.root, node, &mut indexes);
         let key = (self.is_secret_key(node) && indexes.pop().is_some()).then(|| node.hidden_key());
         let path = key.iter().fold(self.merge.path_to(self.root, &indexes), |path, key| path.key(key));
         self.problem(&path, Vec::from_iter(self.place(node)), (*message).to_owned(), (*remedy).to_owned())
@@ -92,13 +92,14 @@ impl<'b, 'a> Blame<'b, 'a> {
     }
 
     fn descend<'o, 'n>(&self, (path, origin): (Path, &'o Origin<'n>), name: &str) -> (Path, &'o Origin<'n>) {
+        self.budget.steps(2 * origin.members.len());
         let Some((_, member)) = origin.members.iter().find(|(own, _)| own == name) else {
             return (path, origin);
         };
         let mut indexes = Vec::new();
         let is_item = origin.node.children().as_ptr_range().contains(&std::ptr::from_ref(member.node))
             && !origin.node.is_map();
-        let path = if is_item && find(self.root, member.node, &mut indexes) {
+        let path = if is_item && self.find(self.root, member.node, &mut indexes) {
             self.merge.path_to(self.root, &indexes)
         } else if self.is_secret_key(member.node) {
             path.key(&member.node.hidden_key())
@@ -106,6 +107,16 @@ impl<'b, 'a> Blame<'b, 'a> {
             path.key(name)
         };
         (path, member)
+    }
+
+    /// Whether `wanted` is within `node`. If so, `indexes` lead to it.
+    fn find(&self, node: &Node<'_>, wanted: &Node<'_>, indexes: &mut Vec<usize>) -> bool {
+        self.budget.steps(3);
+        std::ptr::addr_eq(node, wanted)
+            || node.children().iter().enumerate().any(|(index, member)| {
+                indexes.push(index);
+                self.find(member, wanted, indexes) || indexes.pop().is_none()
+            })
     }
 
     fn is_secret_key(&self, node: &Node<'_>) -> bool {
@@ -120,6 +131,7 @@ impl<'b, 'a> Blame<'b, 'a> {
     fn writers(&self, node: &Node<'_>) -> Vec<Place> {
         let (mut pending, mut firsts) = (vec![node], BTreeMap::new());
         while let Some(node) = pending.pop() {
+            self.budget.steps(5);
             firsts.entry(node.layer).or_insert(node);
             pending.extend(node.children().iter().rev());
         }
@@ -136,6 +148,7 @@ impl<'b, 'a> Blame<'b, 'a> {
             all.retain(|setting| setting.value.is_none());
             all
         });
+        self.budget.steps(5 * settings.len());
         let claim = &settings.iter().find(|setting| setting.is_within(path.as_str()))?.winner;
         Some(Place::of(&claim.layer).weight(claim.weight).key(&claim.key).position(claim.position))
     }
@@ -147,6 +160,7 @@ impl<'b, 'a> Blame<'b, 'a> {
         let bound = shown
             .and_then(|root| root.pointer(pointer))
             .map(Json::to_string)
+            .inspect(|text| self.budget.steps(2 * text.len()))
             .filter(|text| text.len() <= QUOTED_BYTES);
         let keyword = match (error.kind(), bound) {
             (Kind::FalseSchema, _) if shown.is_some() => format!("`false` at #{pointer}"),
@@ -172,13 +186,4 @@ impl<'b, 'a> Blame<'b, 'a> {
 
 fn is_weighted(place: &Place) -> bool {
     place.weight.is_some_and(|weight| weight.is_weighted())
-}
-
-/// Whether `wanted` is within `node`. If so, `indexes` lead to it.
-fn find(node: &Node<'_>, wanted: &Node<'_>, indexes: &mut Vec<usize>) -> bool {
-    std::ptr::addr_eq(node, wanted)
-        || node.children().iter().enumerate().any(|(index, member)| {
-            indexes.push(index);
-            find(member, wanted, indexes) || indexes.pop().is_none()
-        })
 }
