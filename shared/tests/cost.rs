@@ -36,7 +36,7 @@ fn no_layer_takes_more_memory_or_steps_than_the_budget_allows() {
     }
 }
 
-/// What a schema's errors quote, and the paths of many files in a deep folder.
+/// What a schema's errors quote, the paths of many files in a deep folder, and lists of one item under a schema.
 #[test]
 fn cases_that_only_show_at_full_size_fit_in_the_default_limit() {
     for line in include_str!("cost.jsonl").lines() {

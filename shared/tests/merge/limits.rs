@@ -86,3 +86,12 @@ fn a_huge_key_is_cut_short_in_a_settings_name() {
     let layer = |value: u8| format!("{{\"{}\": {{\"a\": {value}}}}}", "é".repeat(100_000));
     assert!(Stack::of("a.json").layer(1, layer(1)).layer(1, layer(2)).refusal().len() < 2_000);
 }
+
+#[test]
+fn toml_tables_that_are_opened_long_after_their_children_count_as_work() {
+    let (child, parent) = (|n| format!("[k{n}.a]\n"), |n| format!("[k{n}]\n"));
+    let in_order: String = (0..20_000).map(|n| child(n) + &parent(n)).collect();
+    assert!(Stack::of("a.toml").layer(1, &in_order).text() == in_order);
+    let apart: String = (0..20_000).map(child).chain((0..20_000).map(parent)).collect();
+    is_refused(&Stack::of("a.toml").layer(1, apart), "work");
+}

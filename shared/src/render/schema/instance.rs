@@ -222,7 +222,8 @@ impl<'r, 'n> Reader<'r, 'n> {
         items: &'n [Node<'n>],
         here: &Subschemas<'_>,
     ) -> (Json, Origin<'n>) {
-        let (budget, mut all, mut members) = (self.budget, Vec::new(), Vec::new());
+        let (budget, room) = (self.budget, first_room(items.len()));
+        let (mut all, mut members) = (Vec::with_capacity(room), Vec::with_capacity(room));
         for (index, item) in items.iter().enumerate().take_while(|_| !budget.is_spent()) {
             let (json, origin) =
                 self.value(item, Spelt { whole: vec![item], inside: Vec::new() }, &here.item(index, budget));
@@ -243,7 +244,8 @@ impl<'r, 'n> Reader<'r, 'n> {
             .into_iter()
             .take_while(|_| !budget.is_spent())
             .for_each(|entry| self.sort_in(entry, here, &mut properties));
-        let (mut all, mut members, of_names) = (Map::new(), Vec::new(), here.name(budget));
+        let (room, of_names) = (first_room(properties.len()), here.name(budget));
+        let (mut all, mut members) = (Map::with_capacity(room), Vec::with_capacity(room));
         for (name, spelt) in properties.into_iter().take_while(|_| !budget.is_spent()) {
             let Some(first) = spelt.whole.first().copied().or(spelt.inside.first().map(|entry| entry.node))
             else {
@@ -302,4 +304,9 @@ impl<'r, 'n> Reader<'r, 'n> {
             }
         }
     }
+}
+
+/// Left to itself a collection begins with room for four, which a lone member's price does not cover.
+fn first_room(members: usize) -> usize {
+    members.min(4)
 }
