@@ -153,7 +153,7 @@ impl<'a> Declarations<'a> {
             // Each file keeps its declarations, and compares them with the next generation's.
             for declaration in declarations.iter().filter(|_| matches) {
                 budget.bytes(size_of::<Arc<Declaration>>());
-                budget.steps(100 + declaration.size);
+                budget.steps(100 + 2 * declaration.size);
                 matching.push(Arc::clone(declaration));
             }
             budget.steps(30);

@@ -1,7 +1,9 @@
 //! Input past a limit is refused, with the limit named.
 
-use laminate_shared::model::{Content, Kind};
-use laminate_shared::render::pipeline::generate;
+use laminate_shared::model::{Content, Kind, Reason};
+use laminate_shared::render::generation::{Generation, Limits};
+use laminate_shared::render::memory::DEFAULT_LIMIT;
+use laminate_shared::render::pipeline::{generate, merge};
 
 use crate::support::{Stack, lines, object, read, yaml};
 
@@ -87,11 +89,41 @@ fn a_huge_key_is_cut_short_in_a_settings_name() {
     assert!(Stack::of("a.json").layer(1, layer(1)).layer(1, layer(2)).refusal().len() < 2_000);
 }
 
+/// The first error for one file, under the default memory limit.
+fn reason_of(file: &str, text: &str) -> Option<Reason> {
+    let layers = Stack::of(file).layer(1, text).layers();
+    let merged = merge(&layers, Limits::of(DEFAULT_LIMIT), &Generation::default());
+    merged.err().map(|problems| problems[0].reason)
+}
+
+fn each(count: usize, line: impl Fn(usize) -> String) -> String {
+    (0..count).map(line).collect()
+}
+
 #[test]
-fn toml_tables_that_are_opened_long_after_their_children_count_as_work() {
-    let (child, parent) = (|n| format!("[k{n}.a]\n"), |n| format!("[k{n}]\n"));
-    let in_order: String = (0..20_000).map(|n| child(n) + &parent(n)).collect();
-    assert!(Stack::of("a.toml").layer(1, &in_order).text() == in_order);
-    let apart: String = (0..20_000).map(child).chain((0..20_000).map(parent)).collect();
-    is_refused(&Stack::of("a.toml").layer(1, apart), "work");
+fn a_toml_table_counts_as_work_only_if_it_is_opened_after_later_ones() {
+    let (child, parent) = (|n| format!("[l.k{n}.a]\n"), |n| format!("[ l . 'k{n}' ]\n"));
+    let (children, parents) = (each(5_000, child), each(5_000, parent));
+    for (text, reason) in [
+        (each(5_000, |n| child(n) + &parent(n)), None),
+        (format!("[[l]]\n{parents}[[l]]\n{parents}"), None),
+        (format!("{children}{parents}"), Some(Reason::Limit)),
+        (format!("[[l]]\n{parents}[[l]]\n{children}{parents}"), Some(Reason::Limit)),
+        (format!("{children}[[l]]\n{parents}"), Some(Reason::Limit)),
+        (format!("{children}{}", each(5_000, |n| format!("[x\n[[l.k{n}]]\n"))), Some(Reason::Limit)),
+    ] {
+        assert_eq!(reason_of("a.toml", &text), reason, "…{}", &text[text.len() - 40..]);
+    }
+}
+
+#[test]
+fn the_tables_of_invalid_toml_are_counted_too() {
+    let dots = ".a".repeat(70);
+    for text in [
+        format!("x=1 [\n{}", each(2_000, |n| format!("[k{n}{dots}]\n"))),
+        each(2_000, |n| format!("k{n}{dots}.'''x'''=1\n")),
+        each(2_000, |n| format!("k{n}{dots}. ${{A}}=1\n")),
+    ] {
+        assert_eq!(reason_of("a.toml", &text), Some(Reason::Limit), "{}", &text[..40]);
+    }
 }

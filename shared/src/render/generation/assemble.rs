@@ -305,7 +305,11 @@ impl<'a> Assembly<'a> {
             let message = format!(
                 "merging the layers takes more work than a memory limit of {mib} MiB allows, this one most of all"
             );
-            (message, "use fewer aliases, globs and repeated keys in it, or raise the agent's memory limit")
+            (
+                message,
+                "use fewer aliases, globs, repeated keys or settings under a schema in it, open a TOML table before \
+                 its children, or raise the agent's memory limit",
+            )
         } else {
             let message = format!(
                 "merging the layers needs more memory than the limit of {mib} MiB, this one most of all"

@@ -7,7 +7,7 @@ use bumpalo::Bump;
 use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::{Map, Value as Json, json};
 
-use super::subschemas::{self, Subschemas, pattern_size};
+use super::subschemas::{self, Subschemas};
 use super::{Origin, Schema, scalar};
 use crate::model::{Problem, Problems, Reason, annotation, text};
 use crate::render::budget::{Budget, Cost};
@@ -219,7 +219,7 @@ impl Compiler<'_> {
     }
 
     fn charge_for(&self, pattern: &str) {
-        let size = pattern_size(pattern);
+        let size = super::pattern::size(pattern);
         self.budget.spend(Cost::new(20_000 + (200 * size).min(3 * PATTERN_BYTES), 100_000 + 1_000 * size));
     }
 

@@ -6,6 +6,7 @@
 
 mod compile;
 mod instance;
+mod pattern;
 mod scalar;
 mod spelling;
 mod subschemas;

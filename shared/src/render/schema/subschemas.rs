@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Map, Value as Json};
 
-use super::Schema;
+use super::{Schema, pattern};
 use crate::render::budget::{Budget, Cost};
 
 /// The crate validates on the stack, with a few frames for each subschema that it is in.
@@ -104,22 +104,6 @@ pub(super) fn names_in(map: &Keywords) -> impl Iterator<Item = &str> {
     let listed =
         entries.clone().map(|(_, value)| value).chain(get(map, "required")).filter_map(Json::as_array);
     entries.map(|(name, _)| name.as_str()).chain(listed.flatten().filter_map(Json::as_str))
-}
-
-/// About how many states `pattern` has: a count in braces, or a class of Unicode, multiplies them.
-pub(super) fn pattern_size(pattern: &str) -> usize {
-    let count = |rest: &str| {
-        let most = rest
-            .split('}')
-            .next()
-            .unwrap_or_default()
-            .split(',')
-            .filter_map(|count| count.trim().parse().ok())
-            .max();
-        most.unwrap_or(200_usize).max(1)
-    };
-    let repeated = pattern.split('{').skip(1).map(count).fold(4, usize::saturating_mul);
-    pattern.len() + repeated.min(4_096)
 }
 
 impl<'s> Subschemas<'s> {
@@ -284,13 +268,14 @@ impl<'s> Subschemas<'s> {
             let required =
                 lists().flat_map(Map::values).chain(get(keywords, "required")).filter_map(Json::as_array);
             let required: usize = required.map(Vec::len).sum();
-            let pattern = get(keywords, "pattern").and_then(Json::as_str).map_or(0, pattern_size);
+            let pattern =
+                get(keywords, "pattern").and_then(Json::as_str).map_or(0, |own| pattern::steps(own, text));
             let format = if get(keywords, "format").is_some() { 300 } else { 0 };
             let unique = if get(keywords, "uniqueItems").is_some() { 2 * bytes } else { 0 };
             let properties = get(keywords, "properties").and_then(Json::as_object).map_or(0, Map::len);
             let quoted = size(&QUOTED);
             let steps =
-                text * (1 + pattern + format) + unique + 20 * properties + (quoted + size(&COMPARED)) / 2;
+                text * (1 + format) + pattern + unique + 20 * properties + (quoted + size(&COMPARED)) / 2;
             budget.steps(steps + 30 + 10 * keywords.len());
             let each = ERROR + 40 * depth + path + if *is_choice { bytes / 2 } else { 0 };
             let own = (keywords.len().max(1) + required).saturating_mul(each).saturating_add(quoted);
@@ -313,6 +298,6 @@ fn size_of_copy(json: &Json) -> usize {
 }
 
 fn matches(schema: &Schema, pattern: &str, name: &str, budget: &Budget) -> bool {
-    budget.steps(50 + 2 * name.len() * pattern_size(pattern));
+    budget.steps(50 + 2 * pattern::steps(pattern, name.len()));
     !budget.is_spent() && schema.patterns.get(pattern).is_some_and(|own| own.is_valid(&name.into()))
 }

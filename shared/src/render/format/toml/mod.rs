@@ -2,6 +2,7 @@
 
 mod cost;
 mod emit;
+mod moves;
 mod parse;
 mod variables;
 

@@ -12,9 +12,9 @@ pub(in crate::render::format) fn parse<'a>(
     text: &'a str,
     reader: &mut Reader<'a, '_>,
 ) -> Result<Vec<Node<'a>>, Flaw> {
-    super::cost::charge(text, reader)?;
-    let builder = Builder { text, positions: Positions::new(text), reader };
     let masked = super::variables::mask(text);
+    super::cost::charge(&masked, reader)?;
+    let builder = Builder { text, positions: Positions::new(text), reader };
     let document = Document::parse(&*masked).map_err(|error| builder.flaw(&error))?;
     let entries = builder.entries(document.as_table(), 1)?;
     Ok(reader.document(&entries, builder.source(document.trailing().span())).into_iter().collect())
