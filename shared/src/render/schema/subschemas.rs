@@ -180,7 +180,7 @@ impl<'s> Subschemas<'s> {
             let mut own: Vec<&Json> =
                 named.into_iter().chain(matching.map(|(_, subschema)| subschema)).collect();
             if own.is_empty() {
-                own.extend(FOR_OTHER_MEMBERS.iter().filter_map(|keyword| get(keywords, *keyword)));
+                own.extend(FOR_OTHER_MEMBERS.iter().filter_map(|keyword| get(keywords, keyword)));
             }
             own
         })
@@ -194,7 +194,7 @@ impl<'s> Subschemas<'s> {
     pub fn item(&self, index: usize, budget: &Budget) -> Self {
         let own = |value: &'s Json| if value.is_array() { value.get(index) } else { Some(value) };
         self.below(budget, |keywords| {
-            FOR_ITEMS.iter().filter_map(|keyword| own(get(keywords, *keyword)?)).collect()
+            FOR_ITEMS.iter().filter_map(|keyword| own(get(keywords, keyword)?)).collect()
         })
     }
 
@@ -258,7 +258,7 @@ impl<'s> Subschemas<'s> {
         let mut errors = Cost::default();
         for Applied { keywords, depth, is_choice } in self.all.iter().take_while(|_| !budget.is_spent()) {
             let size = |all: &[&str]| {
-                all.iter().filter_map(|own| get(keywords, *own)).map(size_of_copy).sum::<usize>()
+                all.iter().filter_map(|own| get(keywords, own)).map(size_of_copy).sum::<usize>()
             };
             let lists = || {
                 ["dependentRequired", "dependencies"]
