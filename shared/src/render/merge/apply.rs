@@ -201,8 +201,8 @@ impl<'a> Merge<'a> {
         let key = (is_key && write.node.key.name.contains('.')).then(|| dialect.key(write.node))?;
         let (prefix, _) = key.rsplit_once('.').filter(|_| dialect.flat_keys != FlatKeys::WithDots)?;
         let mut name = self.writes[write.parent?].name;
-        for text in prefix.split(dialect.separators(true)) {
-            self.context.budget.steps(15);
+        for (index, text) in prefix.split(dialect.separators(true)).enumerate() {
+            self.context.budget.steps(5 + Segment::steps(index));
             name = *self.name_index.get(&(name, Segment { text, is_item: false }))?;
             let is_others_map = |slot: &SlotId<'a>| {
                 self.role_of(*slot) == Role::Map && self.layer(self.slots[*slot].creator) != self.layer(id)

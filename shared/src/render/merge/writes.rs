@@ -95,6 +95,13 @@ pub(super) struct Segment<'a> {
     pub is_item: bool,
 }
 
+impl Segment<'_> {
+    /// To look up the one at `index` of a key. Those far into one are seldom shared, and so not in the processor's cache.
+    pub(super) fn steps(index: usize) -> usize {
+        if index < 8 { 10 } else { 40 }
+    }
+}
+
 impl<'a> Merge<'a> {
     /// Adds `node` and all that the merge looks at within it.
     pub(super) fn record(
@@ -253,20 +260,22 @@ impl<'a> Merge<'a> {
         let separators = self.context.dialect.separators(self.joins_dots);
         let is_flat = key.bytes().any(|byte| separators.contains(&byte.into()));
         self.has_flat_keys |= is_flat;
-        let mut step = |text: &'a str, is_item| {
-            budget.steps(10 + text.len() / 8);
+        let mut step = |text: &'a str, is_item, index| {
+            budget.steps(Segment::steps(index) + text.len() / 8);
             name = *self.name_index.entry((name, Segment { text, is_item })).or_insert_with(|| {
                 budget.spend(NAME);
                 self.names.push(Name::default())
             });
         };
         match item {
-            Some(item) => step(item.label, true),
+            Some(item) => step(item.label, true, 0),
             // Two keys have the same segments exactly when they are the same text once joined with dots.
-            None if is_flat => {
-                key.split(separators).take_while(|_| !budget.is_spent()).for_each(|text| step(text, false))
-            }
-            None => step(key, false),
+            None if is_flat => key
+                .split(separators)
+                .take_while(|_| !budget.is_spent())
+                .zip(0..)
+                .for_each(|(text, index)| step(text, false, index)),
+            None => step(key, false, 0),
         }
         self.names[name].is_public |= !self.context.parts[usize::from(node.layer)].layer.kind.is_secret();
         name

@@ -66,7 +66,12 @@ pub(crate) fn quote(text: &str) -> String {
             _ if c.is_control()
                 || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}') =>
             {
-                out.push_str(&format!("\\u{:04x}", u32::from(c)));
+                out.push_str("\\u");
+                out.extend(
+                    [12, 8, 4, 0]
+                        .into_iter()
+                        .filter_map(|shift| char::from_digit(u32::from(c) >> shift & 15, 16)),
+                );
             }
             _ => out.push(c),
         }
