@@ -98,7 +98,8 @@ impl Budget {
     /// [`glob::matches_up_to`], which matches nothing once the budget is spent.
     pub fn glob(&self, pattern: &str, text: &str, ends: &[u8]) -> bool {
         let mut steps = 10;
-        let matches = !self.is_spent() && glob::matches_up_to(pattern, text, ends, &mut steps);
+        let matches =
+            !self.is_spent() && glob::matches_up_to(pattern, text, ends, &mut steps, self.left().steps);
         self.steps(steps);
         matches
     }
