@@ -296,7 +296,7 @@ impl Problem {
         Self { severity: Severity::Warning, ..self }
     }
 
-    /// Adds a place. A conflict has two.
+    /// Adds a place. A conflict has two or more, of which the first disagrees with each of the others.
     pub fn at(mut self, place: Place) -> Self {
         self.places.push(place);
         self
@@ -313,7 +313,8 @@ impl Problem {
     /// About how much memory it takes.
     pub(crate) fn bytes(&self) -> usize {
         let texts = [&self.file, &self.setting].into_iter().flatten().chain([&self.message, &self.remedy]);
-        let place = |place: &Place| 300 + place.object.name.len() + place.key.as_ref().map_or(0, String::len);
+        let place =
+            |place: &Place| 300 + place.object.text_bytes() + place.key.as_ref().map_or(0, String::len);
         500 + texts.map(String::len).sum::<usize>() + self.places.iter().map(place).sum::<usize>()
     }
 

@@ -1,6 +1,6 @@
 //! What a memory limit allows, and what layers and files take of it for as long as they are held.
 //!
-//! Refusing them beats being killed for them. Every price here is checked by the fuzzer's `cost` mode.
+//! Refusing them beats being killed for them. Every price here is checked by the `cost` fuzzer.
 
 use super::budget::Cost;
 use crate::model::{Object, Problem, Reason, limit};
@@ -25,6 +25,8 @@ pub(super) const ENTRY: usize = 4096;
 pub(super) const PATH_BYTE: usize = 16;
 /// One layer's part in a file.
 pub(super) const PART: usize = 400;
+/// The pending changes, the problems and the state file, each of which is cut short.
+pub(super) const REPORTS: usize = 768 << 10;
 
 /// What layers, files and merging may take in all.
 pub fn allowance(memory_limit: u64) -> Cost {
@@ -61,7 +63,9 @@ pub fn of_layer(object: &Object) -> u64 {
     let annotations = object.annotations.iter().map(|(key, text)| {
         let items = 2 + text.bytes().filter(|byte| b",:\n".contains(byte)).count();
         // YAML's aliases can repeat an anchor, as far as `document::parse_annotation` lets them.
-        key.len() + 250 * items + text.len() * if text.contains('&') { 300 } else { 4 }
+        key.len()
+            + (250 + object.id.text_bytes()) * items
+            + text.len() * if text.contains('&') { 300 } else { 4 }
     });
     (1_500 + 400 * object.owners.len() + files.chain(names).chain(labels).chain(annotations).sum::<usize>())
         as u64

@@ -1,5 +1,6 @@
 //! A ConfigMap, a Secret or a folder, reduced to the fields that Laminate reads.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Debug, Display};
 use std::sync::Arc;
@@ -40,7 +41,7 @@ impl Display for Kind {
 }
 
 /// Which object. A folder has its path for a name, and no namespace.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ObjectId {
     pub kind: Kind,
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -51,6 +52,25 @@ pub struct ObjectId {
 impl ObjectId {
     pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
         Self { kind, namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    /// The bytes of text in each copy of it.
+    pub(crate) fn text_bytes(&self) -> usize {
+        self.namespace.len() + self.name.len()
+    }
+}
+
+impl Ord for ObjectId {
+    fn cmp(&self, other: &Self) -> Ordering {
+        // An empty `String` points at no memory, which makes comparing it many times slower under AVX-512.
+        let [own, theirs] = [self, other].map(|id| Some(&id.namespace).filter(|name| !name.is_empty()));
+        (self.kind, own, &self.name).cmp(&(other.kind, theirs, &other.name))
+    }
+}
+
+impl PartialOrd for ObjectId {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 
@@ -67,6 +87,10 @@ impl Display for ObjectId {
 pub struct Content(Arc<[u8]>);
 
 impl Content {
+    pub(crate) fn copy_of(bytes: &[u8]) -> Self {
+        Self(bytes.into())
+    }
+
     pub fn expose(&self) -> &[u8] {
         &self.0
     }

@@ -13,7 +13,7 @@ use super::{File, Generation, trees};
 use crate::model::{ObjectId, Place, Problem, Problems, Reason, limit};
 use crate::render::budget::{Account, Budget, Cost};
 use crate::render::layer::{self, Layer};
-use crate::render::memory::{self, ENTRY, PART, PATH_BYTE};
+use crate::render::memory::{self, ENTRY, PART, PATH_BYTE, REPORTS};
 use crate::render::rules::{Declarations, Part, Rules};
 use crate::render::schema::Schema;
 
@@ -131,8 +131,8 @@ impl<'a> Assembly<'a> {
             }
             let schemas = bounds.for_file(&path, &mut sources, &self.budget);
             let folders = paths::new_folders(&path, planned.last().map_or("", |last| &last.path));
-            self.budget
-                .bytes(File::entry_bytes(&path, sources.len()) + folders * File::entry_bytes(&path, 0));
+            let layers = sources.iter().map(|source| source.layer.id());
+            self.budget.bytes(File::entry_bytes(&path, layers) + folders * File::entry_bytes(&path, []));
             let rules = declarations.for_file(&path, &self.budget, &mut charge);
             self.check()?;
             let mode = paths::mode(&path, &sources, &mut self.problems);
@@ -158,12 +158,12 @@ impl<'a> Assembly<'a> {
 
     fn make(&mut self, planned: Vec<Planned<'a, '_>>, previous: &Generation) -> Result<(), Box<Problem>> {
         let room = self.room_for_summaries(&planned);
-        // Two generations have summaries at once.
-        let shared = self.allowed.bytes - 2 * room;
+        let room_for_trees = trees::KEPT_BYTES.min(self.allowed.bytes / 32);
+        // Two generations have summaries and trees at once.
+        let shared = self.allowed.bytes - 2 * (room + room_for_trees) - REPORTS;
         let replaced = if self.limits.replaces { replaced_bytes(&planned, previous) } else { 0 };
         let mut caches = Caches {
-            trees: trees::KEPT_BYTES
-                .saturating_sub(previous.files.values().map(|file| file.kept_bytes()).sum()),
+            trees: room_for_trees.saturating_sub(previous.files.values().map(|file| file.kept_bytes()).sum()),
             summaries: Cost::new(if self.limits.replaces { room } else { 0 }, self.allowed.steps / 4),
         };
         let (mut bytes, mut unchanged, mut parses_adopted) = (0, Vec::new(), true);
@@ -307,8 +307,8 @@ impl<'a> Assembly<'a> {
             );
             (
                 message,
-                "use fewer aliases, globs, repeated keys or settings under a schema in it, open a TOML table before \
-                 its children, or raise the agent's memory limit",
+                "use fewer aliases, globs, repeated keys, or settings under a schema or beside `values` in it, open a \
+                 TOML table before its children, or raise the agent's memory limit",
             )
         } else {
             let message = format!(
@@ -339,7 +339,7 @@ fn names_of(layer: &Layer, each: usize, path_byte: usize) -> usize {
 
 /// About what `layer` takes for as long as it is selected, with the entries of its files and folders, and its schemas.
 fn lasting_bytes(layer: &Layer) -> usize {
-    let folders = layer.dir.as_ref().map_or(0, |dir| dir.split('/').count() * File::entry_bytes(dir, 0));
+    let folders = layer.dir.as_ref().map_or(0, |dir| dir.split('/').count() * File::entry_bytes(dir, []));
     usize::try_from(memory::of_layer(&layer.object)).unwrap_or(usize::MAX)
         + names_of(layer, ENTRY, PATH_BYTE)
         + folders
@@ -367,7 +367,7 @@ fn replaced_bytes(planned: &[Planned<'_, '_>], previous: &Generation) -> usize {
         let own = if next.is_some_and(|next| next.is_unchanged) {
             0
         } else {
-            File::entry_bytes(path, file.layers.len()) + file.content_bytes()
+            File::entry_bytes(path, &file.layers) + file.content_bytes()
         };
         own + outdated.map(|part| part.content.len()).sum::<usize>()
     };

@@ -75,8 +75,10 @@ impl File {
     }
 
     /// The memory that a file at `path` takes before it has any content, in the agent and on its volume.
-    fn entry_bytes(path: &str, parts: usize) -> usize {
-        ENTRY + PATH_BYTE * path.len() + (PART + path.len()) * parts
+    /// The file names each of its `layers` twice.
+    fn entry_bytes<'a>(path: &str, layers: impl IntoIterator<Item = &'a ObjectId>) -> usize {
+        let parts = layers.into_iter().map(|layer| PART + path.len() + 2 * layer.text_bytes());
+        ENTRY + PATH_BYTE * path.len() + parts.sum::<usize>()
     }
 
     /// The memory that its content and its warnings take, beside its layers.
@@ -110,7 +112,7 @@ impl Generation {
             let layers: usize =
                 file.inputs.iter().flat_map(|inputs| &inputs.parts).map(|part| part.content.len()).sum();
             let summaries = file.summaries.as_ref().map_or(0, |summaries| summaries.bytes());
-            File::entry_bytes(path, file.layers.len()) + file.content_bytes() + layers + summaries
+            File::entry_bytes(path, &file.layers) + file.content_bytes() + layers + summaries
         };
         self.files.iter().filter(is_own).map(bytes).sum()
     }
@@ -128,7 +130,7 @@ impl Generation {
             if is_shared(path, file) && !path.contains('/') {
                 LINK
             } else {
-                File::entry_bytes(path, 0) + file.content.len()
+                File::entry_bytes(path, []) + file.content.len()
             }
         };
         self.files.iter().map(bytes).sum()

@@ -5,6 +5,7 @@ use std::fmt;
 use super::Merge;
 use super::provenance::Value;
 use super::walk::{SecretKeys, Visit, name};
+use crate::model::Content;
 use crate::render::budget::Cost;
 
 #[derive(Default)]
@@ -47,7 +48,7 @@ pub(crate) struct Summary<'a> {
 
 impl Summary<'_> {
     pub(crate) fn value(&self) -> Option<Value> {
-        self.text.map(|text| Value { text: text.to_vec().into(), secret: self.secret })
+        self.text.map(|text| Value { text: Content::copy_of(text), secret: self.secret })
     }
 }
 
