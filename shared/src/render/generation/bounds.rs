@@ -5,9 +5,12 @@ use std::sync::LazyLock;
 
 use super::paths::Source;
 use crate::model::{Content, ObjectId, Problem, Problems, Reason, glob};
-use crate::render::budget::Budget;
+use crate::render::budget::{Budget, Cost};
 use crate::render::layer::{Layer, SchemaAction, SchemaEntry};
 use crate::render::schema::Schema;
+
+/// A file keeps each of its schemas, and each begins its check anew.
+const FOR_A_FILE: Cost = Cost::new(32, 100);
 
 static NOTHING: LazyLock<Content> = LazyLock::new(Content::default);
 
@@ -43,6 +46,7 @@ impl<'a> Bounds<'a> {
     pub fn for_file(&self, path: &str, sources: &mut Vec<Source<'a>>, budget: &Budget) -> Vec<&Schema> {
         let matching = self.0.iter().filter(|(_, entry, _)| budget.glob(&entry.file, path, &[]));
         let join = |(layer, entry, _): &&(&'a Layer, &'a SchemaEntry, Schema)| {
+            budget.spend(FOR_A_FILE);
             if layer.schemas.is_enforced() && sources.last().is_some_and(|last| !last.weight().is_policy()) {
                 sources.push(Source::of(layer, &entry.key, &NOTHING));
             }

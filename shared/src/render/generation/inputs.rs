@@ -147,7 +147,13 @@ impl FileInputs {
             && sources.iter().zip(&self.parts).all(|(source, part)| source.is(part))
     }
 
-    fn violations(&self, schema: &Schema, merged: &Merged<'_>, budget: &Budget) -> Vec<Problem> {
+    fn violations<'a>(
+        &self,
+        schema: &Schema,
+        merged: &Merged<'a>,
+        trees: &[Node<'a>],
+        budget: &Budget,
+    ) -> Vec<Problem> {
         let unchecked = |message: &str, remedy: &str, place: Option<Place>| {
             let error =
                 Problem { places: Vec::from_iter(place), ..Problem::error(Reason::Schema, message, remedy) };
@@ -166,7 +172,8 @@ impl FileInputs {
             unchecked(message, "mend what the other problems name", merged.lone.map(|part| part.place(None)))
         } else {
             let Merged { layers, documents, .. } = merged;
-            schema.check(Subject { format: self.format, parts: &self.parts, layers, documents }, budget)
+            schema
+                .check(Subject { format: self.format, parts: &self.parts, layers, documents, trees }, budget)
         }
     }
 
@@ -180,15 +187,19 @@ impl FileInputs {
         let (arena, used) = (Bump::new(), Used::default());
         let merged = self.merge(&arena, &used, None, budget, problems)?;
         inspect(&merged);
-        problems.extend(schemas.iter().flat_map(|schema| self.violations(schema, &merged, budget)));
         let (comments, has_policy) = (
             self.base_comments(&merged, false),
             self.parts.last().is_some_and(|part| part.weight.is_policy()),
         );
         let needs_trees =
             merged.lone.is_none() || self.format == Format::Env || has_policy && self.parts.len() > 1;
-        let trees = merged.documents.into_iter().filter(|_| needs_trees).map(|document| document.tree(false));
-        let trees: Vec<Node<'_>> = trees.collect();
+        let documents = merged.documents.iter().filter(|_| needs_trees || !schemas.is_empty());
+        let trees: Vec<Node<'_>> = documents.map(|document| document.tree(false)).collect();
+        for schema in schemas.iter().take_while(|_| !budget.is_spent()) {
+            let violations = self.violations(schema, &merged, &trees, budget);
+            problems.extend(violations.into_iter().inspect(|problem| budget.problem(problem)));
+        }
+        drop(merged.documents);
         if merged.is_faithful {
             problems.extend(
                 trees.iter().flat_map(|root| slips::variable_order(self.format, root, &self.parts, budget)),

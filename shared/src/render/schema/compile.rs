@@ -220,7 +220,9 @@ impl Compiler<'_> {
 
     fn charge_for(&self, pattern: &str) {
         let size = super::pattern::size(pattern);
-        self.budget.spend(Cost::new(20_000 + (200 * size).min(3 * PATTERN_BYTES), 100_000 + 1_000 * size));
+        // For each optional part of the text, the crate lists the literals that a match could begin with.
+        let steps = 100_000 + 1_000 * size + 2_000 * pattern.len();
+        self.budget.spend(Cost::new(20_000 + (200 * size).min(3 * PATTERN_BYTES), steps));
     }
 
     fn lint(&mut self, map: &Map<String, Json>, is_root: bool) {

@@ -14,7 +14,7 @@ use crate::render::format::Format;
 use crate::render::tree::{Node, Style, Value};
 
 /// One value, as JSON and as an [`Origin`], and while it is sorted into its map.
-const VALUE: Cost = Cost::new(450, 100);
+const VALUE: Cost = Cost::new(450, 250);
 
 /// One way in which apps read a file.
 #[derive(Clone, Copy, Default, PartialEq)]

@@ -26,6 +26,7 @@ use super::format::Format;
 use super::layer::SchemaAction;
 use super::merge::{Documents, Merge};
 use super::rules::Part;
+use super::tree::Node;
 use crate::model::{Content, ObjectId, Place, Problem, Weight};
 
 /// Of one file and one schema.
@@ -59,6 +60,8 @@ pub(crate) struct Subject<'s, 'a> {
     pub parts: &'s [Part],
     pub layers: &'s [Documents<'a>],
     pub documents: &'s [Merge<'a>],
+    /// The merged tree of each document. All schemas share them, since the arena never takes one back.
+    pub trees: &'s [Node<'a>],
 }
 
 impl Origin {
@@ -78,13 +81,13 @@ impl Schema {
     pub(crate) fn check(&self, subject: Subject<'_, '_>, budget: &Budget) -> Vec<Problem> {
         let (held, mut problems) = (budget.held().bytes, Vec::new());
         let spellings = Spellings::of(self, subject, budget);
-        for (index, merge) in subject.documents.iter().enumerate().take_while(|_| !budget.is_spent()) {
-            let root = merge.tree(false);
-            let blame = Blame::new(self, subject.parts, merge, &root, index, budget);
+        let documents = subject.documents.iter().zip(subject.trees).enumerate();
+        for (index, (merge, root)) in documents.take_while(|_| !budget.is_spent()) {
+            let blame = Blame::new(self, subject.parts, merge, root, index, budget);
             let (mut readings, mut before) = (vec![Reading::default()], Vec::new());
             while let Some(reading) = readings.pop() {
                 let held = budget.held().bytes;
-                let instance = Reader::read(&root, self, subject, &spellings, reading, budget);
+                let instance = Reader::read(root, self, subject, &spellings, reading, budget);
                 if reading == Reading::default() {
                     readings = instance.other_readings();
                 }

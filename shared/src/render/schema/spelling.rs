@@ -47,11 +47,11 @@ impl<'s> Spellings<'s> {
         for name in schema.names.iter().take_while(|_| !budget.is_spent()) {
             let skeleton = own.skeleton(name);
             for (end, _) in skeleton.match_indices('.').take_while(|_| !budget.is_spent()) {
-                budget.spend(Cost::new(150 + end, 30 + end));
+                budget.spend(Cost::new(150 + end, 40 + end));
                 own.longer.entry(skeleton.get(..end).unwrap_or_default().to_owned()).or_default().push(name);
             }
             own.dots = own.dots.max(skeleton.matches('.').count());
-            budget.bytes(150 + skeleton.len());
+            budget.spend(Cost::new(150 + skeleton.len(), 40));
             own.names.entry(skeleton).or_default().push(name);
         }
         let roots = subject.layers.iter().flat_map(|layer| layer.roots);
@@ -64,14 +64,15 @@ impl<'s> Spellings<'s> {
     fn learn(&mut self, node: &Node<'s>) {
         for member in node.children().iter().take_while(|_| !self.budget.is_spent()) {
             let is_new = self.known_keys.insert(member.own_key());
-            self.budget.spend(Cost::new(if is_new { 50 } else { 0 }, 20));
+            self.budget.spend(Cost::new(if is_new { 50 } else { 0 }, 20 + member.own_key().len() / 2));
             self.learn(member);
         }
     }
 
     /// `key` as the dialect compares it.
     fn folded(&self, key: &str) -> String {
-        self.budget.steps(40 + 4 * key.len());
+        // MySQL's keys are folded twice, as a section and as an option, and each time in several copies.
+        self.budget.steps(if self.format == Format::Mysql { 160 } else { 60 } + 4 * key.len());
         let entry =
             |value| Node { key: Key { name: key, written: key }, ..Node::new(value, 0, Position::new(1, 1)) };
         if self.format == Format::Mysql && mysql::is_for_server(&self.dialect.key(&entry(Value::Map(&[])))) {
