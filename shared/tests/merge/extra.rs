@@ -29,6 +29,10 @@ fn db() -> Object {
 }
 
 fn build(flags: &[&str], objects: impl IntoIterator<Item = Object>) -> Built {
+    build_within(None, flags, objects)
+}
+
+fn build_within(memory: Option<u64>, flags: &[&str], objects: impl IntoIterator<Item = Object>) -> Built {
     let args = Vec::from_iter(["--out=/o", "--stack=s"].iter().chain(flags).map(ToString::to_string));
     let spec = AgentSpec::from_args(&args, &Default::default()).unwrap();
     let request = Request {
@@ -38,7 +42,7 @@ fn build(flags: &[&str], objects: impl IntoIterator<Item = Object>) -> Built {
         labels: None,
         isolate: spec.isolate,
     };
-    pipeline::build(&Snapshot::from_iter(objects), request, None, &Generation::default())
+    pipeline::build(&Snapshot::from_iter(objects), request, memory, &Generation::default())
 }
 
 #[track_caller]
@@ -277,4 +281,16 @@ fn a_value_that_a_policy_takes_out_again_is_warned_of() {
         with_values(values, "", &[chart("a.yaml", "r: [{n: a}]"), layer(-1, "a.yaml", "r: [{n: a}]")]);
     assert_eq!(Vec::from_iter(built.problems.iter().map(|own| own.setting.as_deref())), [Some("r[0].p")]);
     assert_eq!(built.generation.unwrap().files["a.yaml"].layers.len(), 3);
+}
+
+#[test]
+fn many_values_beside_very_many_settings_are_too_much_work() {
+    let with = |settings: usize| {
+        let text: String = (0..settings).map(|n| format!("  k{n}: 1\n")).collect();
+        let values = Vec::from_iter((0..256).map(|n| format!("a.yaml:db.v{n}: db/password"))).join(",");
+        let flags = ["--adopt=cm/chart", "--values", &values];
+        build_within(Some(20 << 20), &flags, [chart("a.yaml", &format!("all:\n{text}")), db()])
+    };
+    assert_eq!(files(&with(100))[0].matches("hunter2").count(), 256);
+    assert!(refusal(&with(2_000)).contains("more work"));
 }

@@ -75,6 +75,10 @@ impl<T> Table<T> {
         Self(vec![first])
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(super) fn next_id(&self) -> Id<T> {
         Id::at(self.0.len())
     }

@@ -9,8 +9,11 @@ use super::slots::Slot;
 use super::writes::{Item, Role, field};
 use super::{Merge, SlotId};
 use crate::model::{Problem, Reason};
-use crate::render::budget::Account;
+use crate::render::budget::{Account, Cost};
 use crate::render::tree::{Node, Value};
+
+/// For each slot.
+const STEPS_TO_BUILD: usize = 60;
 
 /// How far the merged tree has a setting.
 struct Found<'a> {
@@ -28,9 +31,12 @@ impl<'a> Merge<'a> {
     pub(super) fn put_value(&mut self, value: &'a Node<'a>, setting: &'a str) {
         let (budget, arena) = (self.context.budget, self.context.arena);
         budget.charge_to(Account::Part(value.layer.into()));
-        let before = arena.allocated_bytes();
+        // Each value finds its place in the merged tree, which is built anew for it.
+        budget.steps(STEPS_TO_BUILD * self.slots.len());
+        let in_use = || arena.allocated_bytes() - arena.chunk_capacity();
+        let before = in_use();
         let outcome = self.try_put_value(value, setting);
-        budget.bytes(arena.allocated_bytes() - before);
+        budget.bytes(in_use().saturating_sub(before));
         if let Err(problem) = outcome {
             self.report_value(*problem, value);
         }
@@ -289,6 +295,18 @@ impl<'a> Merge<'a> {
 
     /// `node` with `change` made at the end of `way`. All on that way is now the Secret's.
     fn changed(&self, node: Node<'a>, way: &[usize], change: Change<'a>) -> Node<'a> {
+        // A list is copied whole, however long it is, and then once more into the arena.
+        let (budget, copies) = (self.context.budget, 2 * size_of_val(node.children()));
+        budget.spend(Cost::new(copies, copies / 16));
+        if budget.is_spent() {
+            return node;
+        }
+        let changed = self.with_change(node, way, change);
+        budget.release(copies);
+        changed
+    }
+
+    fn with_change(&self, node: Node<'a>, way: &[usize], change: Change<'a>) -> Node<'a> {
         let mut members = node.children().to_vec();
         let layer = match (way.split_first(), change) {
             (None, Change::Replace(value)) => return value,
