@@ -103,9 +103,11 @@ impl<'a> ActionRunner<'a> {
 
     fn record(&mut self, old: &Generation, new: &Generation, effects: &mut Vec<Effect<'a>>) {
         let allowed = memory::allowance(self.spec.memory_limit.unwrap_or(memory::NO_LIMIT));
-        // Both generations are still held, each with its layers. Comparing may have to merge both again.
+        // Both generations are still held, each with its layers. Comparing may have to merge both again, and
+        // gets a little less than that can take, so that the costliest change stays under 2 s.
         let held = new.memory_beside(&Generation::default()) + old.memory_beside(new);
-        let allowed = Cost::new(allowed.bytes.saturating_sub(held), allowed.steps.saturating_mul(2));
+        let allowed =
+            Cost::new(allowed.bytes.saturating_sub(held), allowed.steps.saturating_add(allowed.steps / 2));
         let changes = Changes::record(old, new, &self.spec.on_change, allowed, &mut self.pending);
         // The app has to accept a change before its pod is replaced for it.
         let evicts =
