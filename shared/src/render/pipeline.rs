@@ -159,7 +159,7 @@ fn search(
             Err(attempt) => attempt,
         };
         let checker = agent.checker.filter(|_| attempt.needs_check);
-        let outcome = merge(&search.layers(&attempt), limits, &last).and_then(|merged| {
+        let outcome = merge(&search.layers(&attempt), search.within(limits), &last).and_then(|merged| {
             last = merged;
             checker.map_or(Ok(()), |checker| checker.0(&last)).map_err(|problem| vec![*problem])
         });
@@ -170,6 +170,7 @@ fn search(
         }
         search.record(attempt, outcome, 1 + usize::from(checker.is_some()));
     };
+    search.forget_tries();
     problems.extend(
         decision.set_aside.iter().map(|aside| Problem { severity: Severity::Error, ..aside.problem() }),
     );

@@ -21,6 +21,10 @@ fn kept(teams: &[(String, usize, String)]) -> Vec<String> {
                 .with_file("app.yaml", text.replace('@', &format!("{team}-{number}")))
         }));
     }
+    kept_of(objects)
+}
+
+fn kept_of(objects: Vec<Object>) -> Vec<String> {
     let snapshot: Snapshot =
         objects.into_iter().map(|object: Object| object.with_label(label::STACK, "s")).collect();
     let query = LayerQuery { stacks: vec!["s".to_owned()], ..LayerQuery::default() };
@@ -58,4 +62,124 @@ fn a_bound_that_hundreds_of_teams_break_leaves_the_others_in() {
     let mut teams: Vec<_> = (0..200).map(|number| (format!("a{number}"), 1, "@: x".to_owned())).collect();
     teams.push(("z".to_owned(), 1, "@: 1".to_owned()));
     assert_eq!(kept(&teams), ["z.0"]);
+}
+
+fn plain(name: &str, text: &str) -> Object {
+    object(Kind::ConfigMap, name, 10).with_file("app.yaml", text)
+}
+
+/// Which of `others`, and of 200 layers `t000` to `t199` with a setting each, a new pod does not get.
+fn set_aside_among_many(others: Vec<Object>) -> Vec<String> {
+    let small = (0..200).map(|number| plain(&format!("t{number:03}"), &format!("k{number}: 1")));
+    let all: Vec<Object> = small.chain(others).collect();
+    let kept = kept_of(all.clone());
+    all.into_iter().map(|object| object.id.name).filter(|name| !kept.contains(name)).collect()
+}
+
+#[test]
+fn many_conflicts_of_two_layers_take_out_the_later_ones_alone() {
+    let text: String = (0..40).map(|number| format!("k{}: 2\n", 5 * number)).collect();
+    let losers: Vec<String> = (0..40).map(|number| format!("t{:03}", 5 * number)).collect();
+    assert_eq!(set_aside_among_many(vec![plain("earlier", &text)]), losers);
+    assert_eq!(set_aside_among_many(vec![plain("younger", &text)]), ["younger"]);
+}
+
+#[test]
+fn many_conflicts_of_three_layers_take_out_the_later_ones_alone() {
+    let trio = |number: usize| {
+        ["a", "u", "v"].map(|name| plain(&format!("{name}{number:02}"), &format!("c{number}: {name}")))
+    };
+    let all: Vec<Object> = (0..20).flat_map(trio).collect();
+    let losers: Vec<String> =
+        all.iter().map(|object| object.id.name.clone()).filter(|name| !name.starts_with('a')).collect();
+    assert_eq!(set_aside_among_many(all), losers);
+}
+
+#[test]
+fn a_hundred_layers_that_disagree_with_an_earlier_one_leave_the_others_in() {
+    let names: Vec<String> = (0..100).map(|number| format!("b{number:02}")).collect();
+    let later = names.iter().map(|name| plain(name, "c: 2"));
+    assert_eq!(set_aside_among_many(later.clone().chain([plain("a", "c: 1")]).collect()), names);
+    let later = later.map(|layer| aged(1, layer));
+    assert_eq!(set_aside_among_many(later.chain([plain("z", "c: 1")]).collect()), names);
+}
+
+#[test]
+fn layers_that_agree_both_stay_when_a_third_is_in_conflict_with_them() {
+    let with = |third: Object| set_aside_among_many(vec![plain("b", "c: 1"), plain("c", "c: 1"), third]);
+    assert_eq!(with(plain("d", "c: 2")), ["d"]);
+    assert_eq!(with(plain("d", "c: null")), ["d"]);
+    assert_eq!(with(aged(1, plain("a", "c: 2"))), ["a"]);
+}
+
+fn aged(age: usize, mut object: Object) -> Object {
+    object.created = Some(format!("{}-01-01T00:00:00Z", 2000 + age));
+    object
+}
+
+#[test]
+fn one_young_layer_in_conflict_with_many_goes_alone() {
+    for (name, value) in [("a", "2"), ("z", "null")] {
+        let text: String = (0..8).map(|number| format!("c{number}: {value}\n")).collect();
+        let agreeing = (0..80).map(|number| plain(&format!("b{number}"), &format!("c{}: 1", number % 8)));
+        assert_eq!(set_aside_among_many(agreeing.chain([aged(1, plain(name, &text))]).collect()), [name]);
+    }
+}
+
+#[test]
+fn a_conflict_of_very_many_values_leaves_the_oldest_and_the_others_in() {
+    let layer = |number: usize| aged(100 - number, plain(&format!("b{number:02}"), &format!("c: {number}")));
+    let others = (0..10).map(|number| aged(200, plain(&format!("y{number}"), &format!("y{number}: 1"))));
+    let losers: Vec<String> = (0..99).map(|number| format!("b{number:02}")).collect();
+    assert_eq!(set_aside_among_many((0..100).map(layer).chain(others).collect()), losers);
+}
+
+#[test]
+fn many_layers_in_conflict_with_a_required_one_leave_the_others_in() {
+    let names: Vec<String> = (0..70).map(|number| format!("b{number:02}")).collect();
+    let policy = object(Kind::ConfigMap, "policy", -1).with_annotation(annotation::REQUIRE, "r");
+    let required = [policy.with_file("other.yaml", "x: 1"), plain("r", "c: 1")];
+    assert_eq!(
+        set_aside_among_many(names.iter().map(|name| plain(name, "c: 2")).chain(required).collect()),
+        names
+    );
+}
+
+#[test]
+fn each_layer_stays_that_agrees_with_the_older_ones_that_stay() {
+    // Every way for four layers to give two settings one of two values or none, with their names against their age.
+    for case in 0..9_usize.pow(4) {
+        let values = |age: usize| [1, 3].map(|place| case / 9_usize.pow(age as u32) / place % 3);
+        let name = |age: usize| format!("l{}", 3 - age);
+        let mut staying: Vec<usize> = Vec::new();
+        for age in 0..4 {
+            let agrees =
+                |older: &usize| values(*older).iter().zip(values(age)).all(|(a, b)| *a == b || a * b == 0);
+            if staying.iter().all(agrees) {
+                staying.push(age);
+            }
+        }
+        let layer = |age: usize| {
+            let given = ["p", "q"].into_iter().zip(values(age)).filter(|(_, value)| *value != 0);
+            let text: String = given.map(|(key, value)| format!("{key}: {value}\n")).collect();
+            aged(age, plain(&name(age), &format!("{text}own{age}: 1")))
+        };
+        let mut kept = kept_of((0..4).map(layer).collect());
+        kept.sort_by(|a, b| b.cmp(a));
+        assert_eq!(kept, staying.into_iter().map(name).collect::<Vec<_>>(), "{:?}", [0, 1, 2, 3].map(values));
+    }
+}
+
+#[test]
+fn a_layer_does_not_lose_to_one_that_is_set_aside_itself() {
+    let broken = plain("a", "k7: 2").with_file("other.yaml", "[");
+    assert_eq!(set_aside_among_many(vec![broken]), ["a"]);
+    assert_eq!(set_aside_among_many(vec![plain("a", "x: 1"), plain("b", "x: 2\nk7: 2")]), ["b"]);
+}
+
+#[test]
+fn a_dozen_layers_past_the_budget_leave_the_others_in() {
+    let list = format!("l: [{}]", "1,".repeat(110_000));
+    let names: Vec<String> = (0..12).map(|number| format!("x{number}")).collect();
+    assert_eq!(set_aside_among_many(names.iter().map(|name| plain(name, &list)).collect()), names);
 }

@@ -3,7 +3,8 @@
 //! The search asks for one set of layers to be tried at a time, and is worked out anew from the answers so far. So a
 //! running agent can wait for its checker in between, and a command can run the same search in a loop.
 //!
-//! 1. Try all layers. Where the merge's errors name a layer that fails by itself, take that out, and try again.
+//! 1. Try all layers. Where the merge's errors name layers in conflict, or one that fails by itself, take out the
+//!    later ones or that one, and try again.
 //! 2. Otherwise start from what is in force, or failing that from the layers that are never set aside. If the checker
 //!    or a schema rejects those alone, they may need a suspect's files: leave out one part of the suspects at a time.
 //! 3. Add the suspects, halving each group that fails. Those in force come first, and then the older.
@@ -11,14 +12,17 @@
 //! The tries are bounded, and one team must not use them up. So the replicas from one namespace are a unit at first, and
 //! such a unit that keeps failing is taken apart only once all others have had their turn.
 
+mod conflicts;
 mod set_aside;
 mod suspect;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use self::conflicts::Conflicts;
 pub(crate) use self::set_aside::SetAside;
 use self::suspect::Choice;
 pub(crate) use self::suspect::{Isolable, Standing};
+use super::generation::Limits;
 use super::layer::{Fault, Layer, Request};
 use crate::model::{Kind, ObjectId, Problem, Reason, annotation};
 
@@ -132,12 +136,26 @@ impl Search {
         layers
     }
 
-    /// Takes in how `attempt` went. A failure costs at least `cost` of the [`BOUND`], and one past the budget an eighth.
+    /// Takes in how `attempt` went. A failure costs at least `cost` of the [`BOUND`], and one past the budget 2.
     pub(crate) fn record(&mut self, attempt: Attempt, outcome: Result<(), Vec<Problem>>, cost: usize) {
         let is_costly =
             outcome.as_ref().is_err_and(|problems| problems.iter().any(|own| own.reason == Reason::Limit));
-        self.spent += cost.max(if is_costly { BOUND / 8 } else { 1 });
+        self.spent += cost.max(if is_costly { 2 } else { 1 });
         self.tried.insert(attempt, outcome);
+    }
+
+    /// What the next merge has to fit in, beside the problems of the tries so far.
+    pub(crate) fn within(&self, limits: Limits) -> Limits {
+        let problems = self.tried.values().filter_map(|outcome| outcome.as_ref().err()).flatten();
+        Limits {
+            held: limits.held.saturating_add(problems.map(Problem::bytes).sum::<usize>() as u64),
+            ..limits
+        }
+    }
+
+    /// Once there is a decision, so that its merge has no less room than when it passed.
+    pub(crate) fn forget_tries(&mut self) {
+        self.tried.clear();
     }
 
     /// The decision, or the attempt that has to be made first.
@@ -151,10 +169,13 @@ impl Search {
         let mut wanted =
             Progress { choices: self.suspects.iter().map(best).collect(), causes: causes.collect() };
         let (hoped, mut strikes, mut last) = (wanted.choices.clone(), BTreeMap::new(), Vec::new());
-        let mut outcome = self.test(&wanted.choices, true)?;
+        let (mut outcome, mut conflicts) = (self.test(&wanted.choices, true)?, Conflicts::new(self));
         while let Some(Err(problems)) = &outcome
-            && self.drop_named(&mut wanted, problems, &mut strikes)?
+            && (conflicts.learn(&mut wanted) || self.drop_named(&mut wanted, problems, &mut strikes)?)
         {
+            for team in conflicts.settle(&mut wanted, &last) {
+                *strikes.entry(team).or_default() += 1;
+            }
             for (index, suspect) in
                 self.suspects.iter().enumerate().filter(|(_, own)| own.standing != Standing::InForce)
             {
@@ -172,6 +193,7 @@ impl Search {
         }
         if outcome == Some(Ok(())) {
             self.add(&mut wanted, &last, &hoped)?;
+            conflicts.add_rest(&mut wanted, &hoped)?;
             return Ok(self.decision(wanted));
         }
 
@@ -203,6 +225,7 @@ impl Search {
             self.add(&mut good, &team, &wanted.choices)?;
         }
         self.add(&mut good, &last, &hoped)?;
+        conflicts.add_rest(&mut good, &hoped)?;
         // A layer may have been tried before one that it needs.
         for index in left {
             let reason = good.causes[index].as_ref().map(|cause| cause.reason);
@@ -366,6 +389,12 @@ impl Search {
             None if must || self.spent < BOUND => Err(attempt),
             known => Ok(known.cloned()),
         }
+    }
+
+    /// Why a merge of `choices` has failed, if one has.
+    fn problems_of(&self, choices: &[Choice]) -> &[Problem] {
+        let mut tries = self.tried.iter().filter(|(attempt, _)| attempt.choices == choices);
+        tries.find_map(|(_, outcome)| outcome.as_ref().err()).map_or(&[], Vec::as_slice)
     }
 
     fn chosen<'a>(&'a self, choices: &'a [Choice]) -> impl Iterator<Item = &'a Layer> {

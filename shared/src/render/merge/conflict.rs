@@ -4,6 +4,10 @@ use super::writes::Role;
 use super::{Merge, SlotId, WriteId};
 use crate::model::{Problem, Reason};
 
+/// Where more than these agree with the first claim, a conflict starts from one that does not, and so names them all.
+/// Otherwise `isolate` would learn of one with each try.
+const MANY: usize = 8;
+
 pub(super) struct Conflict<'a> {
     /// The first claim, then those that disagree with it.
     claims: Vec<WriteId<'a>>,
@@ -70,11 +74,22 @@ impl<'a> Merge<'a> {
         let Some(first) = removal().or_else(|| words().find(|claim| self.is_decisive(*claim))) else {
             return;
         };
-        let mut claims: Vec<_> =
-            words().filter(|other| *other != first && !self.agree(first, *other, false)).collect();
+        let against = |first: WriteId<'a>| -> Vec<WriteId<'a>> {
+            words().filter(|other| *other != first && !self.agree(first, *other, false)).collect()
+        };
+        let (mut first, mut claims) = (first, against(first));
+        if let Some(&other) = claims.first()
+            && let more = against(other)
+            && more.len() > claims.len() + MANY
+        {
+            (first, claims) = (other, more);
+        }
         if !claims.is_empty() {
             claims.insert(0, first);
-            claims.sort_by_key(|claim| self.layer(*claim));
+            // Two are named in their layers' order. Of more, the one that disagrees with all stays first.
+            if let [_, _] = claims[..] {
+                claims.sort_by_key(|claim| self.layer(*claim));
+            }
             self.conflicts.push(Conflict::over_value(claims));
         }
     }

@@ -55,6 +55,7 @@ impl Round {
         loop {
             let attempt = match self.search.decide() {
                 Ok(decision) => {
+                    self.search.forget_tries();
                     let files =
                         |attempt: Attempt| Ok((self.merge(&attempt, context)?, self.search.layers(&attempt)));
                     return Step::Done(decision.outcome.and_then(files), decision.set_aside);
@@ -91,7 +92,8 @@ impl Round {
         if let Some((_, files)) = self.last.take().filter(|(last, _)| last == attempt) {
             return Ok(Arc::clone(&self.last.insert((attempt.clone(), files)).1));
         }
-        let files = Arc::new(pipeline::merge(&self.search.layers(attempt), context.limits, context.on_disk)?);
+        let limits = self.search.within(context.limits);
+        let files = Arc::new(pipeline::merge(&self.search.layers(attempt), limits, context.on_disk)?);
         Ok(Arc::clone(&self.last.insert((attempt.clone(), files)).1))
     }
 }
