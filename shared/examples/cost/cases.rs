@@ -1,38 +1,38 @@
-//! Layers as plans that repeat small pieces of a format, and a search among them for the costliest.
+//! Layers as plans that repeat small pieces of a format.
 
 use std::fmt;
 
-use fastrand::Rng;
 use laminate_shared::model::{Kind, Object, ObjectId, annotation, label};
+use laminate_shared::render::memory;
 use serde::{Deserialize, Serialize};
 
-use super::pieces::{FORMATS, Format, OPTIONS, Piece, SCHEMA_NESTING, SCHEMAS, SCOPES};
+use super::pieces::{FORMATS, SCHEMA_NESTING};
 
 /// One of the pieces, repeated up to that share of the size that a layer may have.
 #[derive(Clone, Serialize, Deserialize)]
-struct Run {
-    piece: [String; 3],
-    share: f64,
-    name: usize,
-    depth: usize,
+pub struct Run {
+    pub piece: [String; 3],
+    pub share: f64,
+    pub name: usize,
+    pub depth: usize,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Plan {
-    runs: Vec<Run>,
-    options: Run,
+pub struct Plan {
+    pub runs: Vec<Run>,
+    pub options: Run,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    bounds: Option<Bounds>,
+    pub bounds: Option<Bounds>,
     /// `None` for the base.
-    weight: Option<i32>,
+    pub weight: Option<i32>,
     /// How many files it is cut into, and how many folders deep they are.
-    files: usize,
-    folders: usize,
+    pub files: usize,
+    pub folders: usize,
 }
 
 /// A scope makes its layer a team's, with no options. A schema makes its layer a policy.
 #[derive(Clone, Serialize, Deserialize)]
-enum Bounds {
+pub enum Bounds {
     Scope(Run),
     Schema(Run),
 }
@@ -40,10 +40,34 @@ enum Bounds {
 /// One costly layer, with a small one below or above it. It is shown as JSON, and can be read from that.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Case {
-    format: String,
+    pub format: String,
     /// The most bytes of one layer.
-    size: usize,
-    layers: [Plan; 2],
+    pub size: usize,
+    pub layers: [Plan; 2],
+    #[serde(default)]
+    pub pod: Pod,
+    #[serde(default)]
+    pub crowd: Crowd,
+}
+
+/// What multiplies the small layer, and every mention of a layer.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Crowd {
+    /// How many more there are of the small layer, as far as an agent would hold them.
+    pub copies: usize,
+    /// Whether each of those has a weight of its own.
+    pub ranked: bool,
+    /// Whether the names of the layers and of their namespace are as long as they may be.
+    pub long_names: bool,
+}
+
+/// What the agent is asked for, beyond the layers.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Pod {
+    /// How many settings of the first file take a Secret's value, and their name, where `#` is the number.
+    pub values: usize,
+    pub setting: String,
+    pub isolate: bool,
 }
 
 impl Run {
@@ -89,10 +113,45 @@ impl fmt::Display for Case {
 }
 
 impl Case {
+    pub fn flags(&self) -> Vec<String> {
+        let folders = "d/".repeat(self.layers[0].folders);
+        let value = |index: usize| {
+            let setting = self.pod.setting.replace('#', &index.to_string());
+            format!("--values={folders}0.{}:{setting}: secret/key", self.format)
+        };
+        (0..self.pod.values)
+            .map(value)
+            .chain(self.pod.isolate.then(|| "--isolate".to_owned()))
+            .chain(
+                self.crowd.long_names.then(|| format!("--namespace={}", self.id(Kind::Secret, "").namespace)),
+            )
+            .collect()
+    }
+
+    /// The most merges of one change, each of which has the whole budget. With `isolate`, one layer is tried with the
+    /// others, alone, and with those that pass. Among a crowd, the search may go on to its bound.
+    pub fn merges(&self) -> usize {
+        match (self.pod.isolate, self.crowd.copies) {
+            (false, _) => 1,
+            (true, 0) => 3,
+            (true, _) => 64,
+        }
+    }
+
+    fn id(&self, kind: Kind, name: &str) -> ObjectId {
+        ObjectId::new(kind, &"n".repeat(if self.crowd.long_names { 63 } else { 0 }), name)
+    }
+
+    pub fn secrets(&self, version: usize) -> Vec<Object> {
+        let secret = Object::new(self.id(Kind::Secret, "secret"));
+        vec![secret.with_file("key", version.to_string())]
+    }
+
     pub fn objects(&self, version: usize) -> Vec<Object> {
         let nesting = FORMATS.iter().find(|own| own.name == self.format).map_or([""; 2], |own| own.nesting);
-        let object = |(index, plan): (usize, &Plan)| {
-            let size = if index == 0 { self.size } else { self.size / 16 };
+        let object = |index: usize| {
+            let plan = &self.layers[index.min(1)];
+            let size = self.size / if index == 0 { 1 } else { self.crowd.copies.max(16) };
             let shares: f64 = plan.runs.iter().map(|run| run.share).sum();
             let each = (size as f64 / shares.max(1.0)) as usize / plan.files;
             let body: String = plan.runs.iter().map(|run| run.text(nesting, each, version)).collect();
@@ -104,7 +163,8 @@ impl Case {
                 ),
                 _ => body,
             };
-            let mut object = Object::new(ObjectId::new(Kind::ConfigMap, "", &format!("layer-{index}")))
+            let padding = "n".repeat(if self.crowd.long_names { 240 } else { 0 });
+            let mut object = Object::new(self.id(Kind::ConfigMap, &format!("layer{padding}-{index}")))
                 .with_label(label::STACK, "s")
                 .with_annotation(annotation::DIR, &"d/".repeat(self.layers[0].folders));
             let options = plan.options.text(nesting, size / 4, 0);
@@ -125,85 +185,22 @@ impl Case {
             };
             object = object.with_annotation(name, &value);
             if let Some(weight) = weight {
+                let rank = if self.crowd.ranked { index.saturating_sub(1) as i32 } else { 0 };
+                let weight = if weight < 0 { weight - rank } else { weight + rank };
                 object = object.with_annotation(annotation::WEIGHT, &weight.to_string());
             }
             let files = plan.files.min(size / (text.len() + 16)).max(1);
             (0..files)
                 .fold(object, |object, file| object.with_file(&format!("{file}.{}", self.format), &*text))
         };
-        self.layers.iter().enumerate().map(object).collect()
-    }
-}
-
-/// Keeps the costliest cases by each measure, and breeds from them. Those that merge are kept apart, since they
-/// alone go on to a diff, and refusals would crowd them out.
-pub struct Search {
-    format: &'static Format,
-    size: usize,
-    rng: Rng,
-    best: [[Vec<(f64, Case)>; 3]; 2],
-}
-
-impl Search {
-    /// Under the default limit, a layer has the 1 MiB that an API server accepts. Under another, its share of that.
-    pub fn new(format: &'static Format, limit: u64, seed: u64) -> Self {
-        let size = laminate_shared::render::memory::allowance(limit).bytes / 116;
-        Self { format, size, rng: Rng::with_seed(seed), best: Default::default() }
-    }
-
-    pub fn next(&mut self) -> Case {
-        let parents = &self.best[self.rng.usize(..2)][self.rng.usize(..3)];
-        let Some((_, mut case)) = self.rng.choice(parents).cloned().filter(|_| self.rng.bool()) else {
-            let layers = [self.plan(), self.plan()];
-            return Case { format: self.format.name.to_owned(), size: self.size, layers };
+        // Reading takes no steps, so the copies have little text in all: what is sought is what multiplies it.
+        let (mut memory, mut text) = (0, 0);
+        let fits = |object: &Object| {
+            memory += memory::of_layer(object);
+            text += object.data.values().map(|content| content.len()).sum::<usize>();
+            memory <= 24 * self.size as u64 && text <= 3 * self.size
         };
-        let (other, plan) = (self.plan(), &mut case.layers[usize::from(self.rng.u8(..3) == 0)]);
-        let (at, run) = (self.rng.usize(..plan.runs.len()), other.runs[0].clone());
-        match self.rng.u8(..9) {
-            0 => plan.options = other.options,
-            1 => plan.weight = other.weight,
-            2 => (plan.files, plan.folders) = (other.files, other.folders),
-            3 => plan.runs.insert(at, run),
-            4 => plan.runs[at] = run,
-            5 => plan.runs[at] = Run { piece: plan.runs[at].piece.clone(), ..run },
-            6 => plan.bounds = other.bounds,
-            // Just under the budget is where most is done.
-            _ => plan.runs[at].share = (plan.runs[at].share * (0.6 + self.rng.f64() * 0.9)).min(1.0),
-        }
-        case
-    }
-
-    pub fn judge(&mut self, case: Case, shares: [f64; 3], merged: bool) {
-        for (best, share) in self.best[usize::from(merged)].iter_mut().zip(shares) {
-            best.push((share, case.clone()));
-            best.sort_by(|a, b| b.0.total_cmp(&a.0));
-            best.truncate(6);
-        }
-    }
-
-    fn plan(&mut self) -> Plan {
-        let runs = (0..self.rng.usize(1..4)).map(|_| self.run(self.format.pieces)).collect();
-        let options = if self.rng.bool() { self.run(OPTIONS) } else { self.run(&OPTIONS[..1]) };
-        let files = [1, 1, 1, 1, 8, 300, 9_000, 100_000][self.rng.usize(..8)];
-        let bounds = match self.rng.u8(..8) {
-            0 => Some(Bounds::Scope(self.run(SCOPES))),
-            1 | 2 => Some(Bounds::Schema(self.run(SCHEMAS))),
-            _ => None,
-        };
-        Plan {
-            runs,
-            options,
-            bounds,
-            weight: Some(self.rng.i32(-1..=2)).filter(|weight| *weight < 2),
-            files,
-            folders: [0, 0, 0, 400][self.rng.usize(..4)],
-        }
-    }
-
-    fn run(&mut self, pieces: &[Piece]) -> Run {
-        let (name, depth) =
-            ([1, 30, 500, 1_000, 20_000][self.rng.usize(..5)], [1, 5, 12, 70, 95][self.rng.usize(..5)]);
-        let share = [1.0, 0.5, 0.1, 0.01, 0.001][self.rng.usize(..5)];
-        Run { piece: pieces[self.rng.usize(..pieces.len())].map(str::to_owned), share, name, depth }
+        let copies = (2..2 + self.crowd.copies).map(object).take_while(fits);
+        (0..2).map(object).chain(copies).collect()
     }
 }

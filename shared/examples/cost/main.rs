@@ -6,15 +6,18 @@
 //! The seconds are those of CPU, which it reads as Linux gives them. `cost again [MIB]` measures the cases on its
 //! standard input, one to a line, as a run prints them.
 
+mod allocator;
 mod cases;
 mod oracle;
 mod pieces;
+mod search;
 
 use std::process::ExitCode;
 use std::time::Duration;
 
-use cases::{Case, Search};
+use cases::Case;
 use pieces::{FORMATS, Format};
+use search::Search;
 
 /// What any one layer may take of an agent with the default limit: a merge, and the diff after it.
 const CPU: Duration = Duration::from_secs(2);
@@ -43,7 +46,9 @@ fn main() -> ExitCode {
 /// The shares of the memory, the steps and the CPU that `case` takes, and whether it merged.
 fn measure(case: &Case, limit: u64) -> ([f64; 3], bool) {
     let usage = oracle::measure(case, limit);
-    ([usage.memory, usage.steps, usage.cpu.div_duration_f64(CPU)], usage.merged)
+    // A diff has the steps of one merge and a half.
+    let cpu = usage.cpu.div_duration_f64(CPU) * 2.5 / (case.merges() as f64 + 1.5);
+    ([usage.memory, usage.steps, cpu], usage.merged)
 }
 
 fn is_finding(shares: [f64; 3]) -> bool {

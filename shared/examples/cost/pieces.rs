@@ -136,6 +136,8 @@ const LINES: &[Piece] = &[
     ["[@@@@@@@@@@@@@@@@@@@@]\na=\n", " [a]\n", ""],
     ["", "[a]\nk#=~\n", ""],
     ["", "Match #\na ~\n", ""],
+    ["", "user k# ~\n", ""],
+    ["", "save ~\n", ""],
     ["a=\n", " \"@#\"='~'\n", ""],
 ];
 
@@ -146,7 +148,7 @@ const CERTIFICATES: &[Piece] = &[
     ["", "\r", ""],
 ];
 
-pub const FORMATS: [Format; 12] = [
+pub const FORMATS: [Format; 15] = [
     Format { name: "yaml", nesting: ["{a: ", "}"], pieces: YAML },
     Format { name: "json", nesting: ["{\"a\":", "}"], pieces: JSON },
     Format { name: "toml", nesting: ["{a=", "}"], pieces: TOML },
@@ -159,6 +161,9 @@ pub const FORMATS: [Format; 12] = [
     Format { name: "php", nesting: ["(", ")"], pieces: LINES },
     Format { name: "mysql", nesting: ["skip-", ""], pieces: LINES },
     Format { name: "sshd", nesting: ["", ""], pieces: LINES },
+    Format { name: "configparser", nesting: ["", ""], pieces: LINES },
+    Format { name: "postgresql", nesting: ["", ""], pieces: LINES },
+    Format { name: "redis", nesting: ["slave", ""], pieces: LINES },
 ];
 
 pub const OPTIONS: &[Piece] = &[

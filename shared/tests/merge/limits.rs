@@ -127,3 +127,20 @@ fn the_tables_of_invalid_toml_are_counted_too() {
         assert_eq!(reason_of("a.toml", &text), Some(Reason::Limit), "{}", &text[..40]);
     }
 }
+
+#[test]
+fn the_empty_segments_of_a_policys_keys_count_as_work() {
+    let outcome = |segment: &str| {
+        let keys = format!("{{{}\"z\":1}}", each(100, |n| format!("\"{}k{n}\":1,", segment.repeat(7))));
+        let layer = |name, weight, text: &str| {
+            let files = (0..25).map(|n| format!("{n}.json"));
+            read(
+                files.fold(object(Kind::ConfigMap, name, weight), |layer, file| layer.with_file(&file, text)),
+            )
+        };
+        let layers = [layer("team", 1, "{\"y\":1}"), layer("policy", -1, &keys)];
+        merge(&layers, Limits::of(16 << 20), &Generation::default()).map_err(|problems| lines(&problems))
+    };
+    outcome("a.").unwrap();
+    assert!(outcome(".").unwrap_err().contains("more work"));
+}
