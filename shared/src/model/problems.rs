@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::ObjectId;
 use super::problem::{Problem, Reason, Severity};
 
 /// Of one reason and severity. Each kind has its own share, so that no flood hides an error or changes a phase.
@@ -12,12 +13,32 @@ const MESSAGE_BYTES: usize = 1_000;
 
 #[derive(Debug, Clone, Default)]
 pub struct Problems {
-    kept: Vec<Problem>,
+    kept: Vec<Kept>,
     counts: BTreeMap<(Severity, Reason), usize>,
 }
 
+#[derive(Debug, Clone)]
+struct Kept {
+    problem: Problem,
+    /// Whether it is an error of the same reason and objects as an earlier one.
+    is_repeat: bool,
+}
+
 impl Problems {
+    /// Past the limit, an error about other objects takes the place of a repeat. So one layer's errors hide no other's.
     pub fn push(&mut self, problem: Problem) {
+        let is_full =
+            self.counts.get(&(problem.severity, problem.reason)).is_some_and(|count| *count >= OF_A_KIND);
+        if is_full
+            && problem.is_error()
+            && !problem.places.is_empty()
+            && let Some(repeat) =
+                self.kept.iter().rposition(|kept| kept.is_repeat && kept.problem.reason == problem.reason)
+            && !self.repeats(&problem)
+        {
+            self.kept.remove(repeat);
+            self.keep(problem.clone());
+        }
         self.push_with(problem.severity, problem.reason, || problem);
     }
 
@@ -26,13 +47,31 @@ impl Problems {
         let count = self.counts.entry((severity, reason)).or_default();
         *count += 1;
         if *count <= OF_A_KIND {
-            self.kept.push(shortened(make()));
+            self.keep(make());
         }
     }
 
+    fn keep(&mut self, problem: Problem) {
+        self.kept.push(Kept { is_repeat: self.repeats(&problem), problem: shortened(problem) });
+    }
+
+    fn repeats(&self, problem: &Problem) -> bool {
+        fn objects(problem: &Problem) -> impl Iterator<Item = &ObjectId> {
+            problem.places.iter().take(PLACES).map(|place| &place.object)
+        }
+        let is_alike = |Kept { problem: own, is_repeat }: &Kept| {
+            !is_repeat && own.is_error() && own.reason == problem.reason && objects(own).eq(objects(problem))
+        };
+        problem.is_error() && self.kept.iter().any(is_alike)
+    }
+
     pub fn append(&mut self, other: &Self) {
-        for problem in &other.kept {
-            self.push_with(problem.severity, problem.reason, || problem.clone());
+        for Kept { problem, .. } in &other.kept {
+            if problem.is_error() {
+                self.push(problem.clone());
+            } else {
+                self.push_with(problem.severity, problem.reason, || problem.clone());
+            }
         }
         for (kind, count) in &other.counts {
             *self.counts.entry(*kind).or_default() += count.saturating_sub(OF_A_KIND);
@@ -45,7 +84,7 @@ impl Problems {
 
     /// About how much memory they take.
     pub fn bytes(&self) -> usize {
-        self.kept.iter().map(Problem::bytes).sum()
+        self.kept.iter().map(|kept| kept.problem.bytes()).sum()
     }
 
     /// Those that were kept, and then "and N more" for each kind that has more.
@@ -59,6 +98,7 @@ impl Problems {
         };
         self.kept
             .into_iter()
+            .map(|kept| kept.problem)
             .chain(self.counts.into_iter().filter(|(_, count)| *count > OF_A_KIND).map(more))
             .collect()
     }
@@ -112,5 +152,22 @@ mod tests {
         let messages: Vec<String> = all.into_vec().into_iter().map(|problem| problem.message).collect();
         assert_eq!(messages[OF_A_KIND..], ["the error", "and 175 more"]);
         assert!(messages[0].len() <= MESSAGE_BYTES);
+    }
+
+    #[test]
+    fn a_flood_of_errors_about_one_object_hides_no_other() {
+        use crate::model::{Kind, Place};
+
+        let error = |name: &&str| {
+            Problem::error(Reason::Syntax, *name, "").at(Place::of(&ObjectId::new(
+                Kind::ConfigMap,
+                "n",
+                name,
+            )))
+        };
+        let mut all = Problems::from_iter(["a"; 100].iter().chain(&["b", "a", "b"]).map(error));
+        all.append(&Problems::from_iter(["c"; 30].iter().map(error)));
+        let messages: Vec<String> = all.into_vec().into_iter().map(|problem| problem.message).collect();
+        assert_eq!(messages[OF_A_KIND - 3..], ["a", "b", "c", "and 108 more"]);
     }
 }
