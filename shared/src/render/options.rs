@@ -14,7 +14,7 @@ use crate::render::format::Format;
 use crate::render::tree::ListRule;
 
 /// How files are to be merged, by their final path or a glob.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Options(pub(super) BTreeMap<String, Arc<FileOptions>>);
 
 #[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]

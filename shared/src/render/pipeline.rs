@@ -158,17 +158,18 @@ fn search(
             Ok(decision) => break decision,
             Err(attempt) => attempt,
         };
-        let checker = agent.checker.filter(|_| attempt.needs_check);
-        let outcome = merge(&search.layers(&attempt), search.within(limits), &last).and_then(|merged| {
-            last = merged;
-            checker.map_or(Ok(()), |checker| checker.0(&last)).map_err(|problem| vec![*problem])
-        });
+        let (checker, mut cost) = (agent.checker.filter(|_| attempt.needs_check), 1);
+        let outcome =
+            merge(&search.layers(&attempt), search.within(&attempt, limits), &last).and_then(|merged| {
+                (last, cost) = (merged, 1 + usize::from(checker.is_some()));
+                checker.map_or(Ok(()), |checker| checker.0(&last)).map_err(|problem| vec![*problem])
+            });
         if let Err(problems) = &outcome
             && problems.iter().any(|problem| problem.reason == Reason::CheckFailed)
         {
             return Err(problems.clone());
         }
-        search.record(attempt, outcome, 1 + usize::from(checker.is_some()));
+        search.record(attempt, outcome, cost);
     };
     search.forget_tries();
     problems.extend(

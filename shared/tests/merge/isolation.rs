@@ -1,8 +1,9 @@
 //! However many layers are at fault, the teams that have none keep theirs.
 
-use laminate_shared::model::{Kind, Object, Snapshot, annotation, label};
+use laminate_shared::model::{Kind, Object, ObjectId, Snapshot, annotation, label};
+use laminate_shared::render::generation::Limits;
 use laminate_shared::render::layer::{LayerQuery, Request};
-use laminate_shared::render::pipeline::build;
+use laminate_shared::render::pipeline::{Built, build, merge};
 
 use crate::support::*;
 
@@ -24,16 +25,20 @@ fn kept(teams: &[(String, usize, String)]) -> Vec<String> {
     kept_of(objects)
 }
 
-fn kept_of(objects: Vec<Object>) -> Vec<String> {
+fn built(objects: Vec<Object>) -> Built {
     let snapshot: Snapshot =
         objects.into_iter().map(|object: Object| object.with_label(label::STACK, "s")).collect();
     let query = LayerQuery { stacks: vec!["s".to_owned()], ..LayerQuery::default() };
-    let built = build(
+    build(
         &snapshot,
         Request { namespace: "shop", query: &query, extra: &Default::default(), labels: None, isolate: true },
         Some(32 << 20),
         &Default::default(),
-    );
+    )
+}
+
+fn kept_of(objects: Vec<Object>) -> Vec<String> {
+    let built = built(objects);
     assert!(built.generation.is_some(), "{}", lines(&built.problems));
     built
         .selection
@@ -182,4 +187,116 @@ fn a_dozen_layers_past_the_budget_leave_the_others_in() {
     let list = format!("l: [{}]", "1,".repeat(110_000));
     let names: Vec<String> = (0..12).map(|number| format!("x{number}")).collect();
     assert_eq!(set_aside_among_many(names.iter().map(|name| plain(name, &list)).collect()), names);
+}
+
+/// 25 settings of team `number`.
+fn section(number: usize, value: usize) -> String {
+    (0..25).map(|key| format!("s{number}k{key}: {value}\n")).collect()
+}
+
+#[test]
+fn a_layer_that_fails_by_itself_wins_no_conflict() {
+    let old = || plain("a", &(0..70).map(|number| section(number, 2)).collect::<String>());
+    for broken in
+        [old().with_file("other.yaml", "["), old().with_annotation(annotation::SCOPE, "app.yaml:own")]
+    {
+        let teams = (0..70).map(|number| plain(&format!("b{number:02}"), &section(number, 1)));
+        assert_eq!(set_aside_among_many(teams.chain([broken]).collect()), ["a"]);
+    }
+}
+
+#[test]
+fn many_pairs_that_each_disagree_in_many_settings_leave_the_others_in() {
+    for is_one_file in [true, false] {
+        let layer = |number: usize, value: usize| {
+            let file = if is_one_file { "pairs.yaml".to_owned() } else { format!("{number}.yaml") };
+            object(Kind::ConfigMap, &format!("b{value}-{number:02}"), 10)
+                .with_file(&file, section(number, value))
+        };
+        let all = (0..70).flat_map(|number| [layer(number, 1), layer(number, 2)]);
+        assert_eq!(
+            set_aside_among_many(all.collect()),
+            Vec::from_iter((0..70).map(|n| format!("b2-{n:02}")))
+        );
+    }
+}
+
+#[test]
+fn a_layer_whose_options_put_others_in_conflict_goes_alone() {
+    let with = |third: Object| {
+        let base = Object::new(ObjectId::new(Kind::ConfigMap, "shop", "base"))
+            .with_annotation(annotation::MERGE, "list.yaml: {lists: {rules: append}}")
+            .with_file("list.yaml", "rules: [base]");
+        let team = |n| {
+            object(Kind::ConfigMap, &format!("b{n}"), 10).with_file("list.yaml", format!("rules: [t{n}]"))
+        };
+        set_aside_among_many((0..4).map(team).chain([base, third]).collect())
+    };
+    for options in ["list.yaml: {lists: {rules: replace}}", "list.yaml: {format: raw}", "'l*': {format: raw}"]
+    {
+        let third = |name| plain(name, "own: 1").with_annotation(annotation::MERGE, options);
+        assert_eq!(with(third("z")), ["z"], "{options}");
+        assert_eq!(with(third("a").with_file("other.yaml", "[")), ["a"], "{options}");
+    }
+}
+
+#[test]
+fn options_that_the_pairs_share_or_that_are_for_other_files_do_not_slow_the_search() {
+    let layer = |number: usize, value: usize| {
+        plain(&format!("b{value}-{number:02}"), &format!("c{number}: {value}"))
+            .with_annotation(annotation::MERGE, "app.yaml: {lists: {rules: append}}")
+    };
+    let other = plain("z", "z: 1").with_annotation(annotation::MERGE, "z.yaml: {format: raw}");
+    let all = (0..70).flat_map(|number| [layer(number, 1), layer(number, 2)]).chain([other]);
+    assert_eq!(set_aside_among_many(all.collect()), Vec::from_iter((0..70).map(|n| format!("b2-{n:02}"))));
+}
+
+#[test]
+fn a_layer_returns_with_the_one_that_it_needs() {
+    // `c` loses to `b`, until a second try shows that `b` loses to `a`.
+    let with = |needy: Vec<Object>| {
+        let hidden = (0..25)
+            .flat_map(|n| [1, 2].map(|value| plain(&format!("p{value}-{n:02}"), &format!("p{n}: {value}"))));
+        let trio = [
+            object(Kind::ConfigMap, "a", 10).with_file("late.yaml", "y: 1"),
+            plain("b", "c: 1").with_file("late.yaml", "y: 2"),
+            plain("c", "c: 2\nneeded: 1"),
+        ];
+        let mut aside = set_aside_among_many(trio.into_iter().chain(hidden).chain(needy).collect());
+        aside.retain(|name| !name.starts_with("p2-"));
+        aside
+    };
+    assert_eq!(with(vec![plain("d", "d: 1").with_annotation(annotation::REQUIRE, "c")]), ["b"]);
+    let schema = object(Kind::ConfigMap, "schema", -1).with_annotation(annotation::SCHEMA, "app.yaml=s");
+    assert_eq!(
+        with(vec![plain("d", "d: 1"), schema.with_file("s", "dependentRequired: {d: [needed]}")]),
+        ["b"]
+    );
+}
+
+#[test]
+fn conflicts_do_not_take_the_room_of_a_base_that_just_fits() {
+    let base = |settings: usize| {
+        let text: String = (0..settings).map(|n| format!("k{n}: 1\n")).collect();
+        Object::new(ObjectId::new(Kind::ConfigMap, "shop", "base")).with_file("big.yaml", text)
+    };
+    let beside = |settings: usize, value: fn(usize) -> usize| {
+        let team = |n: usize| aged(100 - n, plain(&format!("b{n:02}"), &section(0, value(n))));
+        let overlay = object(Kind::ConfigMap, "policy", -1).with_file("big.yaml", "own: 1");
+        built((0..30).map(team).chain([base(settings), overlay]).collect()).generation.is_some()
+    };
+    let sizes = Vec::from_iter((10_000..60_000).step_by(500));
+    let fitting = sizes.partition_point(|settings| beside(*settings, |_| 1));
+    assert!((2..sizes.len()).contains(&fitting), "{fitting}");
+    assert!(beside(sizes[fitting - 2], |n| n));
+}
+
+#[test]
+fn a_conflict_of_many_removals_names_the_layer_that_gives_the_value() {
+    let removals = (0..12).map(|number| plain(&format!("b{number}"), "c: null"));
+    let base = Object::new(ObjectId::new(Kind::ConfigMap, "shop", "base")).with_file("app.yaml", "c: 0");
+    let layers = [base].into_iter().chain(removals).chain([plain("m", "c:"), plain("n", "c: 3")]);
+    let layers = Vec::from_iter(layers.map(read));
+    let problems = merge(&layers, Limits::of(32 << 20), &Default::default()).unwrap_err();
+    assert_eq!(problems[0].places[0].object.name, "n", "{}", lines(&problems));
 }

@@ -1,12 +1,14 @@
 //! Settles conflicts from the merge's errors alone. Halving would merge a costly layer many times over.
 //!
 //! Each try shows some pairs that disagree. The losers are worked out anew from all pairs so far, earliest suspect
-//! first, since a layer that has lost beats no other.
+//! first, since a layer that has lost beats no other. A conflict that a third suspect's merge options may have caused
+//! says nothing about the pair, and is left to halving.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Attempt, Choice, Progress, Search, Standing};
-use crate::model::{ObjectId, Place, Problem, Reason};
+use crate::model::{ObjectId, Place, Problem, Reason, glob};
+use crate::render::options::Options;
 
 /// A try may show only one loser of each conflict. After this many, the rest of its layers wait for all others.
 const PATIENCE: usize = 16;
@@ -18,6 +20,7 @@ pub(super) struct Conflicts<'a> {
     known: BTreeMap<Pair, Evidence<'a>>,
     /// Each loser, with its winner.
     lost: BTreeMap<usize, Option<usize>>,
+    ever_lost: BTreeSet<usize>,
     waiting: BTreeSet<usize>,
     tries: usize,
 }
@@ -56,6 +59,7 @@ impl<'a> Conflicts<'a> {
             indexes: fixed.chain(suspects).collect(),
             known: BTreeMap::new(),
             lost: BTreeMap::new(),
+            ever_lost: BTreeSet::new(),
             waiting: BTreeSet::new(),
             tries: 0,
         }
@@ -65,14 +69,26 @@ impl<'a> Conflicts<'a> {
     pub(super) fn learn(&mut self, wanted: &mut Progress) -> bool {
         let problems = self.search.problems_of(&wanted.choices).iter();
         let (before, mut unsettled) = (self.known.len(), Vec::<usize>::new());
+        let declared = self.declared(wanted);
         for problem in problems.filter(|problem| problem.reason == Reason::Conflict && problem.is_error()) {
             let [first, others @ ..] = &*problem.places else { continue };
+            let may_apply = |(options, has_glob): &(&&Options, &bool)| {
+                problem.file.as_ref().is_some_and(|file| **has_glob || options.0.contains_key(file))
+            };
+            // A pair has two sets of options, so a third is enough to know.
+            let options: Vec<&Options> =
+                declared.iter().filter(may_apply).map(|(options, _)| *options).take(3).collect();
+            let are_own = |pair: &Pair| {
+                let own = [pair.winner, Some(pair.loser)].map(|index| self.options(index?));
+                options.iter().all(|options| own.contains(&Some(options)))
+            };
+            let pairs = others
+                .iter()
+                .filter_map(|other| Some((other, self.pair(first, other, wanted).filter(are_own)?)));
             let mut named = BTreeSet::new();
-            for other in others {
-                if let Some(pair) = self.pair(first, other, wanted) {
-                    self.known.insert(pair, Evidence { problem, places: [first, other] });
-                    named.extend([pair.winner, Some(pair.loser)]);
-                }
+            for (other, pair) in Vec::from_iter(pairs) {
+                self.known.insert(pair, Evidence { problem, places: [first, other] });
+                named.extend([pair.winner, Some(pair.loser)]);
             }
             if named.len() > 2 {
                 unsettled.extend(named.into_iter().skip(1).flatten());
@@ -90,6 +106,31 @@ impl<'a> Conflicts<'a> {
             }
         }
         true
+    }
+
+    /// The conflicts among `problems` that a single suspect has with layers that are never set aside.
+    pub(super) fn of_one_suspect<'p>(&self, problems: &'p [Problem]) -> impl Iterator<Item = &'p Problem> {
+        problems.iter().filter(|problem| {
+            let suspects = problem.places.iter().filter_map(|place| *self.indexes.get(&place.object)?);
+            problem.reason == Reason::Conflict && suspects.count() == 1
+        })
+    }
+
+    /// The merge options of the changed suspects that may yet stay, and whether they are for any glob.
+    fn declared(&self, wanted: &Progress) -> BTreeMap<&'a Options, bool> {
+        let may_stay = |index: &usize| {
+            self.search.suspects[*index].standing != Standing::InForce
+                && (wanted.causes[*index].is_none() || self.lost.contains_key(index))
+        };
+        (0..self.search.suspects.len())
+            .filter(may_stay)
+            .filter_map(|index| self.options(index))
+            .map(|options| (options, options.0.keys().any(|pattern| glob::is_glob(pattern))))
+            .collect()
+    }
+
+    fn options(&self, index: usize) -> Option<&'a Options> {
+        Some(&self.search.suspects[index].current.as_ref().ok()?.merge)
     }
 
     fn pair(&self, first: &Place, other: &Place, wanted: &Progress) -> Option<Pair> {
@@ -128,8 +169,14 @@ impl<'a> Conflicts<'a> {
                 teams.extend(&suspect.team);
             }
         }
+        self.ever_lost.extend(lost.keys());
         self.lost = lost;
         teams
+    }
+
+    /// Those that were out of some try for a conflict.
+    pub(super) fn held_back(&self) -> impl Iterator<Item = &usize> {
+        self.ever_lost.iter().chain(&self.waiting)
     }
 
     /// Tries those that have waited, and each loser whose winner has been set aside since.

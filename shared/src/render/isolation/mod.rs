@@ -3,8 +3,8 @@
 //! The search asks for one set of layers to be tried at a time, and is worked out anew from the answers so far. So a
 //! running agent can wait for its checker in between, and a command can run the same search in a loop.
 //!
-//! 1. Try all layers. Where the merge's errors name layers in conflict, or one that fails by itself, take out the
-//!    later ones or that one, and try again.
+//! 1. Try all layers. Where the merge's errors name one that fails by itself, or failing that layers in conflict, take
+//!    out that one or the later ones, and try again.
 //! 2. Otherwise start from what is in force, or failing that from the layers that are never set aside. If the checker
 //!    or a schema rejects those alone, they may need a suspect's files: leave out one part of the suspects at a time.
 //! 3. Add the suspects, halving each group that fails. Those in force come first, and then the older.
@@ -13,6 +13,7 @@
 //! such a unit that keeps failing is taken apart only once all others have had their turn.
 
 mod conflicts;
+mod halving;
 mod set_aside;
 mod suspect;
 
@@ -137,15 +138,24 @@ impl Search {
     }
 
     /// Takes in how `attempt` went. A failure costs at least `cost` of the [`BOUND`], and one past the budget 2.
-    pub(crate) fn record(&mut self, attempt: Attempt, outcome: Result<(), Vec<Problem>>, cost: usize) {
+    pub(crate) fn record(&mut self, attempt: Attempt, mut outcome: Result<(), Vec<Problem>>, cost: usize) {
         let is_costly =
             outcome.as_ref().is_err_and(|problems| problems.iter().any(|own| own.reason == Reason::Limit));
         self.spent += cost.max(if is_costly { 2 } else { 1 });
+        // Conflicts are the largest problems, and must not pile up once the tries no longer fit beside them.
+        if is_costly && let Err(problems) = &mut outcome {
+            problems.retain(|problem| problem.reason != Reason::Conflict);
+        }
         self.tried.insert(attempt, outcome);
     }
 
-    /// What the next merge has to fit in, beside the problems of the tries so far.
-    pub(crate) fn within(&self, limits: Limits) -> Limits {
+    /// What `attempt` has to fit in. Only one with a change leaves room for the problems of the tries so far, so that
+    /// the suspects cannot make the other layers fail.
+    pub(crate) fn within(&self, attempt: &Attempt, limits: Limits) -> Limits {
+        if !self.suspects.iter().zip(&attempt.choices).any(|(suspect, choice)| suspect.is_changed_at(*choice))
+        {
+            return limits;
+        }
         let problems = self.tried.values().filter_map(|outcome| outcome.as_ref().err()).flatten();
         Limits {
             held: limits.held.saturating_add(problems.map(Problem::bytes).sum::<usize>() as u64),
@@ -170,8 +180,15 @@ impl Search {
             Progress { choices: self.suspects.iter().map(best).collect(), causes: causes.collect() };
         let (hoped, mut strikes, mut last) = (wanted.choices.clone(), BTreeMap::new(), Vec::new());
         let (mut outcome, mut conflicts) = (self.test(&wanted.choices, true)?, Conflicts::new(self));
+        // A layer that fails by itself must not first win its conflicts.
+        let is_no_conflict = |problem: &&Problem| {
+            problem.reason != Reason::Conflict
+                || problem.places.windows(2).all(|two| two[0].object == two[1].object)
+        };
         while let Some(Err(problems)) = &outcome
-            && (conflicts.learn(&mut wanted) || self.drop_named(&mut wanted, problems, &mut strikes)?)
+            && (self.drop_named(&mut wanted, problems.iter().filter(is_no_conflict), &mut strikes)?
+                || conflicts.learn(&mut wanted)
+                || self.drop_named(&mut wanted, conflicts.of_one_suspect(problems), &mut strikes)?)
         {
             for team in conflicts.settle(&mut wanted, &last) {
                 *strikes.entry(team).or_default() += 1;
@@ -191,15 +208,20 @@ impl Search {
             }
             outcome = self.test(&wanted.choices, false)?;
         }
+        let add_rest = |good: &mut Progress| {
+            self.add(good, &last, &hoped)?;
+            conflicts.add_rest(good, &hoped)?;
+            let has_returned =
+                conflicts.held_back().chain(&last).any(|own| good.choices[*own] == Choice::Current);
+            self.add_again(good, (0..self.suspects.len()).filter(|_| has_returned), &hoped)
+        };
         if outcome == Some(Ok(())) {
-            self.add(&mut wanted, &last, &hoped)?;
-            conflicts.add_rest(&mut wanted, &hoped)?;
+            add_rest(&mut wanted)?;
             return Ok(self.decision(wanted));
         }
 
-        let in_force = |(suspect, choice): (&Isolable, &Choice)| match choice {
-            Choice::Current if suspect.standing != Standing::InForce => suspect.fallback(),
-            choice => *choice,
+        let in_force = |(suspect, choice): (&Isolable, &Choice)| {
+            if suspect.is_changed_at(*choice) { suspect.fallback() } else { *choice }
         };
         let mut good = Progress {
             choices: self.suspects.iter().zip(&wanted.choices).map(in_force).collect(),
@@ -224,47 +246,24 @@ impl Search {
         for team in failed {
             self.add(&mut good, &team, &wanted.choices)?;
         }
-        self.add(&mut good, &last, &hoped)?;
-        conflicts.add_rest(&mut good, &hoped)?;
-        // A layer may have been tried before one that it needs.
-        for index in left {
-            let reason = good.causes[index].as_ref().map(|cause| cause.reason);
-            if matches!(reason, Some(Reason::MissingLayer | Reason::Rejected | Reason::Schema)) {
-                self.add(&mut good, &[index], &wanted.choices)?;
-            }
-        }
+        add_rest(&mut good)?;
+        self.add_again(&mut good, left, &wanted.choices)?;
         Ok(self.decision(good))
     }
 
-    /// The first choice that passes among `wanted` without a half, a quarter or an eighth of it, the newest first.
-    fn without_a_part(&self, wanted: &[Choice]) -> Result<Option<Vec<Choice>>, Attempt> {
-        let present: Vec<usize> = (0..wanted.len()).filter(|index| wanted[*index] != Choice::Out).collect();
-        for part in
-            [2, 4, 8].into_iter().flat_map(|parts| present.rchunks(present.len().div_ceil(parts).max(1)))
-        {
-            let mut choices = wanted.to_vec();
-            part.iter().for_each(|index| choices[*index] = Choice::Out);
-            if self.test(&choices, false)? == Some(Ok(())) {
-                return Ok(Some(choices));
-            }
-        }
-        Ok(None)
-    }
-
     /// Takes out each layer that `problems` name and that fails with no other suspect. Says whether there was one.
-    fn drop_named<'a>(
+    fn drop_named<'a, 'p>(
         &'a self,
         wanted: &mut Progress,
-        problems: &[Problem],
+        problems: impl Iterator<Item = &'p Problem>,
         strikes: &mut BTreeMap<&'a String, usize>,
     ) -> Result<bool, Attempt> {
-        let errors = problems.iter().filter(|problem| problem.is_error());
+        let errors = problems.filter(|problem| problem.is_error());
         let named: BTreeMap<&ObjectId, &Problem> =
             errors.flat_map(|own| own.places.iter().map(move |place| (&place.object, own))).collect();
         let (none, mut has_dropped) = (vec![Choice::Out; self.suspects.len()], false);
-        let is_changed = |index: usize, wanted: &Progress| {
-            wanted.choices[index] == Choice::Current && self.suspects[index].standing != Standing::InForce
-        };
+        let is_changed =
+            |index: usize, wanted: &Progress| self.suspects[index].is_changed_at(wanted.choices[index]);
         let has_changes = (0..self.suspects.len()).any(|index| is_changed(index, wanted));
         for (index, suspect) in self.suspects.iter().enumerate() {
             let is_waiting = suspect
@@ -301,75 +300,6 @@ impl Search {
             }
         }
         Ok(has_dropped)
-    }
-
-    /// `suspects` in units, each where its first one stood. A layer that is no replica is a unit by itself.
-    fn by_team(&self, suspects: &[usize]) -> Vec<Vec<usize>> {
-        let (mut units, mut places) = (Vec::<Vec<usize>>::new(), BTreeMap::new());
-        for index in suspects {
-            let Isolable { team, standing, .. } = &self.suspects[*index];
-            let next = units.len();
-            let place = team
-                .as_ref()
-                .map_or(next, |team| *places.entry((team, *standing == Standing::InForce)).or_insert(next));
-            units.resize_with(next.max(place + 1), Vec::new);
-            units[place].push(*index);
-        }
-        units
-    }
-
-    /// Adds to `good` the units that pass whole. Those of several layers that do not are left in `failed`.
-    fn add_teams(
-        &self,
-        good: &mut Progress,
-        units: &[Vec<usize>],
-        wanted: &[Choice],
-        failed: &mut Vec<Vec<usize>>,
-    ) -> Result<(), Attempt> {
-        let all = units.concat();
-        if all.len() == units.len() {
-            return self.add(good, &all, wanted);
-        }
-        let mut choices = good.choices.clone();
-        all.iter().for_each(|index| choices[*index] = wanted[*index]);
-        match self.test(&choices, false)? {
-            Some(Ok(())) => good.choices = choices,
-            None => {}
-            Some(Err(_)) if units.len() == 1 => failed.push(all),
-            Some(Err(_)) => {
-                let (first, second) = units.split_at(units.len() / 2);
-                self.add_teams(good, first, wanted, failed)?;
-                self.add_teams(good, second, wanted, failed)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Adds as many of `group` to `good` as pass, each at its `wanted` version.
-    fn add(&self, good: &mut Progress, group: &[usize], wanted: &[Choice]) -> Result<(), Attempt> {
-        let mut choices = good.choices.clone();
-        group.iter().for_each(|index| choices[*index] = wanted[*index]);
-        match (self.test(&choices, false)?, group) {
-            (Some(Ok(())), _) => good.choices = choices,
-            (None, _) | (_, []) => {}
-            (Some(Err(problems)), &[index]) => {
-                let suspect = &self.suspects[index];
-                good.causes[index] = good.causes[index].take().or_else(|| suspect.cause(problems));
-                choices[index] = suspect.fallback();
-                if good.choices[index] == Choice::Out
-                    && choices[index] == Choice::Previous
-                    && self.test(&choices, false)? == Some(Ok(()))
-                {
-                    good.choices = choices;
-                }
-            }
-            (Some(Err(_)), _) => {
-                let (first, second) = group.split_at(group.len() / 2);
-                self.add(good, first, wanted)?;
-                self.add(good, second, wanted)?;
-            }
-        }
-        Ok(())
     }
 
     /// With `must`, the bound does not apply.

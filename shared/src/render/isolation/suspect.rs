@@ -38,6 +38,11 @@ impl Isolable {
         if self.previous.is_some() { Choice::Previous } else { Choice::Out }
     }
 
+    /// Whether `choice` takes a version that is not in force.
+    pub(super) fn is_changed_at(&self, choice: Choice) -> bool {
+        choice == Choice::Current && self.standing != Standing::InForce
+    }
+
     /// The first error that names it, or else the first.
     pub(super) fn cause(&self, problems: Vec<Problem>) -> Option<Problem> {
         let errors = problems.into_iter().filter(Problem::is_error);

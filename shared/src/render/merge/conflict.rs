@@ -78,7 +78,7 @@ impl<'a> Merge<'a> {
             words().filter(|other| *other != first && !self.agree(first, *other, false)).collect()
         };
         let (mut first, mut claims) = (first, against(first));
-        if let Some(&other) = claims.first()
+        if let Some(&other) = claims.iter().min_by_key(|claim| !self.is_decisive(**claim))
             && let more = against(other)
             && more.len() > claims.len() + MANY
         {

@@ -92,7 +92,7 @@ impl Round {
         if let Some((_, files)) = self.last.take().filter(|(last, _)| last == attempt) {
             return Ok(Arc::clone(&self.last.insert((attempt.clone(), files)).1));
         }
-        let limits = self.search.within(context.limits);
+        let limits = self.search.within(attempt, context.limits);
         let files = Arc::new(pipeline::merge(&self.search.layers(attempt), limits, context.on_disk)?);
         Ok(Arc::clone(&self.last.insert((attempt.clone(), files)).1))
     }
