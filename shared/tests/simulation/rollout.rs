@@ -447,3 +447,20 @@ fn a_tolerated_failure_is_still_named_once_the_version_is_stable() {
     let (_, progress) = simulation.progress.unwrap();
     assert_eq!(Vec::from_iter(progress.tolerated.iter().map(|failure| &failure.namespace)), ["n0"]);
 }
+
+#[test]
+fn a_source_that_is_being_listed_is_not_recorded_as_invalid() {
+    let mut simulation = stable_everywhere(1, 6);
+    simulation.edit("good 1");
+    simulation.run_for(1);
+    let sources = Feed::Sources(Kind::ConfigMap, "platform".to_owned());
+    let mut is_valid_after = |update| {
+        simulation.feed(Event::Watched(sources.clone(), update));
+        simulation.run_for(5);
+        simulation.progress.as_ref().unwrap().1.is_source_valid
+    };
+    assert!(is_valid_after(Update::Expired));
+    assert!(!is_valid_after(Update::Failed(failure())));
+    simulation.list(sources);
+    simulation.ends_at("good 1");
+}

@@ -10,7 +10,7 @@ use crate::kubernetes::Update;
 use crate::model::{Kind, Namespace, ObjectId, Problem, Snapshot};
 use crate::publication::catalog::Sources;
 use crate::publication::search::{Found, Search};
-use crate::publication::{Config, Inventory, Occupant, Publications, Remotes};
+use crate::publication::{Config, Inventory, Occupant, Publications, Remotes, Source};
 use crate::sidecar::status::StreamStatus;
 
 #[derive(Debug)]
@@ -316,6 +316,20 @@ impl Cache {
             Health::Listing => Err(None),
             Health::Failed(problem) => Err(Some(&**problem)),
         })
+    }
+
+    /// Whether a list that could bring `source` has neither come nor failed.
+    pub fn is_listing(&self, source: &Source) -> bool {
+        let Source { object, kubeconfig } = source;
+        let may_bring = |feed: &Feed| match feed {
+            Feed::Named(named) => named == source,
+            _ if kubeconfig.is_some() => false,
+            Feed::Sources(kind, at) => *kind == object.kind && *at == object.namespace,
+            Feed::Search(_, at) => at.as_ref().is_none_or(|at| *at == object.namespace),
+            Feed::Refill(_, at) => *at == object.namespace,
+            Feed::Namespaces | Feed::Replicas(..) | Feed::Records(..) => false,
+        };
+        self.feeds.iter().any(|(feed, state)| state.health == Health::Listing && may_bring(feed))
     }
 
     /// The feeds that have never listed.

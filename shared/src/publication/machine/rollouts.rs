@@ -7,6 +7,7 @@ use super::cache::Cache;
 use super::protocol::{Effect, RolloutAnswer, RolloutJob, RolloutTask, Settings};
 use super::staging::{self, Claim, Claims};
 use crate::model::{Backoff, ObjectId, Problem};
+use crate::publication::Publication;
 use crate::publication::rollout::progress::Progress;
 use crate::publication::rollout::record::{Record, RecordName};
 use crate::publication::rollout::{Ask, Change, Decision, Facts, Observations, decide};
@@ -176,11 +177,21 @@ impl Rollouts {
             let decision = match claims.get(name) {
                 _ if is_blind => Decision::default(),
                 Some(Claim::RollsOut(index)) => {
-                    cache.publications.get(*index).map_or_else(Decision::default, |publication| {
-                        let (cache, seen) = (&*cache, &run.seen);
-                        let targets = move || staging::targets(cache, publication);
-                        decide(record, &Facts { name, publication, targets: &targets, has_rights }, seen, now)
-                    })
+                    // A source is held while it is listed, as by each new leader. That must not be stored as invalid.
+                    let is_known = |own: &&Publication| !(own.is_held() && cache.is_listing(&own.source));
+                    cache.publications.get(*index).filter(is_known).map_or_else(
+                        Decision::default,
+                        |publication| {
+                            let (cache, seen) = (&*cache, &run.seen);
+                            let targets = move || staging::targets(cache, publication);
+                            decide(
+                                record,
+                                &Facts { name, publication, targets: &targets, has_rights },
+                                seen,
+                                now,
+                            )
+                        },
+                    )
                 }
                 Some(Claim::Dropped) => removal(name, record, Some(now), now),
                 None => removal(name, record, run.unwanted_since.map(|since| since + settings.grace), now),
