@@ -23,7 +23,7 @@ pub fn check_parsing(layers: &[Layer], layer_bytes: u64, memory_limit: u64) -> O
     let (file, bytes) = parsed::largest(layers)?;
     let needed = to_parse(bytes)?;
     let message = format!("parsing its {} KiB of layers needs {needed}", bytes.div_ceil(1024));
-    let remedy = "raise that limit, split the file, or declare it `format: raw`";
+    let remedy = "raise that limit, or split the file";
     Some(Problem::error(Reason::Limit, message, remedy).file(&file))
 }
 

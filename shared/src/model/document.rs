@@ -5,6 +5,7 @@
 use serde::de::DeserializeOwned;
 
 use crate::model::problem::Position;
+use crate::model::text::markdown_fence;
 
 /// Why a settings document could not be read.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -56,6 +57,10 @@ fn bounded(text: &str) -> serde_saphyr::Options {
 }
 
 fn parse_with<T: DeserializeOwned>(text: &str, options: serde_saphyr::Options) -> Result<T, Unreadable> {
+    if let Some(line) = markdown_fence(text.as_bytes()) {
+        let message = "remove this Markdown fence, and the other one too".to_owned();
+        return Err(Unreadable { position: Some(Position::new(line, 1)), message });
+    }
     serde_saphyr::from_str_with_options(text.trim_start_matches('\u{feff}'), options).map_err(|error| {
         let error = error.without_snippet();
         let position = error.location().map(|at| Position::new(at.line() as usize, at.column() as usize));

@@ -56,6 +56,8 @@ reasons! {
     Syntax = "syntax",
     /// Equal weights disagree.
     Conflict = "conflict",
+    /// One layer's file, or list, would replace another's, and no option says that this is meant.
+    CannotMerge = "cannot-merge",
     /// A file is not UTF-8.
     Encoding = "encoding",
     /// One layer gives a key, or a setting, twice.
@@ -82,17 +84,23 @@ reasons! {
     Schema = "schema",
     /// A policy's schema cannot be used, or bounds less than it seems to.
     BadSchema = "bad-schema",
-    /// A key differs from a policy's only in case, `-` or `_`.
+    /// A key differs from another layer's only in case, `-` or `_`.
     SimilarKey = "similar-key",
-    /// A file is not merged, so one layer's replaces another's.
+    /// One layer's key, page or list of maps replaces another's.
     ReplacedWhole = "replaced-whole",
     /// A merge option matches no file or setting.
     UnusedOption = "unused-option",
+    /// A policy has a file that no base has.
+    UnusedPolicy = "unused-policy",
+    /// No workload takes a layer's stack.
+    UnusedStack = "unused-stack",
+    /// A Secret's value ends in a line break.
+    TrailingNewline = "trailing-newline",
     /// Two files' names differ only in how their extension is spelt.
     SimilarFile = "similar-file",
     /// A `.env` value uses a variable that is set further down.
     VariableOrder = "variable-order",
-    /// A policy overrides an anchored value, and its aliases keep the old one.
+    /// A layer overrides an anchored value, and its aliases keep the old one.
     StaleAlias = "stale-alias",
     /// A layer's name ends in kustomize's hash, so each edit adds a layer.
     HashedName = "hashed-name",

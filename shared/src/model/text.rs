@@ -49,6 +49,20 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     }
 }
 
+/// The number of the line that opens or closes a Markdown code block round `text`.
+pub(crate) fn markdown_fence(text: &[u8]) -> Option<usize> {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let lines = || text.split(|byte| *byte == b'\n');
+    let is_blank = |line: &&[u8]| line.trim_ascii().is_empty();
+    if text.trim_ascii_start().starts_with(b"```") {
+        Some(1 + lines().take_while(is_blank).count())
+    } else {
+        text.trim_ascii_end()
+            .ends_with(b"\n```")
+            .then(|| lines().count() - lines().rev().take_while(is_blank).count())
+    }
+}
+
 /// The candidate that `word` is most likely a misspelling of, if any is close.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();

@@ -10,7 +10,7 @@ use super::{AgentId, ClusterState, Consumer, Partial, Workload};
 pub use crate::compat::check::*;
 use crate::inject;
 use crate::kubernetes::manifest::Finding;
-use crate::model::{Escaped, Gap, Lookup, ObjectId, Phase, Problem, Reason, Severity, label};
+use crate::model::{Escaped, Gap, Lookup, ObjectId, Phase, Place, Problem, Reason, Severity, label, text};
 use crate::render::generation::Generation;
 use crate::render::layer::Layer;
 use crate::render::pipeline;
@@ -73,6 +73,7 @@ pub fn everything(cluster: &ClusterState) -> CheckReport {
         warnings.into_iter().for_each(|warning| checker.add(Finding::new(warning, item.locate(&[])), None));
     }
     checker.other_layers(cluster);
+    unused_stacks(cluster).for_each(|warning| checker.add(cluster.locate(warning), None));
     checker.report.partial.extend(cluster.snapshot.gaps.iter().map(Gap::describe));
     checker.finish(cluster)
 }
@@ -86,6 +87,42 @@ pub fn only(cluster: &ClusterState, consumers: &[Consumer]) -> CheckReport {
     }
     checker.report.layers = checker.taken.len();
     checker.finish(cluster)
+}
+
+/// A warning for each layer whose stack no workload takes. Manifests that have no workload at all are only a part of the picture.
+fn unused_stacks(cluster: &ClusterState) -> impl Iterator<Item = Problem> {
+    let mut taken: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for consumer in cluster.consumers() {
+        taken
+            .entry(&consumer.namespace)
+            .or_default()
+            .extend(consumer.wants.stacks.iter().map(String::as_str));
+    }
+    let anywhere: BTreeSet<&str> = taken.values().flatten().copied().collect();
+    cluster.snapshot.objects.values().filter_map(move |object| {
+        let stack = object.label(label::STACK).filter(|_| !object.is_source() && !anywhere.is_empty())?;
+        let here = taken.get(&*object.id.namespace).into_iter().flatten().copied();
+        let near = here.clone().find(|taken| *taken == stack).or_else(|| text::nearest(stack, here));
+        let is_asked_about = cluster.scope.as_ref().is_none_or(|scope| scope.contains(&object.id.namespace));
+        // A policy goes to namespaces that do not have its app, too.
+        let source = source_of(object);
+        let is_for_others = source.is_some() && (cluster.scope.is_some() || anywhere.contains(stack));
+        let message = match near.filter(|near| near.eq_ignore_ascii_case(stack)) {
+            _ if near == Some(stack) || !is_asked_about => return None,
+            Some(near) => format!(
+                "its stack {stack} differs only in case from the stack {near}, which a workload takes"
+            ),
+            None if is_for_others => return None,
+            None => format!("no workload takes its stack {stack}"),
+        };
+        let remedy = near.map_or("correct its label, or have a workload take the stack".to_owned(), |near| {
+            format!("did you mean {near}?")
+        });
+        Some(
+            Problem::warning(Reason::UnusedStack, message, remedy)
+                .at(Place::of(source.as_ref().unwrap_or(&object.id))),
+        )
+    })
 }
 
 /// Warnings, since the files arrive all the same. The first reload would fail.

@@ -84,7 +84,8 @@ pub fn decide<'a>(slot: &ObjectId, inventory: &Inventory, publications: &'a Publ
     }
     if let Some(rival) = valid.next().filter(|rival| rival.rank == winner.rank) {
         let message = format!("both want to be {slot}, which is left as it is");
-        let problem = Problem::error(Reason::Conflict, message, "give one a lower weight, or another name");
+        let problem =
+            Problem::error(Reason::Conflict, message, "give one another name, so that both are published");
         return blocked(Some(winner), problem.at(winner.place()).at(rival.place()));
     }
     if let Some(source) = held_by(slot, replica, winner, contenders, publications) {

@@ -9,9 +9,9 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
-use crate::model::document;
+use crate::model::{annotation, document};
 use crate::render::format::Format;
-use crate::render::tree::ListRule;
+use crate::render::tree::{ListRule, looks_typed, quote};
 
 /// How files are to be merged, by their final path or a glob.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,6 +37,32 @@ impl Options {
         files["*"]["schema"] = true.into();
         files.to_string()
     }
+}
+
+/// The line of a manifest that gives `file` these `options`, for a remedy.
+pub(super) fn annotation_for(file: &str, options: &str) -> String {
+    let value = format!("{}: {{{options}}}", yaml_word(file));
+    format!("`{}: '{}'`", annotation::MERGE, value.replace('\'', "''"))
+}
+
+/// The same, for the `rule` of one `list`.
+pub(super) fn annotation_for_list(file: &str, list: &str, rule: &ListRule) -> String {
+    let rule = match rule {
+        ListRule::By(keys) => match &Vec::from_iter(keys.iter().map(|key| yaml_word(key)))[..] {
+            [key] => format!("{{by: {key}}}"),
+            keys => format!("{{by: [{}]}}", keys.join(", ")),
+        },
+        ListRule::Replace => "replace".to_owned(),
+        ListRule::Append => "append".to_owned(),
+        ListRule::Prepend => "prepend".to_owned(),
+        ListRule::Concatenate => "concat".to_owned(),
+    };
+    annotation_for(file, &format!("lists: {{{}: {rule}}}", yaml_word(list)))
+}
+
+fn yaml_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "_-./".contains(c));
+    if is_plain && !text.starts_with('-') && !looks_typed(text) { text.to_owned() } else { quote(text) }
 }
 
 impl FileOptions {

@@ -170,6 +170,14 @@ pub(crate) struct Rules(Vec<Arc<Declaration>>);
 /// The patterns of settings that have matched in one file, each by the index of its declaration and its own.
 pub(crate) type Used = RefCell<BTreeSet<(usize, usize)>>;
 
+/// What the options say of one layer's list.
+pub(super) enum ListOption<'a> {
+    None,
+    Declared(&'a ListRule),
+    /// The layer is a policy that declares nothing, while the base merges the list by a key.
+    KeyedInBase(&'a ListRule, Place),
+}
+
 /// A value given for an option, and whether it was given for a glob of settings.
 type Candidate<'a, T> = (&'a Declaration, bool, &'a T);
 
@@ -219,10 +227,6 @@ impl Rules {
         matching
     }
 
-    pub(crate) fn declares_format(&self, format: Format) -> bool {
-        self.iter().any(|one| one.options.format == Some(format))
-    }
-
     /// Where the strongest `format` option is.
     pub(crate) fn place_of_format(&self) -> Option<Place> {
         self.iter()
@@ -231,78 +235,67 @@ impl Rules {
             .map(Declaration::place)
     }
 
-    /// The format of the file at `path`, which `parts` make, weakest first.
-    pub(crate) fn format(&self, path: &str, parts: &[Part], problems: &mut Vec<Problem>) -> Format {
-        let declares_raw = |one: &Declaration| one.options.format == Some(Format::Raw);
-        let is_agreed = self.iter().any(|one| declares_raw(one) && !one.weight.is_weighted());
-        let is_refused = |one: &Declaration| declares_raw(one) && one.weight.is_above_zero() && !is_agreed;
-        if let Some(policy) = parts.last().filter(|strongest| strongest.weight.is_policy())
-            && let Some(raw) = self.iter().find(|one| is_refused(one))
-            && self.format_among(&|one| !is_refused(one), path, parts, &mut Vec::new()) != Format::Raw
-        {
-            let message =
-                "`format: raw` would drop every other layer's settings from a file that a policy has";
-            let remedy = "remove the option, or have the base or the policy declare it";
-            problems.push(
-                Problem::error(Reason::PolicyBypass, message, remedy).at(raw.place()).at(policy.place(None)),
-            );
-            return Format::Raw;
-        }
-        let format = self.format_among(&|_| true, path, parts, problems);
-        // A Secret's value is escaped for the format, and the pod has not asked for a team's choice of one.
-        let Some(value) = parts.iter().find(|part| part.setting.is_some()) else { return format };
-        let own = self.format_among(&|one| !one.weight.is_above_zero(), path, parts, &mut Vec::new());
-        if own == format || !own.has_settings() {
-            return format;
-        }
-        let message = "a weighted layer's `format` option is not applied to a file that has a Secret's value";
-        let warning = Problem::warning(Reason::OptionIgnored, message, "declare the format on the base");
-        problems
-            .push(self.place_of_format().into_iter().chain([value.place(None)]).fold(warning, Problem::at));
-        own
-    }
-
-    fn format_among(
-        &self,
-        counts: &dyn Fn(&Declaration) -> bool,
-        path: &str,
-        parts: &[Part],
-        problems: &mut Vec<Problem>,
-    ) -> Format {
-        let usual = Format::of(path);
-        let candidates = self
-            .iter()
-            .filter(|one| counts(one))
-            .filter_map(|one| Some((one, false, one.options.format.as_ref()?)));
-        let (declaration, format) = match decide(candidates, "the format") {
-            Ok(Some((declaration, format))) => (declaration, *format),
-            Ok(None) => return usual,
-            Err(conflict) => {
+    /// The `format` option that holds for the file at `path`, which `parts` make, weakest first.
+    pub(crate) fn format(&self, path: &str, parts: &[Part], problems: &mut Vec<Problem>) -> Option<Format> {
+        let declarations = || self.iter().filter_map(|one| Some((one, false, one.options.format.as_ref()?)));
+        let mut among = |counts: &dyn Fn(&Declaration) -> bool| {
+            let decided = decide(declarations().filter(|(one, ..)| counts(one)), "the format");
+            decided.map(|decided| decided.map(|(_, format)| *format)).unwrap_or_else(|conflict| {
                 problems.push(*conflict);
-                return Format::Raw;
-            }
+                Some(Format::Raw)
+            })
         };
-        // Another format would let weaker layers into a policy's file, or have it misread. Only `raw` does
-        // neither, unless it would replace a second, weaker policy. A base knows its app better than a file's name does.
-        let policies = parts.iter().filter(|part| part.weight.is_policy()).count();
-        let is_base = declaration.weight == Weight::Base;
-        let is_harmless = format == usual
-            || format == Format::Raw && policies == 1
-            || is_base && format == Format::of_extension(path);
-        match parts.last().filter(|strongest| !declaration.binds(strongest.weight) && !is_harmless) {
-            None => format,
-            Some(policy) => {
-                let message = "a weaker layer's `format` option is not applied to a file that a policy has";
-                let warning =
-                    Problem::warning(Reason::OptionIgnored, message, "declare the format on the policy too");
-                problems.push(warning.at(declaration.place()).at(policy.place(None)));
-                if is_base {
-                    usual
-                } else {
-                    self.format_among(&|one| one.weight == Weight::Base, path, parts, &mut Vec::new())
+        let (usual, policy) =
+            (Format::of(path), parts.last().filter(|strongest| strongest.weight.is_policy()));
+        let has_one_policy = parts.iter().filter(|part| part.weight.is_policy()).count() == 1;
+        // The base knows its app. Any other weaker layer's format could let that layer into the policy's file, or have
+        // the policy misread. `raw` does neither, but it would drop a second policy.
+        let reaches_policy = |one: &Declaration| match one.options.format {
+            _ if policy.is_none_or(|policy| one.binds(policy.weight)) => true,
+            Some(Format::Raw) => !one.weight.is_above_zero() && (has_one_policy || !usual.has_settings()),
+            _ => one.weight == Weight::Base,
+        };
+        // A Secret's value is escaped for the format, and the pod has not asked for a team's choice of one.
+        let value = parts.iter().find(|part| part.setting.is_some()).filter(|_| {
+            among(&|one| reaches_policy(one) && !one.weight.is_above_zero()).unwrap_or(usual).has_settings()
+        });
+        let holds =
+            |one: &Declaration| reaches_policy(one) && (value.is_none() || !one.weight.is_above_zero());
+        let declared = among(&holds);
+
+        let overruled =
+            declarations().filter(|(one, _, format)| !holds(one) && **format != declared.unwrap_or(usual));
+        let is_raw_agreed =
+            declarations().any(|(one, _, format)| *format == Format::Raw && !one.weight.is_weighted());
+        for (one, _, format) in overruled {
+            let problem = match policy {
+                Some(_) if *format == Format::Raw && one.weight.is_above_zero() && !is_raw_agreed => {
+                    let message =
+                        "`format: raw` would drop every other layer's settings from a file that a policy has";
+                    Problem::error(Reason::PolicyBypass, message, "remove the option")
                 }
-            }
+                Some(_) if *format == Format::Raw => {
+                    let message = "`format: raw` is not applied, since it would drop a policy's settings";
+                    Problem::warning(Reason::OptionIgnored, message, "remove the option")
+                }
+                _ => {
+                    let message = "this `format` is not applied to a file that has a stronger policy, or a Secret's value";
+                    Problem::warning(
+                        Reason::OptionIgnored,
+                        message,
+                        "declare the format on the base, or remove it",
+                    )
+                }
+            };
+            problems.push(
+                policy
+                    .or(value)
+                    .map(|part| part.place(None))
+                    .into_iter()
+                    .fold(problem.at(one.place()), Problem::at),
+            );
         }
+        declared
     }
 
     /// For layers of `weight`. Once this is false, it is false for every stronger weight.
@@ -329,15 +322,24 @@ impl Rules {
         weight: Weight,
         used: &Used,
         budget: &Budget,
-    ) -> Result<&ListRule, Box<Problem>> {
+    ) -> Result<ListOption<'_>, Box<Problem>> {
         let declaring = self.iter().enumerate().filter(|(_, one)| !one.options.lists.is_empty());
         let candidates = declaring.flat_map(|(index, one)| {
             let matching = Self::matching(index, one.options.lists.iter().enumerate(), names, used, budget);
             matching.into_iter().map(move |(pattern, rule)| (one, glob::is_glob(pattern), rule))
         });
-        let binding =
-            candidates.filter(|(one, ..)| one.binds(weight)).inspect(|(.., rule)| budget.steps(rule.size()));
-        Ok(decide(binding, "how this list is merged")?.map_or(&ListRule::Replace, |(_, rule)| rule))
+        let (binding, weaker): (Vec<_>, Vec<_>) = candidates
+            .inspect(|(.., rule)| budget.steps(rule.size()))
+            .partition(|(one, ..)| one.binds(weight));
+        if let Some((_, rule)) = decide(binding.into_iter(), "how this list is merged")? {
+            return Ok(ListOption::Declared(rule));
+        }
+        // No other layer's option may hold a policy up.
+        let of_base = weaker.into_iter().filter(|(one, ..)| one.weight == Weight::Base);
+        Ok(match decide(of_base, "").ok().flatten() {
+            Some((declaration, rule @ ListRule::By(_))) => ListOption::KeyedInBase(rule, declaration.place()),
+            _ => ListOption::None,
+        })
     }
 
     /// The strongest weight that asks for the map at `path` to be replaced whole.

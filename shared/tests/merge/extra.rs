@@ -279,7 +279,10 @@ fn a_value_that_a_policy_takes_out_again_is_warned_of() {
     let values = "a.yaml:r[0].p: db/password, a.yaml:u: db/user";
     let built =
         with_values(values, "", &[chart("a.yaml", "r: [{n: a}]"), layer(-1, "a.yaml", "r: [{n: a}]")]);
-    assert_eq!(Vec::from_iter(built.problems.iter().map(|own| own.setting.as_deref())), [Some("r[0].p")]);
+    assert_eq!(
+        Vec::from_iter(built.problems.iter().map(|own| own.setting.as_deref())),
+        [Some("r"), Some("r[0].p")]
+    );
     assert_eq!(built.generation.unwrap().files["a.yaml"].layers.len(), 3);
 }
 
@@ -293,4 +296,17 @@ fn many_values_beside_very_many_settings_are_too_much_work() {
     };
     assert_eq!(files(&with(100))[0].matches("hunter2").count(), 256);
     assert!(refusal(&with(2_000)).contains("more work"));
+}
+
+#[test]
+fn a_value_that_ends_in_a_line_break_is_named_and_one_that_spring_would_look_up_is_refused() {
+    let problems = |file: &str, value: &str| {
+        let secret = Object::new(ObjectId::new(Kind::Secret, "shop", "other")).with_file("key", value);
+        let built = with_values(&format!("{file}:a: other/key"), "", &[chart(file, "b: 1\n"), secret]);
+        Vec::from_iter(built.problems.iter().map(|problem| problem.reason.code()))
+    };
+    assert_eq!(problems("a.yaml", "hunter2\n"), ["trailing-newline"]);
+    assert_eq!(problems("a.yaml", "two\nlines\n"), [""; 0]);
+    assert_eq!(problems("application.properties", "${x}"), ["syntax"]);
+    assert_eq!(problems("log4j.properties", "${x}"), [""; 0]);
 }

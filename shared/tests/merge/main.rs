@@ -3,19 +3,24 @@
 #![cfg(test)]
 
 mod cases;
+mod defaults;
 mod dialects;
 mod extra;
 mod formats;
 mod isolation;
 mod layers;
 mod limits;
+mod lists;
+mod names;
 mod options;
 mod policy;
 mod properties;
 mod provenance;
+mod remedies;
 mod rules;
 mod schema;
 mod scope;
+mod siblings;
 mod slips;
 mod support;
 mod untouched;

@@ -85,7 +85,7 @@ fn a_weaker_layers_option_never_softens_a_policy() {
     for options in [APPEND, BY_ID] {
         for weight in [100, 0, -5] {
             let tenant = yaml().layer(weight, "l: [{id: a}]\n").options(options);
-            tenant.clone().layer(-10, "l: [{id: b}]\n").gives("l: [{id: b}]\n");
+            assert_eq!(tenant.clone().layer(-10, "l: [{id: b}]\n").text(), "l: [{id: b}]\n");
             tenant.layer(-10, "l: [{id: b}]\n").options(options).gives("l: [{id: a}, {id: b}]\n");
         }
     }
@@ -108,10 +108,7 @@ fn a_weaker_layer_cannot_have_one_policy_push_out_another() {
 #[test]
 fn a_weaker_layer_cannot_join_its_own_text_to_a_policys_file() {
     let stack = Stack::of("allow.conf").layer(0, "all\n").options("format: concat").layer(-1, "none\n");
-    assert_eq!(
-        (stack.text().as_str(), stack.problems()),
-        ("none\n", vec!["warning option-ignored".to_owned()])
-    );
+    assert_eq!(stack.problems(), ["warning option-ignored", "error cannot-merge"]);
     stack.options("format: concat").gives("all\nnone\n");
     Stack::of("t.json").base("{{ a }}").options("format: raw").layer(-1, "{{ b }}").gives("{{ b }}");
 }

@@ -127,7 +127,7 @@ fn ini_text_that_another_reader_splits_differently_is_refused() {
         "[tls]\n\"ver\\u0069fy\" = x\n",
         "[tls]\nverify:a = x\n",
         "[tls]\nverify[] = x\n",
-        "[tls]\n\u{a0}a = x\n",
+        "[tls]\n\u{1c}a = x\n",
         "[tls]\nstrict = 0\n",
         "[\"tls\"]\nverify = x\n",
         "[other] ; c\nverify = x\n",
@@ -170,7 +170,7 @@ fn raw_on_a_layer_above_zero_needs_the_base_or_the_policy_to_agree() {
     team(yaml().base("a: 1\n"), 10).options("format: raw").gives("b: 1\n");
     team(yaml().base("a: 1\n").options("format: raw"), 10).gives("b: 1\n");
     team(yaml().base("a: 1\n"), 0).gives("b: 1\n");
-    team(Stack::of("motd").base("a"), 10).gives("b: 1\n");
+    assert_eq!(team(Stack::of("a.cfg").base("a"), 10).problems(), ["error cannot-merge"]);
     assert!(!yaml().layer(10, "x: [oops\n").layer(-10, "b: 1\n").refusal().contains("format: raw"));
 }
 

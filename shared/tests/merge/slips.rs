@@ -3,30 +3,12 @@
 use std::sync::Arc;
 
 use laminate_shared::model::{Kind, annotation};
+use laminate_shared::publication::Rules;
 use laminate_shared::render::generation::diff;
 use laminate_shared::render::layer::Layer;
 use laminate_shared::render::pipeline::{check, generate};
 
 use crate::support::{Stack, lines, object, read, text, yaml};
-
-#[test]
-fn a_file_that_is_replaced_whole_names_its_likely_format() {
-    let certificate = "-----BEGIN CERTIFICATE-----\n";
-    for (file, content, format) in [
-        ("my.cnf", "", "mysql"),
-        (".env.production", "", "env"),
-        ("zoo.cfg", "", "properties"),
-        ("telegraf.conf", "", "toml"),
-        ("ca.crt", certificate, "pem"),
-        ("tls.crt", certificate, "raw"),
-    ] {
-        let stack = Stack::of(file).base(format!("{content}a")).layer(10, "b");
-        let warning = stack.warnings();
-        assert_eq!(warning.split("`format: ").nth(1).unwrap().split('`').next(), Some(format), "{warning}");
-        stack.options("format: raw").gives("b");
-    }
-    Stack::of("motd").base("a").layer(10, "a").gives("a");
-}
 
 #[test]
 fn an_option_that_matches_nothing_is_named_unless_the_layer_is_checked_alone() {
@@ -81,9 +63,11 @@ fn a_variable_that_is_used_before_it_is_set_is_named_unless_a_secret_uses_it() {
 }
 
 #[test]
-fn a_policy_on_an_anchored_value_warns_of_the_aliases() {
+fn a_layer_on_an_anchored_value_warns_of_the_aliases() {
     let base = || yaml().base("d: &d {verify: no}\njobs: [{<<: *d}]\nplain: 1\n");
-    assert_eq!(base().layer(-10, "d: {verify: yes}\n").problems(), ["warning stale-alias d.verify"]);
+    for weight in [10, -10] {
+        assert_eq!(base().layer(weight, "d: {verify: yes}\n").problems(), ["warning stale-alias d.verify"]);
+    }
     for policy in ["plain: 2\n", "d: {verify: no}\n", "d: {verify: yes}\njobs: []\n"] {
         assert_eq!(base().layer(-10, policy).problems(), [""; 0], "{policy}");
     }
@@ -108,4 +92,60 @@ fn a_key_with_no_value_that_only_a_secret_has_is_shown_nowhere() {
         assert_eq!(new.files[file].explain(true).settings[1].path, "MARKEDb");
     }
     assert!(!Stack::of("a.env").base("a=1\n").secret(0, "MARKED=\nMARKED=\n").refusal().contains("MARKED"));
+}
+
+#[test]
+fn indentation_by_no_break_spaces_is_an_error_and_such_a_space_in_a_text_is_not() {
+    for (file, text, line) in [
+        ("a.yaml", "log:\n\u{a0}\u{a0}level: warn\n", 2),
+        ("a.yaml", "log:\n  a: 1\n  \u{202f}level: warn\n", 3),
+        ("a.yaml", "hosts:\n  \u{a0}- a\n", 1),
+        ("a.yaml", "hosts:\n  - a\n   \u{a0}- b\n", 2),
+        ("a.json", "{\n\u{a0}\"a\": 1}", 2),
+        ("a.toml", "[t]\n\u{a0}a = 1\n", 2),
+        ("a.ini", "[t]\n\u{a0}a = 1\n", 2),
+        ("a.properties", "\u{a0}a=1\n", 1),
+        ("a.env", "\u{a0}A=1\n", 1),
+        ("fluent-bit.conf", "[SERVICE]\n\u{a0} Flush 1\n", 2),
+    ] {
+        let refusal = Stack::of(file).base("").layer(10, text).refusal();
+        assert!(refusal.contains("no-break") && refusal.contains(&format!("line {line},")), "{refusal}");
+    }
+    let text = "a: 5\u{a0}km\nb: \"\u{a0}\"\nc: |\n  \u{a0}x\n";
+    yaml().base(text).gives(text);
+}
+
+#[test]
+fn a_markdown_fence_is_an_error_round_a_layer_or_its_options() {
+    for file in ["a.yaml", "a.json", "a.toml", "a.ini", "a.properties", "a.env", "redis.conf"] {
+        for text in ["\u{feff}\r\n```yaml\r\na: 1\r\n```\r\n", "a\n```\n\n"] {
+            let refusal = Stack::of(file).base("").layer(10, text).refusal();
+            assert!(refusal.contains("line 2, column 1: this line is a Markdown fence"), "{refusal}");
+        }
+    }
+    yaml().base("a: |\n  ```\n  x\n  ```\n").gives("a: |\n  ```\n  x\n  ```\n");
+    Stack::of("README.md").base("```\n").gives("```\n");
+    let rules = "```yaml\nversion: 1\n```\n".parse::<Rules>().unwrap_err().to_string();
+    assert!(rules.starts_with("line 1, column 1: remove this Markdown fence"), "{rules}");
+}
+
+#[test]
+fn a_policy_for_a_file_that_no_base_has_names_the_bases_files() {
+    let base = || Stack::of("a.yaml").base("a: 1\n").then("b.conf").base("b\n");
+    let warning = base().then("c.yaml").layer(-10, "a: 2\n").warnings();
+    assert!(
+        warning.starts_with("unused-policy: c.yaml") && warning.contains("has a.yaml, b.conf;"),
+        "{warning}"
+    );
+    base().then("c.yaml").base("").layer(-10, "a: 2\n").gives("a: 2\n");
+    base().then("ca.crt").layer(-10, "x\ny\n").gives("x\ny\n");
+    base().then("c.yaml").layer(10, "a: 2\n").gives("a: 2\n");
+}
+
+#[test]
+fn ini_keys_that_differ_only_in_case_are_named_between_layers() {
+    let over = |team| Stack::of("a.ini").base("[log]\nlevel = 1\nLevel = 2\n").layer(10, team);
+    assert_eq!(over("[log]\nLEVEL = 3\n").problems(), ["warning similar-key log.LEVEL"]);
+    assert_eq!(over("[Log]\nlevel = 3\n").problems(), ["warning similar-key Log"]);
+    assert_eq!(over("[log]\nfile = 3\n").problems(), [""; 0]);
 }

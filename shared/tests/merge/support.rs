@@ -1,5 +1,6 @@
 //! Layers in a line, and what a merge of them gives.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use laminate_shared::model::{Content, Kind, Object, ObjectId, Problem, annotation};
@@ -62,6 +63,23 @@ impl Stack {
         let options = format!("{}: {{format: {format}}}", self.file);
         self.objects =
             self.objects.into_iter().map(|own| own.with_annotation(annotation::MERGE, &options)).collect();
+        self
+    }
+
+    /// The layers that are added from here on have this file.
+    pub fn then(self, file: &str) -> Self {
+        Self { file: file.to_owned(), ..self }
+    }
+
+    /// Gives the layer of this index the annotation that `remedy` quotes and that has `word` in it.
+    #[track_caller]
+    pub fn following(mut self, layer: usize, remedy: &str, word: &str) -> Self {
+        let mut quoted = remedy.split('`').skip(1).step_by(2);
+        let line = quoted.find(|line| line.starts_with("laminate.dev/") && line.contains(word));
+        let line = line.unwrap_or_else(|| panic!("no annotation with {word:?} in: {remedy}"));
+        self.objects[layer]
+            .annotations
+            .extend(serde_saphyr::from_str::<BTreeMap<String, String>>(line).unwrap());
         self
     }
 

@@ -40,7 +40,7 @@ fn a_table_that_is_added_to_an_item_stays_with_that_item() {
     stack.options("lists: {l: {by: id}}").gives("[[l]]\nid = 1\n[l.t]\nx = 1\n[q]\n[[l]]\nid = 2\n");
     let stack =
         Stack::of("a.toml").base("[[l]]\nid = 1\n[q]\n").layer(10, "[[l]]\nid = 2\n[l.t]\n[[l]]\nid = 3\n");
-    stack.gives("[[l]]\nid = 2\n[l.t]\n[[l]]\nid = 3\n[q]\n");
+    assert_eq!(stack.text(), "[[l]]\nid = 2\n[l.t]\n[[l]]\nid = 3\n[q]\n");
     stack.options("lists: {l: prepend}").gives("[[l]]\nid = 2\n[l.t]\n[[l]]\nid = 3\n[[l]]\nid = 1\n[q]\n");
 }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::fields::{ensure, filled, list, scalar};
 use crate::kubernetes::{resources, selector};
 use crate::model::contract::{self, PREFIX};
-use crate::model::{Kind, Object, ObjectId, Problem, annotation, label};
+use crate::model::{Kind, Object, ObjectId, Place, Problem, Reason, annotation, label};
 use crate::publication::declaration::{Declaration, OwnerName, Patterns};
 use crate::publication::search::{Search, Share};
 use crate::publication::source::Source;
@@ -224,7 +224,13 @@ impl RuleEntry {
             copying: declaration.copying.clone().with_labels(self.labels.unwrap_or_default())?,
             ..declaration
         };
-        let warnings = [&aim, &object].into_iter().flat_map(selector::warnings).collect();
+        let mut warnings: Vec<Problem> = [&aim, &object].into_iter().flat_map(selector::warnings).collect();
+        if self.stack.is_none() && object.annotation(annotation::WEIGHT).is_some() {
+            let message = "its rule has a `weight` and no `stack`, so the replica is no layer";
+            let remedy = "give the rule a `stack`, unless the weight is only to rank sources of one name";
+            warnings
+                .push(Problem::warning(Reason::UnusedStack, message, remedy).at(Place::of(&source.object)));
+        }
         let layer = layer(object)?;
         if layer.scope.is_some() && !layer.weight.is_above_zero() {
             return Err("weight: a rule with a `scope` needs one above zero".to_owned());

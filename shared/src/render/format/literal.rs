@@ -3,6 +3,7 @@
 use bumpalo::Bump;
 
 use super::Format;
+use super::ini::TRIPLE_QUOTE;
 use super::properties::escape;
 use crate::model::Position;
 use crate::render::tree::{Key, Line, NewEntry, Node, Notes, Rank, Style, Value, looks_typed, quote};
@@ -52,7 +53,8 @@ impl Format {
             // Spring would look a placeholder up, and has an escape only since version 6.2.
             Self::Spring => lacks(&["${"]).then(|| quote(text)),
             Self::Yaml | Self::Json | Self::Jsonc | Self::Dotnet | Self::Toml => Some(quote(text)),
-            Self::Properties => Some(escape(text, Key::default())),
+            Self::SpringProperties if !lacks(&["${"]) => None,
+            Self::Properties | Self::SpringProperties => Some(escape(text, Key::default())),
             Self::Env if is_word || text.is_empty() => Some(text.to_owned()),
             Self::Env if !has_no_control_but("\t\n") => None,
             // Some dotenv readers expand a variable, and undo an escape, even in single quotes.
@@ -63,6 +65,16 @@ impl Format {
                 (is_bare_line && is_unquoted && lacks(&["#", ";", "%(", "${", "$__"]))
                     .then(|| text.to_owned())
             }
+            // Grafana expands variables even in triple quotes.
+            Self::Grafana if !has_no_control_but("\t") || !lacks(&["%(", "${", "$__", TRIPLE_QUOTE]) => None,
+            Self::Grafana => Self::Ini.spell(text).or_else(|| {
+                (text.trim() == text && !text.ends_with('"'))
+                    .then(|| [TRIPLE_QUOTE, text, TRIPLE_QUOTE].concat())
+            }),
+            Self::Rabbitmq if !is_bare_line || text.is_empty() || !lacks(&["$("]) => None,
+            Self::Rabbitmq if lacks(&["#"]) && !text.starts_with('\'') => Some(text.to_owned()),
+            Self::Rabbitmq => lacks(&["'"]).then(|| format!("'{text}'")),
+            Self::FluentBit => (is_bare_line && !text.is_empty() && lacks(&["${"])).then(|| text.to_owned()),
             Self::Configparser => (is_bare_line && lacks(&["%"])).then(|| text.to_owned()),
             Self::Php if lacks(&["'"]) => has_no_control_but("\t").then(|| format!("'{text}'")),
             Self::Php => (has_no_control_but("\t") && !text.ends_with('\\')).then(|| within('"', "\"\\$")),
@@ -88,7 +100,14 @@ impl Format {
     /// The entry that gives a map the new setting `name`, nested as the format nests. `None` if it can have no such key.
     fn entry<'a>(self, name: &'a str, is_top: bool, value: Node<'a>, arena: &'a Bump) -> Option<Node<'a>> {
         let keys: Vec<&str> = match self {
-            Self::Ini | Self::Configparser | Self::Mysql if is_top => name.rsplitn(2, '.').collect(),
+            Self::Ini | Self::Configparser | Self::Grafana | Self::Mysql if is_top => {
+                name.rsplitn(2, '.').collect()
+            }
+            Self::FluentBit if is_top => {
+                let (section, key) =
+                    name.split_once('.').filter(|(section, _)| section.eq_ignore_ascii_case("service"))?;
+                vec![key, section]
+            }
             _ if matches!(self.plain(), Self::Yaml | Self::Json | Self::Toml) => name.rsplit('.').collect(),
             _ => vec![name],
         };

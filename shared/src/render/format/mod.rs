@@ -2,11 +2,14 @@
 
 mod env;
 mod escape;
+pub(crate) mod fluent_bit;
 mod indexed;
 pub(crate) mod ini;
 mod json;
 mod literal;
+mod names;
 mod out;
+mod pasted;
 mod pem;
 mod properties;
 mod reader;
@@ -24,13 +27,14 @@ use serde::{Deserialize, Serialize};
 
 use self::ini::Syntax;
 use self::json::Grammar;
+pub(crate) use self::names::is_indivisible;
 use self::out::Out;
-pub(crate) use self::reader::Flaw;
 use self::reader::Reader;
+pub(crate) use self::reader::{Flaw, Remedy};
 use crate::render::tree::{Dialect, FlatKeys, ListRule, Node};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum Format {
     #[serde(alias = "yml")]
     Yaml,
@@ -40,14 +44,18 @@ pub(crate) enum Format {
     Dotnet,
     Toml,
     Properties,
+    SpringProperties,
     Env,
     Ini,
     Configparser,
+    Grafana,
     Php,
     Mysql,
     Postgresql,
     Redis,
     Sshd,
+    Rabbitmq,
+    FluentBit,
     Pem,
     Concat,
     Raw,
@@ -76,35 +84,11 @@ impl Parsed<'_> {
 }
 
 impl Format {
-    /// The format that a file's name stands for.
-    pub(crate) fn of(path: &str) -> Self {
-        let name = path.rsplit('/').next().unwrap_or(path);
-        let begins = |start: &str| name.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start));
-        match Self::of_extension(path) {
-            Self::Yaml if begins("application") => Self::Spring,
-            Self::Json if begins("appsettings") => Self::Dotnet,
-            Self::Ini if name.eq_ignore_ascii_case("php.ini") => Self::Php,
-            format => format,
-        }
-    }
-
-    pub(crate) fn of_extension(path: &str) -> Self {
-        let extension = path.rsplit_once('.').map_or("", |(_, extension)| extension);
-        match extension.to_ascii_lowercase().as_str() {
-            "yaml" | "yml" => Self::Yaml,
-            "json" => Self::Json,
-            "toml" => Self::Toml,
-            "properties" => Self::Properties,
-            "env" => Self::Env,
-            "ini" => Self::Ini,
-            _ => Self::Raw,
-        }
-    }
-
     /// The format that it is a dialect of, or itself.
     pub(crate) fn plain(self) -> Self {
         match self {
             Self::Spring => Self::Yaml,
+            Self::SpringProperties => Self::Properties,
             Self::Jsonc | Self::Dotnet => Self::Json,
             _ if self.syntax().is_some() => Self::Ini,
             _ => self,
@@ -121,11 +105,13 @@ impl Format {
         Some(match self {
             Self::Ini => &ini::INI,
             Self::Configparser => &ini::CONFIGPARSER,
+            Self::Grafana => &ini::GRAFANA,
             Self::Php => &ini::PHP,
             Self::Mysql => &ini::MYSQL,
             Self::Postgresql => &ini::POSTGRESQL,
             Self::Redis => &ini::REDIS,
             Self::Sshd => &ini::SSHD,
+            Self::Rabbitmq => &ini::RABBITMQ,
             _ => return None,
         })
     }
@@ -140,7 +126,7 @@ impl Format {
             Self::Spring => Dialect {
                 flat_keys: FlatKeys::WithDots,
                 fold: Some(spring::nest),
-                fold_for_policy: Some(spring::fold),
+                loose_fold: Some(spring::fold),
                 is_conditional,
                 ..nested
             },
@@ -148,6 +134,10 @@ impl Format {
                 Dialect { flat_keys: FlatKeys::WithColons, fold: Some(json::fold_for_dotnet), ..nested }
             }
             Self::Properties => Dialect { is_conditional, ..plain },
+            Self::SpringProperties => {
+                Dialect { loose_fold: Some(spring::fold_flat), is_conditional, ..plain }
+            }
+            Self::FluentBit => Dialect { is_line_based: true, fold: Some(fluent_bit::fold), ..plain },
             Self::Pem => Dialect { every_list: Some(&ListRule::Append), ..plain },
             Self::Concat => Dialect { every_list: Some(&ListRule::Concatenate), ..plain },
             _ => Dialect {
@@ -167,7 +157,9 @@ impl Format {
             Self::Yaml | Self::Spring => {
                 !line.starts_with(['-', '.', '%']) && !line.contains(['\u{85}', '\u{2028}', '\u{2029}'])
             }
-            Self::Properties => !matches!(line.trim(), "#---" | "!---" | "\\"),
+            Self::Properties | Self::SpringProperties => {
+                !matches!(line.trim(), "#---" | "!---" | "\\") && !properties::has_escape_for_spring(line)
+            }
             _ => self.has_settings(),
         };
         let lines = text.trim_start_matches('\u{feff}').lines().filter(is_comment);
@@ -184,6 +176,9 @@ impl Format {
         budget: &Budget,
     ) -> Result<Parsed<'a>, Flaw> {
         let (before, mut reader) = (budget.held(), Reader::new(arena, layer, bytes.len(), budget));
+        if self.has_settings() {
+            pasted::refuse_fence(bytes)?;
+        }
         // Decoding, and undoing escapes, makes copies of the text.
         reader.scratch(if matches!(self, Self::Raw | Self::Concat) { 0 } else { 6 * bytes.len() })?;
         let documents = match self {
@@ -197,7 +192,8 @@ impl Format {
             Self::Json => json::parse(reader.decode(bytes)?, Grammar::Strict, &mut reader),
             Self::Jsonc | Self::Dotnet => json::parse(reader.decode(bytes)?, Grammar::Commented, &mut reader),
             Self::Toml => toml::parse(reader.decode(bytes)?, &mut reader),
-            Self::Properties => properties::parse(bytes, &mut reader),
+            Self::Properties | Self::SpringProperties => properties::parse(bytes, &mut reader),
+            Self::FluentBit => fluent_bit::parse(reader.decode_leniently(bytes)?, &mut reader),
             Self::Env => env::parse(reader.decode_leniently(bytes)?, &mut reader),
             Self::Pem => pem::parse(bytes, &mut reader),
             Self::Concat => unparsed::parse_part(bytes, &reader),
@@ -211,6 +207,7 @@ impl Format {
             let text = String::from_utf8_lossy(bytes);
             flaw.blame_no_break_space(&text).blame_template(&text)
         })?;
+        pasted::refuse_no_break_indentation(bytes, &documents)?;
         let cost = Cost::new(budget.held().bytes - before.bytes, budget.held().steps - before.steps);
         let Reader { flaws, size, scratch, .. } = reader;
         Ok(Parsed {
@@ -235,7 +232,10 @@ impl Format {
                 Self::Yaml | Self::Spring => yaml::emit(document, index == 0, &mut out),
                 Self::Json | Self::Jsonc | Self::Dotnet => json::emit(document, &mut out),
                 Self::Toml => toml::emit(document, &mut out),
-                Self::Properties => properties::emit(document, index == 0, &mut out),
+                Self::Properties | Self::SpringProperties => {
+                    properties::emit(document, index == 0, index + 1 == documents.len(), &mut out)
+                }
+                Self::FluentBit => fluent_bit::emit(document, &mut out),
                 Self::Env => env::emit(document, &mut out),
                 Self::Pem => pem::emit(document, &mut out),
                 _ if let Some(syntax) = self.syntax() => {

@@ -82,6 +82,17 @@ impl Out {
         }
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Takes out the lines that begin at `start`, as far as they are `unwanted`.
+    pub(super) fn drop_lines_at(&mut self, start: usize, unwanted: fn(&[u8]) -> bool) {
+        let lines = self.bytes[start..].split_inclusive(|byte| *byte == b'\n');
+        let length: usize = lines.take_while(|line| unwanted(line)).map(<[u8]>::len).sum();
+        self.bytes.drain(start..start + length);
+    }
+
     pub(super) fn is_at_line_start(&self) -> bool {
         self.bytes.last().is_none_or(|byte| *byte == b'\n')
     }

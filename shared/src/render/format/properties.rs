@@ -15,22 +15,27 @@ pub(super) fn parse<'a>(bytes: &'a [u8], reader: &mut Reader<'a, '_>) -> Result<
     let text = std::str::from_utf8(bytes).unwrap_or_else(|_| reader.keep(escape_latin1(bytes)));
     let mut lines = Lines::new(reader.unix_lines(text));
     let (mut documents, mut entries) = (Vec::new(), IndexMap::<&str, Node<'a>>::new());
-    loop {
-        match lines.current().map(|line| (line.trim_end_matches(BLANK), line.trim_start_matches(BLANK))) {
-            // To Spring these begin another document, whose keys are no duplicates.
-            line @ (None | Some(("#---" | "!---", _))) => {
-                let entries = indexed::gather(std::mem::take(&mut entries).into_values(), escape, reader)?;
-                if let Some(document) = reader.document(&entries, lines.notes()) {
-                    reader.member(2 * NODE)?;
-                    documents.push(document);
-                }
-                if line.is_none() {
-                    return Ok(documents);
-                }
+    // The comments above a mark that has yet to prove one, and the sign of the last line if that is a comment.
+    let (mut footer, mut comment): (Option<Lines<'a>>, Option<char>) = (None, None);
+    while let Some(line) = lines.current() {
+        let statement = line.trim_start_matches(BLANK);
+        match statement.chars().next() {
+            None => lines.skip(),
+            // To Spring, these begin another document, unless a comment stands beside them.
+            sign if matches!(line.trim_end_matches(BLANK), "#---" | "!---") && sign != comment => {
+                footer = footer.or(Some(lines));
                 lines.take_through(lines.offset);
             }
-            Some((_, statement)) if statement.is_empty() || statement.starts_with(['#', '!']) => lines.skip(),
-            Some((_, statement)) => {
+            sign @ Some('#' | '!') => {
+                footer.take().into_iter().for_each(|before_mark| lines.keep_notes_of(&before_mark));
+                comment = sign;
+                lines.skip();
+            }
+            Some(_) => {
+                if let Some(before_mark) = footer.take() {
+                    documents.extend(document(std::mem::take(&mut entries), before_mark.notes(), reader)?);
+                }
+                comment = None;
                 reader.member(6 * NODE)?;
                 if let Some(entry) = entry(statement, &mut lines, reader)? {
                     reader.check_key(entry.key.written, entry.position);
@@ -40,6 +45,18 @@ pub(super) fn parse<'a>(bytes: &'a [u8], reader: &mut Reader<'a, '_>) -> Result<
             }
         }
     }
+    documents.extend(document(entries, footer.unwrap_or(lines).notes(), reader)?);
+    Ok(documents)
+}
+
+fn document<'a>(
+    entries: IndexMap<&str, Node<'a>>,
+    footer: &'a str,
+    reader: &mut Reader<'a, '_>,
+) -> Result<Option<Node<'a>>, Flaw> {
+    reader.member(2 * NODE)?;
+    let entries = indexed::gather(entries.into_values(), escape, reader)?;
+    Ok(reader.document(&entries, footer))
 }
 
 /// Escapes mean the same whichever encoding the app reads, and so can share a file with UTF-8.
@@ -121,11 +138,35 @@ pub(super) fn escape(key: &str, whole: Key<'_>) -> String {
     out
 }
 
-pub(super) fn emit(root: &Node<'_>, is_first: bool, out: &mut Out) {
+/// A comment beside a document's mark would undo the mark, so there is none.
+pub(super) fn emit(root: &Node<'_>, is_first: bool, is_last: bool, out: &mut Out) {
     out.push(if is_first { "" } else { "#---\n" });
+    let start = out.len();
     emit_members(root, &mut String::new(), &mut Rank::default(), out);
     out.sort();
-    out.lines(root.notes.after);
+    if !is_first {
+        out.drop_lines_at(start, |line| matches!(line.trim_ascii_start(), [] | [b'#' | b'!', ..]));
+    }
+    if is_last {
+        emit_comments(root.notes.after, out);
+    }
+}
+
+/// While it looks for a document's mark, Spring undoes escapes in a comment. `#\` then swallows the next line.
+pub(super) fn has_escape_for_spring(comment: &str) -> bool {
+    let after_sign = comment.trim_start_matches(BLANK).get(1..).unwrap_or_default();
+    let after_mark = after_sign.strip_prefix("---").map(|rest| rest.trim_start_matches(BLANK));
+    after_mark.unwrap_or(after_sign.trim_start_matches('-')).starts_with('\\')
+}
+
+fn emit_comments(comments: &str, out: &mut Out) {
+    for line in comments.lines() {
+        // A space after the sign ends Spring's search.
+        match line.trim_start_matches(BLANK).split_at_checked(1).filter(|_| has_escape_for_spring(line)) {
+            Some((sign, rest)) => out.push_all(&[sign, " ", rest, "\n"]),
+            None => out.push_all(&[line, "\n"]),
+        }
+    }
 }
 
 /// `key` is the part of each key that leads to `parent`, and `line` the place of the last line.
@@ -140,7 +181,7 @@ fn emit_members(parent: &Node<'_>, key: &mut String, line: &mut Rank, out: &mut 
         // Another layer's items stand where the list does.
         *line = member.rank().filter(|own| length == 0 || own.layer == line.layer).unwrap_or(*line);
         out.begin(Order { line: *line, ..Order::default() });
-        out.lines(member.notes.before);
+        emit_comments(member.notes.before, out);
         if member.is_collection() {
             emit_members(member, key, line, out);
         } else {

@@ -17,40 +17,61 @@ pub(crate) struct Flaw {
     pub reason: Reason,
     pub position: Option<Position>,
     pub message: Cow<'static, str>,
-    pub remedy: &'static str,
+    pub remedy: Remedy,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Remedy {
+    Only(&'static str),
+    /// The file may not be meant to be parsed. Whether it can be left unparsed depends on the other layers.
+    OrUnparsed(&'static str),
 }
 
 impl Flaw {
     pub(super) fn syntax(position: Position, message: impl Into<Cow<'static, str>>) -> Self {
-        let remedy =
-            "correct the file or, if it is not meant to be parsed, give it the merge option `format: raw`";
+        let remedy = Remedy::OrUnparsed("correct the file");
         Self { reason: Reason::Syntax, position: Some(position), message: message.into(), remedy }
     }
 
     /// Readers disagree on what it means, so no merge of it could be trusted.
     pub(super) fn ambiguous(position: Position, message: &'static str, remedy: &'static str) -> Self {
-        Self { reason: Reason::Ambiguous, position: Some(position), message: message.into(), remedy }
+        Self { reason: Reason::Ambiguous, ..Self::syntax(position, message).remedy(remedy) }
     }
 
     pub(crate) fn too_deep(position: Option<Position>) -> Self {
         let message = format!("it is nested past the limit of {} levels", limit::DEPTH).into();
-        Self { reason: Reason::Limit, position, message, remedy: "flatten it" }
+        Self { reason: Reason::Limit, position, message, remedy: Remedy::Only("flatten it") }
     }
 
     pub(crate) fn too_large(position: Option<Position>) -> Self {
         let mib = limit::FILE_BYTES >> 20;
         let message =
             format!("it is past the limit of {mib} MiB for one file, with any aliases expanded").into();
-        Self { reason: Reason::Limit, position, message, remedy: "split the file, or repeat less in it" }
+        Self {
+            reason: Reason::Limit,
+            position,
+            message,
+            remedy: Remedy::Only("split the file, or repeat less in it"),
+        }
     }
 
     /// Whoever holds the budget reports that it is spent, and names the layer.
     fn over_budget() -> Self {
-        Self { reason: Reason::Limit, position: None, message: "it is past the budget".into(), remedy: "" }
+        Self {
+            reason: Reason::Limit,
+            position: None,
+            message: "it is past the budget".into(),
+            remedy: Remedy::Only(""),
+        }
     }
 
     fn encoding(position: Option<Position>, message: &'static str) -> Self {
-        Self { reason: Reason::Encoding, position, message: message.into(), remedy: "save it as UTF-8" }
+        Self {
+            reason: Reason::Encoding,
+            position,
+            message: message.into(),
+            remedy: Remedy::Only("save it as UTF-8"),
+        }
     }
 
     /// A no-break space cannot be seen, and a parser may notice it only on the next line.
@@ -94,12 +115,11 @@ impl Flaw {
             return self;
         }
         let message = format!("it is a Go template, and so {}", self.message).into();
-        let remedy = "render it first or, if the app does that, give the file the merge option `format: raw`";
-        Self { message, remedy, ..self }
+        Self { message, remedy: Remedy::OrUnparsed("render it first"), ..self }
     }
 
     pub(super) fn remedy(self, remedy: &'static str) -> Self {
-        Self { remedy, ..self }
+        Self { remedy: Remedy::Only(remedy), ..self }
     }
 }
 
@@ -278,6 +298,7 @@ pub(super) fn rest_of_line(text: &str, offset: usize) -> &str {
 }
 
 /// Walks a line-oriented file, gathering the comments and blank lines above each entry.
+#[derive(Clone, Copy)]
 pub(super) struct Lines<'a> {
     pub text: &'a str,
     /// Where the current line begins.
@@ -302,6 +323,11 @@ impl<'a> Lines<'a> {
     /// The lines passed over since the last entry.
     pub(super) fn notes(&self) -> &'a str {
         slice(self.text, self.notes_start, self.offset)
+    }
+
+    /// Counts the lines since `earlier` among the notes, with those that it had.
+    pub(super) fn keep_notes_of(&mut self, earlier: &Self) {
+        self.notes_start = earlier.notes_start;
     }
 
     /// Passes over a comment or a blank line.

@@ -20,6 +20,12 @@ pub(super) fn fold<'a>(entry: &Node<'a>) -> Cow<'a, str> {
     segments(name, |c| (c != '-' && c != '_').then(|| c.to_ascii_lowercase())).into()
 }
 
+/// The same for a key of a `.properties` file, which is never split.
+pub(super) fn fold_flat<'a>(entry: &Node<'a>) -> Cow<'a, str> {
+    let key = fold(entry);
+    if key.contains(NESTS) { key.replace(NESTS, ".").into() } else { key }
+}
+
 fn segments(name: &str, outside: fn(char) -> Option<char>) -> String {
     let (mut key, mut is_inside) = (String::with_capacity(name.len()), false);
     for c in name.chars() {

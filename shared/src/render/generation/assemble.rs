@@ -9,9 +9,10 @@ use std::sync::Arc;
 use super::bounds::Bounds;
 use super::inputs::{Caches, FileInputs, Made};
 use super::paths::{self, Source};
-use super::{File, Generation, trees};
+use super::{File, Generation, siblings, slips, trees};
 use crate::model::{ObjectId, Place, Problem, Problems, Reason, limit};
 use crate::render::budget::{Account, Budget, Cost};
+use crate::render::format::Format;
 use crate::render::layer::{self, Layer};
 use crate::render::memory::{self, ENTRY, PART, PATH_BYTE, REPORTS};
 use crate::render::rules::{Declarations, Part, Rules};
@@ -166,7 +167,7 @@ impl<'a> Assembly<'a> {
             trees: room_for_trees.saturating_sub(previous.files.values().map(|file| file.kept_bytes()).sum()),
             summaries: Cost::new(if self.limits.replaces { room } else { 0 }, self.allowed.steps / 4),
         };
-        let (mut bytes, mut unchanged, mut parses_adopted) = (0, Vec::new(), true);
+        let (mut bytes, mut unchanged, mut parses_copies) = (0, Vec::new(), true);
         for Planned { path, sources, rules, schemas, mode, before, is_unchanged } in planned {
             let left = self.budget.left();
             let file = match before.filter(|_| is_unchanged) {
@@ -183,22 +184,27 @@ impl<'a> Assembly<'a> {
                         let parts = sources.iter().map(Part::from).collect();
                         FileInputs::make(&path, parts, rules, &schemas, before.map(Arc::as_ref), caches, work)
                     };
-                    let (inputs, made) = match sources.as_slice() {
-                        // Nobody can annotate it, so nothing in it is a fault. It is parsed only to name its settings.
-                        [only] if only.is_adopted() && schemas.is_empty() => {
-                            let parsed = parses_adopted.then(|| make(rules.clone(), &work, &mut caches));
-                            parses_adopted &= !work.is_spent();
-                            match parsed.filter(|(_, made)| parses_adopted && made.content.is_some()) {
-                                Some((inputs, made)) => {
-                                    (inputs, Made { problems: Problems::default(), ..made })
-                                }
-                                None => {
-                                    work = Budget::new(allowed);
-                                    FileInputs::copy(only.into(), rules)
-                                }
+                    let (inputs, made) = if schemas.is_empty() && may_be_copied(&path, &sources, &rules) {
+                        let parsed = parses_copies.then(|| make(rules.clone(), &work, &mut caches));
+                        parses_copies &= !work.is_spent();
+                        // Nobody can annotate an adopted object, so nothing in it is worth a warning.
+                        let warnings = |problems: Problems| match sources.iter().all(Source::is_adopted) {
+                            true => Problems::default(),
+                            false => problems.into_vec().into_iter().map(slips::for_later).collect(),
+                        };
+                        match parsed.filter(|_| parses_copies) {
+                            Some((inputs, made)) if made.content.is_some() => {
+                                (inputs, Made { problems: warnings(made.problems), ..made })
+                            }
+                            failed => {
+                                work = Budget::new(allowed);
+                                let problems =
+                                    failed.map(|(_, made)| warnings(made.problems)).unwrap_or_default();
+                                FileInputs::copy(sources.iter().map(Part::from).collect(), rules, problems)
                             }
                         }
-                        _ => make(rules, &work, &mut caches),
+                    } else {
+                        make(rules, &work, &mut caches)
                     };
                     if work.is_spent() {
                         return Err(self.blame(Some((&path, &inputs, &work))));
@@ -249,7 +255,15 @@ impl<'a> Assembly<'a> {
             }
         }
         self.drop_summaries_beyond(caches.summaries.bytes, &unchanged);
-        Ok(())
+        self.problems.extend(slips::unused_policies(&self.files));
+        let work = Budget::new(Cost::new(
+            shared.saturating_sub(self.budget.held().bytes + replaced),
+            self.budget.left().steps,
+        ));
+        match siblings::check(&self.files, &work, &mut self.problems) {
+            Some((path, inputs)) => Err(self.blame(Some((path, inputs, &work)))),
+            None => Ok(()),
+        }
     }
 
     /// Summaries are some four times as large as the text of a dense file.
@@ -316,7 +330,8 @@ impl<'a> Assembly<'a> {
             );
             (
                 message,
-                "give it fewer settings or files, declare a file `format: raw`, or raise the agent's memory limit",
+                "give it fewer settings or files, raise the agent's memory limit, or declare `format: raw` for a file \
+                 that no other layer has",
             )
         };
         let costliest = shares.into_iter().max_by_key(|(_, (all, _))| *all);
@@ -328,6 +343,23 @@ impl<'a> Assembly<'a> {
             places: Vec::from_iter(costliest.map(|(layer, _)| place(layer))),
             ..Problem::error(Reason::Limit, message, remedy)
         })
+    }
+}
+
+/// Whether a file that does not parse is copied all the same. Nobody has asked for such a file to be checked: it is adopted,
+/// or only its name suggests a format. It is parsed so that its settings can be named.
+fn may_be_copied(path: &str, sources: &[Source<'_>], rules: &Rules) -> bool {
+    let is_by_name = || {
+        rules.place_of_format().is_none()
+            && Format::of_extension(path) == Format::Raw
+            && Format::of(path) != Format::Raw
+    };
+    match sources {
+        [only] if only.is_adopted() => true,
+        _ => {
+            sources.iter().all(|source| source.is_whole_text() && source.content == sources[0].content)
+                && is_by_name()
+        }
     }
 }
 

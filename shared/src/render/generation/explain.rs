@@ -93,8 +93,10 @@ impl FileInputs {
         whole_lists: Option<&'a HashSet<String>>,
         budget: &'a Budget,
     ) -> Option<Merged<'a>> {
-        let merged =
-            self.format.has_settings().then(|| self.merge(arena, used, whole_lists, budget, &mut Vec::new()));
+        let merged = self
+            .format
+            .has_settings()
+            .then(|| self.merge("", arena, used, whole_lists, budget, &mut Vec::new()));
         merged.flatten().filter(|merged| merged.is_faithful)
     }
 

@@ -8,13 +8,14 @@ use bumpalo::Bump;
 
 use super::File;
 use super::paths::Source;
-use super::slips;
 use super::trees::Trees;
+use super::{slips, unmerged};
 use crate::model::{Content, ObjectId, Place, Problem, Problems, Reason, Weight, limit};
 use crate::render::budget::{Account, Budget, Cost};
-use crate::render::format::{Flaw, Format, ini::mysql::ServerSections};
+use crate::render::format::{Flaw, Format, Remedy, ini::mysql::ServerSections};
 use crate::render::guard;
 use crate::render::merge::{self, Context, Documents, Merge, Summaries};
+use crate::render::options::annotation_for;
 use crate::render::rules::{Part, Rules, Used};
 use crate::render::schema::{self, Schema, Subject};
 use crate::render::tree::{self, Node};
@@ -75,7 +76,8 @@ impl FileInputs {
         budget: &Budget,
     ) -> (Self, Made) {
         let mut problems = Vec::new();
-        let format = rules.format(path, &parts, &mut problems);
+        let declared = rules.format(path, &parts, &mut problems);
+        let format = declared.unwrap_or_else(|| Format::of(path));
         let values = parts.iter().filter(|_| !format.has_settings());
         problems.extend(values.filter_map(|part| {
             let (message, remedy) = (
@@ -88,8 +90,11 @@ impl FileInputs {
                     .at(part.place(None)),
             )
         }));
-        if format == Format::Raw && !rules.declares_format(Format::Raw) && problems.is_empty() {
-            problems.extend(slips::replaced_whole(path, &parts));
+        if format == Format::Raw && declared.is_none() && !problems.iter().any(Problem::is_error) {
+            // A policy that has only a schema for the file has no text to lose.
+            let is_schema = |part: &Part| schemas.iter().any(|schema| schema.origin.is(part));
+            problems
+                .extend(unmerged::check(path, &Vec::from_iter(parts.iter().filter(|part| !is_schema(part)))));
         }
         let before = before.and_then(|file| file.inputs.as_ref()).filter(|old| old.format == format);
         let trees =
@@ -109,7 +114,7 @@ impl FileInputs {
         let content = if problems.iter().any(Problem::is_error) {
             None
         } else {
-            inputs.content(schemas, budget, &mut problems, summarise)
+            inputs.content(path, schemas, budget, &mut problems, summarise)
         };
         inputs.trees.trim(caches.trees);
         caches.trees = caches.trees.saturating_sub(inputs.trees.bytes());
@@ -119,16 +124,11 @@ impl FileInputs {
         (inputs, Made { content, problems, used, summaries })
     }
 
-    /// The file that is `part`, whatever is in it.
-    pub(super) fn copy(part: Part, rules: Rules) -> (Self, Made) {
-        let (content, (problems, used, summaries)) = (Some(part.content.clone()), Default::default());
-        let inputs = Self {
-            parts: vec![part],
-            rules,
-            schemas: Vec::new(),
-            format: Format::Raw,
-            trees: Trees::default(),
-        };
+    /// The file that is the text of `parts`, which all have the same, whatever is in it.
+    pub(super) fn copy(parts: Vec<Part>, rules: Rules, problems: Problems) -> (Self, Made) {
+        let (content, (used, summaries)) =
+            (parts.first().map(|part| part.content.clone()), Default::default());
+        let inputs = Self { parts, rules, schemas: Vec::new(), format: Format::Raw, trees: Trees::default() };
         (inputs, Made { content, problems, used, summaries })
     }
 
@@ -160,8 +160,7 @@ impl FileInputs {
             vec![schema.breach(error)]
         };
         if !self.format.has_settings() {
-            let remedy =
-                "declare the file's `format` on the policy that has the schema, and on no layer as raw";
+            let remedy = "declare the file's `format` on the base, and on no layer as raw";
             unchecked(
                 "the file is not parsed, so it cannot be held to the schema",
                 remedy,
@@ -179,13 +178,14 @@ impl FileInputs {
 
     fn content(
         &self,
+        path: &str,
         schemas: &[&Schema],
         budget: &Budget,
         problems: &mut Vec<Problem>,
         inspect: impl FnOnce(&Merged<'_>),
     ) -> Option<Content> {
         let (arena, used) = (Bump::new(), Used::default());
-        let merged = self.merge(&arena, &used, None, budget, problems)?;
+        let merged = self.merge(path, &arena, &used, None, budget, problems)?;
         inspect(&merged);
         let (comments, has_policy) = (
             self.base_comments(&merged, false),
@@ -201,9 +201,8 @@ impl FileInputs {
         }
         drop(merged.documents);
         if merged.is_faithful {
-            problems.extend(
-                trees.iter().flat_map(|root| slips::variable_order(self.format, root, &self.parts, budget)),
-            );
+            problems
+                .extend(trees.iter().flat_map(|root| slips::in_file(self.format, root, &self.parts, budget)));
         }
         if needs_trees && !merged.layers.is_empty() {
             problems.extend(guard::check(self.format, &self.parts, &merged.layers, &trees, budget));
@@ -219,7 +218,7 @@ impl FileInputs {
             None => self.format.emit(&trees, self.weighted(), budget),
         };
         let Some(mut bytes) = text.filter(|text| comments.len() + text.len() <= limit::FILE_BYTES) else {
-            problems.extend(self.parts.last().map(|part| problem(Flaw::too_large(None), part)));
+            problems.extend(self.parts.last().map(|part| self.problem(path, Flaw::too_large(None), part)));
             return None;
         };
         budget.bytes(4 * comments.len());
@@ -249,6 +248,7 @@ impl FileInputs {
     /// `None` if there is an error among what is added to `problems`, or if the budget is spent.
     pub(super) fn merge<'a>(
         &'a self,
+        path: &'a str,
         arena: &'a Bump,
         used: &'a Used,
         whole_lists: Option<&'a HashSet<String>>,
@@ -257,7 +257,7 @@ impl FileInputs {
     ) -> Option<Merged<'a>> {
         // These stop a merge, but not a file that has one layer.
         let mut obstacles = Vec::new();
-        let (mut layers, is_complete) = self.parse(arena, budget, problems, &mut obstacles);
+        let (mut layers, is_complete) = self.parse(path, arena, budget, problems, &mut obstacles);
         if self.format == Format::Mysql && layers.len() > 1 {
             let mut sections = ServerSections::default();
             for layer in layers.iter_mut().filter(|layer| layer.roots[0].is_map()) {
@@ -266,6 +266,7 @@ impl FileInputs {
             }
         }
         let context = Context {
+            file: path,
             parts: &self.parts,
             rules: &self.rules,
             dialect: self.format.dialect(),
@@ -301,10 +302,7 @@ impl FileInputs {
                 .all(|problem| !problem.is_error() || problem.reason == Reason::SeveralDocuments);
         let is_usable = is_complete && (lone.is_some() || !obstacles.iter().any(Problem::is_error));
         problems.extend(obstacles.into_iter().map(|obstacle| match lone {
-            Some(_) => Problem {
-                message: format!("{}, which will matter once another layer has this file", obstacle.message),
-                ..obstacle.into_warning()
-            },
+            Some(_) => slips::for_later(obstacle),
             None => obstacle,
         }));
         is_usable.then_some(Merged { documents, layers, used, lone, is_faithful })
@@ -313,6 +311,7 @@ impl FileInputs {
     /// The documents of each part that has any, and whether every part could be read.
     fn parse<'a>(
         &'a self,
+        path: &str,
         arena: &'a Bump,
         budget: &Budget,
         errors: &mut Vec<Problem>,
@@ -325,6 +324,7 @@ impl FileInputs {
                 budget.spend(Cost::new(8 * part.content.len(), 20 * part.content.len()));
                 match self.format.string(part.content.expose(), index, arena) {
                     Ok(value) => {
+                        errors.extend(slips::trailing_newline(part));
                         layers.push(Documents { roots: arena.alloc([value]), size: part.content.len() })
                     }
                     Err(why) => {
@@ -348,14 +348,8 @@ impl FileInputs {
             };
             let parsed = match parsed {
                 Ok(parsed) => parsed,
-                Err(mut flaw) => {
-                    if flaw.remedy.contains("format: raw")
-                        && part.weight.is_above_zero()
-                        && self.parts.last().is_some_and(|last| last.weight.is_policy())
-                    {
-                        flaw.remedy = "correct the file, which has to merge with a policy's";
-                    }
-                    errors.push(problem(flaw, part));
+                Err(flaw) => {
+                    errors.push(self.problem(path, flaw, part));
                     is_complete = false;
                     continue;
                 }
@@ -370,8 +364,11 @@ impl FileInputs {
             if parsed.documents.is_empty() {
                 continue;
             }
-            let flaws =
-                parsed.flaws.into_iter().take_while(|_| !budget.is_spent()).map(|flaw| problem(flaw, part));
+            let flaws = parsed
+                .flaws
+                .into_iter()
+                .take_while(|_| !budget.is_spent())
+                .map(|flaw| self.problem(path, flaw, part));
             obstacles.extend(flaws.inspect(|problem| budget.problem(problem)));
             for root in parsed.documents {
                 tree::duplicates(root, part.layer.kind.is_secret(), budget, &mut |path, first, second| {
@@ -387,8 +384,16 @@ impl FileInputs {
         }
         (layers, is_complete)
     }
-}
 
-fn problem(flaw: Flaw, part: &Part) -> Problem {
-    Problem::error(flaw.reason, flaw.message, flaw.remedy).at(part.place(flaw.position))
+    /// `raw` keeps only one layer's text, so it is no remedy for a file that several layers have.
+    fn problem(&self, path: &str, flaw: Flaw, part: &Part) -> Problem {
+        let remedy = match flaw.remedy {
+            Remedy::OrUnparsed(remedy) if self.parts.len() == 1 => format!(
+                "{remedy} or, if no other layer is to have it, have it copied unparsed with {}",
+                annotation_for(path, "format: raw")
+            ),
+            Remedy::OrUnparsed(remedy) | Remedy::Only(remedy) => remedy.to_owned(),
+        };
+        Problem::error(flaw.reason, flaw.message, remedy).at(part.place(flaw.position))
+    }
 }

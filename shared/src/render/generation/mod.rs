@@ -8,8 +8,10 @@ mod explain;
 mod inputs;
 pub(crate) mod parsed;
 mod paths;
+mod siblings;
 mod slips;
 mod trees;
+mod unmerged;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,9 +24,11 @@ pub use self::explain::Explanation;
 use self::inputs::FileInputs;
 use crate::model::{Content, ObjectId, Problem, Problems};
 use crate::render::budget::{Account, Cost};
+use crate::render::format::Format;
 use crate::render::memory::{self, ENTRY, PAGE, PART, PATH_BYTE};
 use crate::render::merge::Summaries;
 pub use crate::render::merge::{Claim, Setting, Value};
+use crate::render::rules::Part;
 
 /// Cheap to copy: files are shared.
 #[derive(Debug, Clone, Default)]
@@ -67,6 +71,15 @@ impl File {
             work,
             memory_limit: memory::NO_LIMIT,
         }
+    }
+
+    /// Weakest first.
+    fn parts(&self) -> &[Part] {
+        self.inputs.as_ref().map_or(&[], |inputs| &inputs.parts)
+    }
+
+    fn format(&self) -> Format {
+        self.inputs.as_ref().map_or(Format::Raw, |inputs| inputs.format)
     }
 
     /// The policies whose schemas it was held to.

@@ -16,8 +16,10 @@ pub(crate) fn largest(layers: &[Layer]) -> Option<(String, u64)> {
     let parsed =
         paths::gather(&layers, &mut Problems::default()).into_iter().filter_map(|(path, sources)| {
             let parts: Vec<Part> = sources.iter().map(Part::from).collect();
-            let format =
-                declarations.for_file(&path, &budget, &mut |_, _| {}).format(&path, &parts, &mut Vec::new());
+            let format = declarations
+                .for_file(&path, &budget, &mut |_, _| {})
+                .format(&path, &parts, &mut Vec::new())
+                .unwrap_or(Format::of(&path));
             (format != Format::Raw)
                 .then(|| (path.into_owned(), parts.iter().map(|part| part.content.len() as u64).sum()))
         });

@@ -38,6 +38,11 @@ impl<'a> Source<'a> {
         self.setting.is_none() && self.layer.adopted.is_some()
     }
 
+    /// Whether it is a file, of which its layer may write every setting.
+    pub(super) fn is_whole_text(&self) -> bool {
+        self.setting.is_none() && self.scope.as_ref().is_none_or(Allowed::is_whole_file)
+    }
+
     fn mode(&self) -> Option<u32> {
         let adopted = || self.layer.adopted.as_ref()?.0.get(self.key).copied();
         self.layer.mode.or_else(adopted).filter(|_| self.setting.is_none())

@@ -1,74 +1,98 @@
 //! Warnings for what merges, and is probably not what its author meant.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
-use crate::model::{Problem, Reason, glob};
-use crate::render::budget::Budget;
-use crate::render::format::Format;
+use super::File;
+use crate::model::{Problem, Reason, Weight};
+use crate::render::budget::{Budget, Cost};
+use crate::render::format::{Format, is_indivisible};
 use crate::render::rules::Part;
-use crate::render::tree::Node;
+use crate::render::tree::{Node, Path};
 
-/// For a file that is taken whole although no layer says so.
-pub(super) fn replaced_whole(path: &str, parts: &[Part]) -> Option<Problem> {
-    let winner = parts.last()?;
-    let loser = parts.iter().rfind(|part| part.weight != winner.weight && part.content != winner.content)?;
-    let remedy = match likely_format(path, parts) {
-        Some(format) => format!("to merge them, declare `format: {format}` on each layer; if this is meant, `format: raw`"),
-        None => "if this is meant, declare `format: raw`; otherwise declare the file's format, or give each layer a file of its own".to_owned(),
-    };
-    let message = "this file is not merged, so the first of these layers replaces the other whole";
-    Some(
-        Problem::warning(Reason::ReplacedWhole, message, remedy).at(winner.place(None)).at(loser.place(None)),
-    )
+/// What stops a merge is only a warning in a file that one layer has, and that is copied.
+pub(super) fn for_later(problem: Problem) -> Problem {
+    if !problem.is_error() {
+        return problem;
+    }
+    let message = format!("{}, which will matter once another layer has this file", problem.message);
+    Problem { message, ..problem.into_warning() }
 }
 
-fn likely_format(path: &str, parts: &[Part]) -> Option<&'static str> {
-    const BY_NAME: [(&str, &[&str]); 9] = [
-        ("mysql", &["my.cnf", "*mysql*.cnf", "*maria*.cnf", "*server*.cnf"]),
-        ("env", &[".env.*", ".env-*", "*.envrc", "env"]),
-        ("properties", &["zoo.cfg"]),
-        ("toml", &["telegraf*.conf", "influxdb.conf"]),
-        ("postgresql", &["postgresql*.conf"]),
-        ("redis", &["redis*.conf", "valkey*.conf", "sentinel.conf"]),
-        ("sshd", &["sshd_config*"]),
-        ("configparser", &["airflow.cfg", "ansible.cfg", "setup.cfg"]),
-        ("jsonc", &["*.jsonc"]),
-    ];
-    let name = path.rsplit('/').next()?.to_ascii_lowercase();
-    let is_named = |patterns: &[&str]| patterns.iter().any(|pattern| glob::matches(pattern, &name));
-    if let Some((format, _)) = BY_NAME.iter().find(|(_, patterns)| is_named(patterns)) {
-        return Some(format);
-    }
-    // As in `app.yaml.dist`, or by the first line that is no comment.
-    let inner = name.rsplit('.').skip(1).find_map(|part| {
-        ["yaml", "yml", "json", "toml", "properties", "ini"].into_iter().find(|own| *own == part)
-    });
-    let start = parts.first()?.content.expose();
-    let start = String::from_utf8_lossy(start.get(..8_192).unwrap_or(start));
-    let first = start
-        .trim_start_matches('\u{feff}')
-        .lines()
-        .map(str::trim)
-        .find(|line| !line.is_empty() && !line.starts_with(['#', ';']));
-    inner.or(match first? {
-        // A chain is one certificate's, and is not to be joined with another.
-        "-----BEGIN CERTIFICATE-----" if !is_named(&["tls.*", "*chain*"]) => Some("pem"),
-        "[mysqld]" | "[mariadb]" | "[client]" | "[server]" if is_named(&["*.cnf"]) => Some("mysql"),
-        "{" => Some("json"),
-        line if line.starts_with('[') && line.ends_with(']') => Some("ini"),
-        _ => None,
+/// For a Secret's value that `echo` or an editor has ended.
+pub(super) fn trailing_newline(value: &Part) -> Option<Problem> {
+    let text = value.content.expose();
+    // Several lines, as a key in PEM has, are meant to end in a line break.
+    let is_slip = text.ends_with(b"\n") && !text.trim_ascii_end().contains(&b'\n');
+    let message = "this key ends in a line break, which the app gets as a part of the value";
+    let warning =
+        Problem::warning(Reason::TrailingNewline, message, "store it again, with `printf %s` or `echo -n`");
+    value.setting.as_ref().filter(|_| is_slip).map(|setting| warning.setting(setting).at(value.place(None)))
+}
+
+/// For each config file that only policies have, while the base has others. The app probably never opens it.
+pub(super) fn unused_policies(files: &BTreeMap<String, Arc<File>>) -> impl Iterator<Item = Problem> {
+    const NAMED: usize = 5;
+    let of_base =
+        files.iter().filter(|(_, file)| file.parts().iter().any(|part| part.weight == Weight::Base));
+    let of_base: Vec<&str> = of_base.map(|(path, _)| path.as_str()).take(NAMED + 1).collect();
+    let names = of_base.iter().enumerate().map(|(index, path)| if index < NAMED { path } else { "and more" });
+    let message = format!(
+        "no base has this file, so the app may never read it; the base has {}",
+        Vec::from_iter(names).join(", ")
+    );
+    files.iter().filter(move |_| !of_base.is_empty()).filter_map(move |(path, file)| {
+        let policy = file.parts().first().filter(|weakest| weakest.weight.is_policy())?;
+        let is_config = file.format().has_settings() || !is_indivisible(path, file.content.expose());
+        let remedy =
+            "correct the policy's key or, if the app does read this file, give the base an empty one";
+        is_config.then(|| {
+            Problem::warning(Reason::UnusedPolicy, &message, remedy).file(path).at(policy.place(None))
+        })
     })
 }
 
+/// For one merged document.
+pub(super) fn in_file(format: Format, root: &Node<'_>, parts: &[Part], budget: &Budget) -> Vec<Problem> {
+    match format {
+        Format::Env => variable_order(root, parts, budget),
+        _ if format.syntax().is_some() && parts.len() > 1 => {
+            let sections = root.children().iter().filter(|entry| entry.is_map());
+            [root].into_iter().chain(sections).flat_map(|map| keys_in_two_cases(map, parts, budget)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// For the keys of an INI section, or the sections, that two layers spell in different case. The guard sees to a policy's.
+fn keys_in_two_cases(map: &Node<'_>, parts: &[Part], budget: &Budget) -> Vec<Problem> {
+    let part = |node: &Node<'_>| &parts[usize::from(node.layer)];
+    let (mut first_spellings, mut problems) = (HashMap::new(), Vec::new());
+    let entries =
+        map.children().iter().filter(|entry| !part(entry).weight.is_policy() && !entry.has_no_value());
+    let held = budget.held().bytes;
+    for entry in entries.take_while(|_| !budget.is_spent()) {
+        budget.spend(Cost::new(100 + entry.key.name.len(), 40 + entry.key.name.len()));
+        let first = *first_spellings.entry((entry.is_map(), entry.own_key().to_lowercase())).or_insert(entry);
+        if first.layer != entry.layer && first.own_key() != entry.own_key() {
+            let message = "these differ only in case, so both are in the file, and the app may take either";
+            let section =
+                if map.key.name.is_empty() { Path::default() } else { Path::default().key(map.key.name) };
+            let problem = Problem::warning(Reason::SimilarKey, message, "spell them alike")
+                .setting(section.key(entry.key.name).as_str());
+            problems
+                .push(problem.at(part(entry).place(entry.position)).at(part(first).place(first.position)));
+        }
+    }
+    budget.release(budget.held().bytes.saturating_sub(held));
+    problems.iter().for_each(|problem| budget.problem(problem));
+    problems
+}
+
 /// For the values of a merged `.env` file that use a variable before it is set.
-pub(super) fn variable_order(
-    format: Format,
-    root: &Node<'_>,
-    parts: &[Part],
-    budget: &Budget,
-) -> Vec<Problem> {
+fn variable_order(root: &Node<'_>, parts: &[Part], budget: &Budget) -> Vec<Problem> {
     let entries = root.children();
-    if format != Format::Env || !entries.iter().any(|entry| entry.written.contains('$')) {
+    if !entries.iter().any(|entry| entry.written.contains('$')) {
         return Vec::new();
     }
     budget.bytes(64 * entries.len());

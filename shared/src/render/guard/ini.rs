@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use super::{At, Guard, is_space, php, trim, trim_start};
+use super::{At, Guard, REDIS_PASSWORD, is_space, php, trim, trim_start};
 use crate::render::budget::Cost;
 use crate::render::format::Format;
 use crate::render::format::ini::{Row, Syntax, mysql, rows};
@@ -31,7 +31,8 @@ struct Lines<'a, 'g> {
 pub(super) fn check<'a>(guard: &Guard<'a>, format: Format, syntax: &Syntax, root: &'a Node<'a>) {
     let mut lines = Lines {
         guard,
-        format,
+        // Grafana's reader is one of the many.
+        format: if format == Format::Grafana { Format::Ini } else { format },
         syntax,
         settings: HashMap::new(),
         headers: HashMap::new(),
@@ -287,9 +288,9 @@ impl<'a> Lines<'a, '_> {
 
     /// A policy's line for Redis that sets what `key` does.
     fn password_beside(&self, key: &str) -> Option<&'a Node<'a>> {
-        const KEYS: [&str; 3] = ["requirepass", "user default", "aclfile"];
-        KEYS.iter()
-            .filter(|other| KEYS.contains(&key) && **other != key)
+        REDIS_PASSWORD
+            .iter()
+            .filter(|other| REDIS_PASSWORD.contains(&key) && **other != key)
             .find_map(|other| self.setting("", other))
     }
 

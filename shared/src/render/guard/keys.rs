@@ -161,7 +161,7 @@ impl<'a, 'g> Named<'a, 'g> {
             (Some(policy), _) | (_, Some(policy))
                 if likeness == Likeness::Similar
                     && !is_policys
-                    && (self.dialect.flat_keys == FlatKeys::WithDots || node.key.name.ends_with("[]")) =>
+                    && (self.dialect.loose_fold.is_some() || node.key.name.ends_with("[]")) =>
             {
                 refuse("Spring takes this key for the policy's", "spell it as the policy does", policy);
             }

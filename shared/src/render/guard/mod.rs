@@ -12,11 +12,14 @@ mod php;
 use std::cell::RefCell;
 
 use super::budget::{Account, Budget};
-use super::format::{Format, spring};
+use super::format::{Format, fluent_bit, spring};
 use super::merge::Documents;
 use super::rules::Part;
 use super::tree::Node;
 use crate::model::{Position, Problem, Reason, Weight};
+
+/// Each of these keys of Redis sets the default user's password.
+pub(super) const REDIS_PASSWORD: [&str; 3] = ["requirepass", "user default", "aclfile"];
 
 struct Guard<'a> {
     parts: &'a [Part],
@@ -71,12 +74,15 @@ pub(super) fn check<'a>(
         }
     }
     budget.steps(200 * merged.len());
-    let named = keys::Named::of(&guard, format.dialect().for_policy(), merged.len() > 1);
+    let named = keys::Named::of(&guard, format.dialect().loosened(), merged.len() > 1);
     for root in merged {
         named.check(root);
         match format {
             Format::Env => env::check(&guard, root),
-            Format::Spring | Format::Properties => guard.check_import(root),
+            Format::Spring | Format::Properties | Format::SpringProperties => guard.check_import(root),
+            Format::FluentBit => (root.children().iter())
+                .filter(|entry| fluent_bit::included(entry.key.name).is_some())
+                .for_each(|include| guard.refuse_include(At::value(include))),
             _ => format.syntax().into_iter().for_each(|syntax| ini::check(&guard, format, syntax, root)),
         }
     }

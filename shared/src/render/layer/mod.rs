@@ -32,7 +32,8 @@ use crate::render::scope::{self, Scope};
 use crate::render::tree::ListRule;
 
 /// What a layer can ask for that not every release knows. An agent lists them in its status.
-pub(crate) const FEATURES: [&str; 5] = ["dialects", "list-rules", "required-policies", "scope", "schema"];
+pub(crate) const FEATURES: [&str; 7] =
+    ["dialects", "list-rules", "required-policies", "scope", "schema", "known-names", "patch-delete"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Layer {
@@ -120,10 +121,20 @@ impl Layer {
     /// What it asks of an agent that the first release could not do, by the names in [`FEATURES`].
     pub(crate) fn needs(&self) -> impl Iterator<Item = &'static str> {
         let options = || self.merge.0.values();
-        let is_dialect = |format: Format| format != format.plain();
+        let is_dialect = |format: Format| {
+            format != format.plain() && !matches!(format, Format::SpringProperties | Format::Grafana)
+        };
         let has_dialect = options().filter_map(|own| own.format).any(is_dialect)
             || options().all(|own| own.format.is_none())
                 && self.object.data.keys().map(|key| Format::of(key)).any(is_dialect);
+        let is_recent = |format: Format| {
+            matches!(
+                format,
+                Format::SpringProperties | Format::Grafana | Format::Rabbitmq | Format::FluentBit
+            )
+        };
+        let is_known_by_name =
+            |key: &String| Format::of_extension(key) == Format::Raw && Format::of(key) != Format::Raw;
         let is_later = |rule: &ListRule| {
             matches!(rule, ListRule::Prepend | ListRule::Concatenate)
                 || matches!(rule, ListRule::By(keys) if keys.len() > 1)
@@ -134,6 +145,11 @@ impl Layer {
             self.require.iter().any(|own| own.is_policy),
             self.scope.is_some(),
             !self.schemas.entries.is_empty(),
+            options().filter_map(|own| own.format).any(is_recent)
+                || self.weight != Weight::Base
+                    && options().all(|own| own.format.is_none())
+                    && self.object.data.keys().any(is_known_by_name),
+            self.object.data.values().any(|text| text.expose().windows(6).any(|word| word == b"$patch")),
         ];
         FEATURES.into_iter().zip(asked).filter_map(|(feature, is_asked)| is_asked.then_some(feature))
     }

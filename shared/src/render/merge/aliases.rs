@@ -1,4 +1,4 @@
-//! Finds an anchored value that a policy overrides while its aliases keep the old one.
+//! Finds an anchored value that a stronger layer overrides while its aliases keep the old one.
 
 use std::collections::HashMap;
 
@@ -18,27 +18,22 @@ fn address(node: &Node<'_>) -> Option<usize> {
 impl<'a> Merge<'a> {
     pub(super) fn warn_of_stale_aliases(&mut self) {
         let budget = self.context.budget;
-        if !self.context.has_aliases || !self.context.parts.last().is_some_and(|part| part.weight.is_policy())
-        {
+        if !self.context.has_aliases {
             return;
         }
-        // For the first write of each value: the policy's write that overrides it, if one does.
+        // For the first write of each value: the write that overrides it, if one does.
         let mut overridden: HashMap<usize, Option<(WriteId<'a>, WriteId<'a>)>> = HashMap::new();
         for id in self.writes.ids().take_while(|_| !budget.is_spent()) {
             let write = &self.writes[id];
             let Some(address) = address(write.node).filter(|_| write.role == Role::Value) else { continue };
-            let differs = |policy: &WriteId<'a>| {
-                self.weight(*policy) < self.weight(id)
-                    && self.is_decisive(*policy)
-                    && !self.writes[self.author(*policy)].node.same_value(write.node)
+            let differs = |last: &WriteId<'a>| {
+                self.weight(*last) < self.weight(id)
+                    && self.is_decisive(*last)
+                    && !self.writes[self.author(*last)].node.same_value(write.node)
             };
             overridden.entry(address).or_insert_with(|| {
                 budget.bytes(48);
-                self.names[write.name]
-                    .claims
-                    .filter(|last| self.weight(*last).is_policy())
-                    .filter(differs)
-                    .map(|policy| (id, policy))
+                self.names[write.name].claims.filter(differs).map(|last| (id, last))
             });
         }
         let mut stale = Vec::new();
@@ -52,10 +47,15 @@ impl<'a> Merge<'a> {
                 stale.extend(address(node).and_then(|address| overridden.get_mut(&address)?.take()));
             });
         }
-        for (anchored, policy) in stale {
-            let message = "a policy overrides this anchored value, and its aliases keep the old one";
-            let remedy = "name the aliases' settings in the policy too, or write the value out";
-            self.report(Problem::warning(Reason::StaleAlias, message, remedy), policy, &[policy, anchored]);
+        for (anchored, stronger) in stale {
+            let message =
+                "the first of these layers overrides an anchored value, and its aliases keep the old one";
+            let remedy = "name the aliases' settings in that layer too, or write the value out";
+            self.report(
+                Problem::warning(Reason::StaleAlias, message, remedy),
+                stronger,
+                &[stronger, anchored],
+            );
         }
     }
 }

@@ -62,6 +62,7 @@ impl<'a> Merge<'a> {
                 self.add_slot(id, parent, None);
             }
         } else if winner < self.round.start || self.writes[winner].role == Role::Bare {
+            self.warn_of_dropped_items(id, winner);
             let mut next = Some(first);
             while let Some(slot) = next {
                 self.step();

@@ -2,7 +2,10 @@
 
 use super::writes::Role;
 use super::{Merge, SlotId, WriteId};
-use crate::model::{Problem, Reason};
+use crate::model::{Problem, Reason, annotation};
+use crate::render::format::is_indivisible;
+use crate::render::options::annotation_for;
+use crate::render::tree::{ListRule, Node, Style, Value};
 
 /// Where more than these agree with the first claim, a conflict starts from one that does not, and so names them all.
 /// Otherwise `isolate` would learn of one with each try.
@@ -138,8 +141,43 @@ impl<'a> Merge<'a> {
         }
     }
 
+    /// A lower weight drops the other layer's value. So where both values could be kept, that comes first.
+    fn remedy_for(&self, claims: &[WriteId<'a>]) -> String {
+        let are_all = |test: fn(&Node<'_>) -> bool| {
+            claims
+                .iter()
+                .all(|claim| self.writes[*claim].role == Role::Value && test(self.writes[*claim].node))
+        };
+        let list = |rule: ListRule| self.annotation(claims[0], &rule);
+        if matches!(self.writes[claims[0]].node.value, Value::Bytes(text) if !is_indivisible(self.context.file, text))
+        {
+            let concat = annotation_for(self.context.file, "format: concat");
+            format!(
+                "annotate the base or one of them with {concat} to join their text, or one of them with `{}: conf.d` to \
+                 make it a file of its own; `format: raw` and a lower weight would drop the other's text",
+                annotation::DIR
+            )
+        } else if are_all(|node| matches!(node.value, Value::List(_))) {
+            format!(
+                "to keep the items of both, annotate the base or one of them with {}, or with {} to keep repeats too",
+                list(ListRule::Append),
+                list(ListRule::Concatenate),
+            )
+        } else if are_all(|node| matches!(node.value, Value::List(_)) || node.style == Style::Repeatable) {
+            format!(
+                "make them agree or, if the app takes several such lines, annotate one with {}",
+                list(ListRule::Append)
+            )
+        } else {
+            "make them agree, or give the one that should win a lower weight".to_owned()
+        }
+    }
+
     pub(super) fn report_conflicts(&mut self) {
         for Conflict { claims, map, is_settled, .. } in std::mem::take(&mut self.conflicts) {
+            if self.is_spent() {
+                return;
+            }
             let message = if map.is_some() {
                 "these have one weight, and want a value and a map at the same key"
             } else if claims.iter().any(|claim| self.writes[*claim].role.is_removal()) {
@@ -147,7 +185,7 @@ impl<'a> Merge<'a> {
             } else {
                 "these layers have one weight, and give different values"
             };
-            let remedy = "make them agree, or give the one that should win a lower weight";
+            let remedy = self.remedy_for(&claims);
             let problem = match is_settled {
                 true => Problem::warning(
                     Reason::Conflict,

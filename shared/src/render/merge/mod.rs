@@ -9,7 +9,7 @@
 //! Layers go in one weight at a time: first all that they remove ([`remove`]), then all that they set
 //! ([`apply`]). Conflicts are found from the claims alone ([`conflict`]), so that no order among equal
 //! weights can hide one. A policy first takes back what weighted layers have spelt anew ([`spelling`]).
-//! [`scope`] refuses what a layer may not write, and [`values`] puts in single values of Secrets.
+//! [`lists`] says how each list combines, [`scope`] refuses what a layer may not write, and [`values`] puts in single values of Secrets.
 //! [`result`] and [`provenance`] read the tables back.
 //!
 //! # An example
@@ -38,6 +38,7 @@ mod aliases;
 mod apply;
 mod conflict;
 mod documents;
+mod lists;
 mod provenance;
 mod remove;
 mod result;
@@ -78,6 +79,8 @@ const SLOT: Cost = Cost::new(270, 10);
 /// All that the merge of one file depends on.
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
+    /// The file's path, for remedies.
+    pub file: &'a str,
     /// Weakest first. A node's `layer` is an index into these.
     pub parts: &'a [Part],
     pub rules: &'a Rules,
@@ -105,6 +108,8 @@ pub(crate) struct Merge<'a> {
     other_spellings: HashMap<(SlotId<'a>, NameId<'a>), SlotId<'a>, RandomState>,
     /// Whether the layers now going in have their dotted keys matched with nested ones.
     joins_dots: bool,
+    /// Whether keys are now compared by the dialect's `loose_fold`.
+    is_loose: bool,
     /// Whether any key so far has several segments, so that a setting can have several spellings.
     has_flat_keys: bool,
     /// Whether a layer has gone in that is neither the base nor a policy.
@@ -160,6 +165,7 @@ impl<'a> Merge<'a> {
             slots: Table::starting_with(Slot::above_root()),
             other_spellings: HashMap::default(),
             joins_dots: false,
+            is_loose: false,
             has_flat_keys: false,
             has_weighted: false,
             round: Round::default(),
@@ -179,12 +185,13 @@ impl<'a> Merge<'a> {
             let joins_dots = !merge.joins_dots
                 && context.dialect.joins_dots
                 && !context.rules.has_literal_dots(weight(peers[0]));
-            let folds = weight(peers[0]).is_policy() && merge.context.dialect.fold_for_policy.is_some();
-            if joins_dots || folds {
+            let loosens = !merge.is_loose && context.dialect.loose_fold.is_some() && index + peers.len() > 1;
+            if joins_dots || loosens {
                 merge.mark_overridden_conflicts();
                 merge.joins_dots |= joins_dots;
+                merge.is_loose |= loosens;
                 merge.context.dialect =
-                    if folds { context.dialect.for_policy() } else { merge.context.dialect };
+                    if merge.is_loose { context.dialect.loosened() } else { context.dialect };
                 merge.rename();
             }
             let (start, is_weakest) = (merge.writes.next_id(), index == 0);

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::iter::successors;
 
+use super::lists;
 use super::table::{Id, Table};
 use super::{Context, Merge, NAME, NameId, SlotId, WRITE, WriteId};
-use crate::model::{Problem, Reason};
 use crate::render::budget::Cost;
-use crate::render::tree::{Key, ListRule, Node, Notes, Path, Style, Value, quote};
+use crate::render::tree::{ListRule, Node, Path, Style, Value};
 
 #[derive(Clone, Copy)]
 pub(super) struct Write<'a> {
@@ -131,6 +131,7 @@ impl<'a> Merge<'a> {
             _ if is_opaque => Role::Value,
             Value::Bare => Role::Bare,
             Value::Null(_) if !self.round.is_weakest => Role::Delete,
+            Value::Map(_) if item.is_some() && lists::asks_for_deletion(node) => Role::Delete,
             Value::Map(_) => Role::Map,
             _ => {
                 if matches!(node.value, Value::List(_)) || node.style == Style::Repeatable {
@@ -144,6 +145,7 @@ impl<'a> Merge<'a> {
             }
         };
         self.link(id);
+        self.refuse_directives(id);
         match self.writes[id].role {
             Role::Delete => self.round.removals.push((id, None)),
             Role::Map => self.record_entries(id),
@@ -165,87 +167,6 @@ impl<'a> Merge<'a> {
         for entry in self.writes[id].node.children().iter().take_while(|_| !budget.is_spent()) {
             self.record(entry, Some(id), None);
         }
-    }
-
-    fn list_rule(&mut self, id: WriteId<'a>) -> &'a ListRule {
-        let context = self.context;
-        context.budget.steps(2 * context.rules.len());
-        if !context.rules.has_list_rules() || context.dialect.every_list.is_some() {
-            return context.dialect.every_list.unwrap_or(&ListRule::Replace);
-        }
-        let path = self.private_path(id);
-        // Where sections do not count, the key alone names the setting too.
-        let node = self.writes[id].node;
-        let (names, has_heading) = ([path.as_str(), node.own_key()], node.own_key() != node.key.name);
-        match context.rules.list(
-            &names[..=usize::from(has_heading)],
-            self.weight(id),
-            context.used,
-            context.budget,
-        ) {
-            Ok(ListRule::By(_)) if context.whole_lists.is_some_and(|whole| whole.contains(path.as_str())) => {
-                &ListRule::Replace
-            }
-            Ok(rule) => rule,
-            Err(conflict) => {
-                self.report(*conflict, id, &[]);
-                &ListRule::Replace
-            }
-        }
-    }
-
-    fn record_items(&mut self, id: WriteId<'a>, rule: &'a ListRule) {
-        let keys: &[String] = if let ListRule::By(keys) = rule { keys } else { &[] };
-        let (list, Context { arena, budget, .. }) = (self.writes[id].node, self.context);
-        let items = match list.value {
-            Value::List(items) => items,
-            _ => std::slice::from_ref(arena.alloc(Node { key: Key::default(), notes: Notes::NONE, ..*list })),
-        };
-        for (index, node) in items.iter().enumerate().take_while(|_| !budget.is_spent()) {
-            let label = match rule {
-                ListRule::By(keys) => self.label(node, keys),
-                ListRule::Append | ListRule::Prepend => Some(&*arena.alloc_str(&node.fingerprint())),
-                _ => Some(&*arena.alloc_str(&format!("{}/{index}", node.layer))),
-            };
-            budget.bytes(size_of::<Node<'_>>() + size_of::<Item<'_>>() + label.map_or(0, str::len));
-            let (item, mut fault) = (self.writes.next_id(), None);
-            if let Some(label) = label {
-                self.record(
-                    node,
-                    Some(id),
-                    Some(arena.alloc(Item { index, label, keys, is_prepended: *rule == ListRule::Prepend })),
-                );
-                let earlier =
-                    self.writes[item].earlier.filter(|earlier| self.writes[*earlier].parent == Some(id));
-                fault = earlier.map(|_| "has the same value under that key as an earlier one");
-            }
-            if let (ListRule::By(keys), Some(fault)) =
-                (rule, label.map_or(Some("has no such key"), |_| fault))
-            {
-                let message =
-                    format!("this list is merged by `{}`, and item {index} {fault}", keys.join("` and `"));
-                let problem =
-                    Problem::error(Reason::BadListItem, message, "give every item a value of its own there");
-                self.report(problem.at(self.part(id).place(node.position)), id, &[]);
-            }
-        }
-    }
-
-    /// An item's values under `keys`. Several are joined by commas, and quoted if they have one.
-    fn label(&self, item: &'a Node<'a>, keys: &[String]) -> Option<&'a str> {
-        let value = |key: &String| {
-            self.context.budget.steps(5 + item.children().len());
-            field(item, key).and_then(Node::scalar)
-        };
-        if let [key] = keys {
-            return value(key);
-        }
-        let part = |key| {
-            let text = value(key).filter(|_| !self.is_spent())?;
-            self.context.budget.bytes(16 * text.len() + 32);
-            Some(if text.contains([',', '"']) { quote(text) } else { text.to_owned() })
-        };
-        Some(self.context.arena.alloc_str(&keys.iter().map(part).collect::<Option<Vec<_>>>()?.join(",")))
     }
 
     fn name_for(

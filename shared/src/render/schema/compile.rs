@@ -7,6 +7,7 @@ use bumpalo::Bump;
 use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::{Map, Value as Json, json};
 
+use super::draft::{Draft, Ignored};
 use super::subschemas::{self, Subschemas};
 use super::{Origin, Schema, scalar};
 use crate::model::{Problem, Problems, Reason, annotation, text};
@@ -178,13 +179,16 @@ impl Compiler<'_> {
     /// Visits each subschema once, and charges for its patterns.
     fn inspect(&mut self, root: &Json) -> Inventory {
         let (mut inventory, mut seen, mut targets) = (Inventory::default(), HashSet::new(), HashSet::new());
-        let mut pending = vec![root];
+        let (draft, mut pending) = (Draft::of(root), vec![root]);
         while let Some(json) = pending.pop().filter(|_| !self.budget.is_spent()) {
             let Some(map) = json.as_object().filter(|_| seen.insert(std::ptr::from_ref(json))) else {
                 continue;
             };
             pending.extend(subschemas::written_in(map));
             self.lint(map, std::ptr::eq(json, root));
+            for Ignored { keyword, why, remedy } in draft.ignored_in(map) {
+                self.refuse(&format!("`{keyword}` bounds nothing {why}"), remedy);
+            }
             if let Some(reference) = map.get("$ref") {
                 let target = subschemas::target(root, reference);
                 pending.extend(target);

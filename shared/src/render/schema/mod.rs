@@ -5,6 +5,7 @@
 //! says how a key is to be nested and what type a value should have, and what the crate's work will cost.
 
 mod compile;
+mod draft;
 mod instance;
 mod pattern;
 mod scalar;
@@ -65,6 +66,11 @@ pub(crate) struct Subject<'s, 'a> {
 }
 
 impl Origin {
+    /// Whether `part` stands for this schema among a file's parts.
+    pub(crate) fn is(&self, part: &Part) -> bool {
+        (&self.layer, &self.key) == (&part.layer, &part.key)
+    }
+
     pub(crate) fn place(&self) -> Place {
         Place::of(&self.layer).weight(self.weight).key(&self.key)
     }

@@ -18,7 +18,7 @@ pub(super) fn read(node: &Node<'_>, format: Format, asked: &Subschemas<'_>) -> [
         Value::Typed(text) => {
             both(boolean(text).or_else(|| number(&text.replace('_', ""), 10)).unwrap_or(text.into()))
         }
-        Value::Untyped(text) if format == Format::Properties => {
+        Value::Untyped(text) if format.plain() == Format::Properties => {
             [untyped(text, 10, asked), untyped(text.trim_end(), 8, asked)]
         }
         Value::Untyped(text) => {

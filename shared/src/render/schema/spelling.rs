@@ -38,7 +38,7 @@ impl<'s> Spellings<'s> {
             schema,
             budget,
             format,
-            dialect: format.dialect().for_policy(),
+            dialect: format.dialect().loosened(),
             names,
             longer,
             dots: 0,
@@ -188,7 +188,7 @@ impl<'s> Spellings<'s> {
     pub fn is_certain(&self, entry: &Node<'_>, key: &str, target: &Target) -> bool {
         let nests = self.dialect.flat_keys != FlatKeys::Unknown
             || self.dialect.is_line_based
-            || self.format == Format::Properties;
+            || self.format.plain() == Format::Properties;
         let spelt =
             target.rest.as_ref().map_or(target.name.clone(), |rest| format!("{}.{rest}", target.name));
         target.name == key

@@ -17,8 +17,9 @@ pub(crate) struct Dialect {
     pub every_list: Option<&'static ListRule>,
     /// An entry's key as the app compares it, where that is not its name.
     pub fold: Option<for<'a> fn(&Node<'a>) -> Cow<'a, str>>,
-    /// In its place once a policy goes in, where keys that it takes for one may be distinct keys of a map.
-    pub fold_for_policy: Option<for<'a> fn(&Node<'a>) -> Cow<'a, str>>,
+    /// Takes the place of `fold` once layers meet. Within the weakest layer, keys that it takes for one may be distinct
+    /// keys of a map.
+    pub loose_fold: Option<for<'a> fn(&Node<'a>) -> Cow<'a, str>>,
     /// Whether each setting is a line, with a sign of the author's choice.
     pub is_line_based: bool,
     /// Whether a key's spelling is part of its value, as in MySQL's `skip-x`.
@@ -40,8 +41,8 @@ pub(crate) enum FlatKeys {
 }
 
 impl Dialect {
-    pub(crate) fn for_policy(self) -> Self {
-        Self { fold: self.fold_for_policy.or(self.fold), fold_for_policy: None, ..self }
+    pub(crate) fn loosened(self) -> Self {
+        Self { fold: self.loose_fold.or(self.fold), ..self }
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::syntax::{Sections, Sign, Syntax};
 use super::value::is_open;
-use super::{BLANK, mysql};
+use super::{BLANK, order};
 use crate::render::format::Out;
 use crate::render::tree::{Node, Notes, Rank, Value};
 
@@ -104,7 +104,8 @@ pub(in crate::render::format) fn emit<'a>(
     weighted: Range<u16>,
     out: &mut Out,
 ) {
-    let rows = rows(root);
+    let mut rows = rows(root);
+    order::move_policies(&mut rows, syntax, &weighted);
     for (index, row) in rows.iter().enumerate() {
         emit_notes(row.notes.before, syntax, out);
         emit_row(row, syntax, out);
@@ -121,32 +122,13 @@ pub(in crate::render::format) fn emit<'a>(
     emit_notes(root.notes.after, syntax, out);
     if matches!(syntax.sign, Sign::EqualsOrSwitch) {
         let mut header = None;
-        for row in repeated(&rows, syntax, weighted) {
+        for row in order::repeated(&rows, syntax, &weighted) {
             if std::mem::replace(&mut header, row.header.map(std::ptr::from_ref)) != header {
                 emit_row(&Row { setting: None, notes: Notes::NONE, ..row }, syntax, out);
             }
             emit_row(&row, syntax, out);
         }
     }
-}
-
-/// The policies' lines for the server that a weighted layer's line follows. The server has many names for an option:
-/// `plugin-x`, `default.x`, aliases, and any beginning of a name. So these are given again at the end, where they win.
-fn repeated<'a>(rows: &[Row<'a>], syntax: &Syntax, weighted: Range<u16>) -> Vec<Row<'a>> {
-    let sections = rows.chunk_by(|a, b| a.header.map(std::ptr::from_ref) == b.header.map(std::ptr::from_ref));
-    let for_server =
-        |rows: &&[Row<'a>]| rows[0].header.is_some_and(|header| mysql::is_for_server(&mysql::fold(header)));
-    let mut lines: Vec<Row<'a>> = sections.filter(for_server).flatten().copied().collect();
-    let last =
-        lines.iter().rposition(|row| row.setting.is_some_and(|(_, value)| weighted.contains(&value.layer)));
-    lines.truncate(last.unwrap_or(0));
-    let is_policys = |(entry, value): (&Node<'_>, &Node<'_>)| {
-        value.layer >= weighted.end
-            && !matches!(value.value, Value::Bare)
-            && !syntax.repeats.contains(&&*mysql::fold(entry))
-    };
-    lines.retain(|row| row.setting.is_some_and(is_policys));
-    lines
 }
 
 /// Where indentation continues a value, nothing is indented.
@@ -165,9 +147,9 @@ fn emit_row(row: &Row<'_>, syntax: &Syntax, out: &mut Out) {
                 && !separator.contains('=');
             let separator = match syntax.sign {
                 _ if is_switch || matches!(value.value, Value::Bare) => "",
-                Sign::Blanks(_) if value.written.starts_with('=') => " = ",
-                Sign::Blanks(_) if separator.is_empty() && !value.written.is_empty() => " ",
-                Sign::Blanks(_) => separator,
+                Sign::Blanks { or_equals: true, .. } if value.written.starts_with('=') => " = ",
+                Sign::Blanks { .. } if separator.is_empty() && !value.written.is_empty() => " ",
+                Sign::Blanks { .. } => separator,
                 _ if separator.contains('=') => separator,
                 // A colon is a safe separator only with a blank after it.
                 _ if separator.contains(':') => ": ",

@@ -4,6 +4,7 @@
 
 mod emit;
 pub(crate) mod mysql;
+mod order;
 mod parse;
 mod syntax;
 mod value;
@@ -11,6 +12,7 @@ mod value;
 pub(super) use emit::emit;
 pub(crate) use emit::{Row, rows};
 pub(super) use parse::parse;
-pub(crate) use syntax::{CONFIGPARSER, INI, MYSQL, PHP, POSTGRESQL, REDIS, SSHD, Syntax};
+pub(crate) use syntax::{CONFIGPARSER, GRAFANA, INI, MYSQL, PHP, POSTGRESQL, RABBITMQ, REDIS, SSHD, Syntax};
 
+pub(super) const TRIPLE_QUOTE: &str = "\"\"\"";
 const BLANK: [char; 2] = [' ', '\t'];

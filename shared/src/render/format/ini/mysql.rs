@@ -30,7 +30,8 @@ const PREFIXES: [&str; 4] = ["skip_", "disable_", "enable_", "autoset_"];
 pub(crate) fn is_for_server(section: &str) -> bool {
     let versioned =
         section.rsplit_once('-').filter(|(_, version)| version.starts_with(|c: char| c.is_ascii_digit()));
-    is_for_any_version(versioned.map_or(section, |(name, _)| name))
+    // Only a server that is built for NDB reads this one, so its options are not spread to the others.
+    section == "mysql_cluster" || is_for_any_version(versioned.map_or(section, |(name, _)| name))
 }
 
 fn is_for_any_version(section: &str) -> bool {

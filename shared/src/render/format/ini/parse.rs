@@ -181,8 +181,11 @@ impl<'a> Parser<'a, '_, '_> {
                 has_value || !key.contains(BLANK) || key.starts_with('!')
             }
             Sign::EqualsOrSwitch => key.chars().all(is_plain),
-            Sign::Blanks(_) => {
-                let (first, arguments) = key.split_once([' ', '\t', '=']).unwrap_or((key, ""));
+            // A dot that is part of a name has a backslash.
+            Sign::EqualsAlways => has_value && key.replace("\\.", "").chars().all(is_plain),
+            Sign::Blanks { or_equals, .. } => {
+                let (first, arguments) =
+                    key.split_once(|c| BLANK.contains(&c) || or_equals && c == '=').unwrap_or((key, ""));
                 first.chars().all(is_plain)
                     && !arguments.contains('\\')
                     && !arguments.trim_matches(['"', '\'', ' ']).contains(['"', '\''])
@@ -198,6 +201,13 @@ impl<'a> Parser<'a, '_, '_> {
         {
             let message = "this option is in no section, which the server refuses";
             self.reader.flaws.push(Flaw::ambiguous(entry.position, message, "put `[mysqld]` above it"));
+        }
+        let is_quote_open = entry.written.strip_prefix('\'').is_some_and(|rest| !rest.contains('\''));
+        let is_empty = matches!(entry.value, Value::Untyped(""));
+        if matches!(self.syntax.sign, Sign::EqualsAlways) && (is_quote_open || is_empty) {
+            let message =
+                "this value is empty or leaves its quote open, so the server refuses it or reads on";
+            self.reader.flaws.push(Flaw::ambiguous(entry.position, message, "give it a value, on one line"));
         }
         let is_limit = entry
             .key

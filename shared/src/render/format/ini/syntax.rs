@@ -18,6 +18,8 @@ pub(crate) struct Syntax {
     pub(super) duplicates: Style,
     /// The keys, folded, whose lines all count.
     pub(super) repeats: &'static [&'static str],
+    /// Whether the program has several names for a setting, of which `fold` cannot know all.
+    pub(super) has_aliases: bool,
     /// The first words of lines that read another file.
     pub includes: &'static [&'static str],
 }
@@ -44,8 +46,13 @@ pub(super) enum Sign {
     Equals,
     /// The same, and a key alone is a switch.
     EqualsOrSwitch,
-    /// Blanks or `=`. The key is as many words as this says of its first.
-    Blanks(fn(&str) -> usize),
+    /// The same, and no key is alone.
+    EqualsAlways,
+    /// The key is as many words as `words` says of its first.
+    Blanks {
+        words: fn(&str) -> usize,
+        or_equals: bool,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,6 +61,8 @@ pub(super) enum ValueEnd {
     Indentation,
     /// The same, and through triple quotes.
     IndentationOrTripleQuote,
+    /// The same, and a line that has no quotes ends at a `#` or a `;` that begins a word.
+    CommentOrTripleQuote,
     /// At a `;` or a line end that is not in quotes.
     Semicolon,
     Line,
@@ -72,6 +81,7 @@ pub(crate) const INI: Syntax = Syntax {
     fold: |entry| entry.key.name.into(),
     duplicates: Style::Plain,
     repeats: &[],
+    has_aliases: false,
     includes: &["%include", "!include", "!includedir", ".include", "@include"],
 };
 
@@ -81,6 +91,14 @@ pub(crate) const CONFIGPARSER: Syntax = Syntax {
     sign: Sign::EqualsOrColon,
     end: ValueEnd::Indentation,
     fold: |entry| if entry.is_map() { entry.key.name.into() } else { entry.key.name.to_lowercase().into() },
+    duplicates: Style::LastCounts,
+    includes: &[],
+    ..INI
+};
+
+pub(crate) const GRAFANA: Syntax = Syntax {
+    name: "grafana.ini",
+    end: ValueEnd::CommentOrTripleQuote,
     duplicates: Style::LastCounts,
     includes: &[],
     ..INI
@@ -125,6 +143,7 @@ pub(crate) const MYSQL: Syntax = Syntax {
         "replicate_wild_do_table",
         "replicate_wild_ignore_table",
     ],
+    has_aliases: true,
     includes: &["!include", "!includedir"],
     ..INI
 };
@@ -133,28 +152,48 @@ pub(crate) const POSTGRESQL: Syntax = Syntax {
     name: "postgresql.conf",
     comments: &['#'],
     sections: Sections::None,
-    sign: Sign::Blanks(|_| 1),
+    sign: Sign::Blanks { words: |_| 1, or_equals: true },
     end: ValueEnd::Hash("'"),
     fold: |entry| {
-        renamed(entry.key.name, &[("sort_mem", "work_mem"), ("vacuum_mem", "maintenance_work_mem")])
+        let older = [
+            ("sort_mem", "work_mem"),
+            ("vacuum_mem", "maintenance_work_mem"),
+            ("ssl_ecdh_curve", "ssl_groups"),
+        ];
+        renamed(entry.key.name, &older)
     },
     duplicates: Style::LastCounts,
     repeats: &[],
+    has_aliases: true,
     includes: &["include", "include_dir", "include_if_exists"],
 };
 
 pub(crate) const REDIS: Syntax = Syntax {
     name: "redis.conf",
-    sign: Sign::Blanks(|word| match &*lower(word) {
-        "client-output-buffer-limit" | "loadmodule" | "rename-command" | "user" => 2,
-        "sentinel" => 3,
-        _ => 1,
-    }),
+    sign: Sign::Blanks {
+        words: |word| match &*lower(word) {
+            "client-output-buffer-limit" | "loadmodule" | "rename-command" | "user" => 2,
+            "sentinel" => 3,
+            _ => 1,
+        },
+        or_equals: false,
+    },
     end: ValueEnd::Line,
     fold: |entry| {
         let words = words(entry.key.name, &["loadmodule", "user"]);
         let key = words.replacen("slave", "replica", 1).replacen("ziplist", "listpack", 1);
-        if key == "lua-time-limit" { "busy-reply-threshold".into() } else { key.into() }
+        let older = [
+            ("lua-time-limit", "busy-reply-threshold"),
+            ("masterauth", "primaryauth"),
+            ("masteruser", "primaryuser"),
+            ("slowlog-log-slower-than", "commandlog-execution-slower-than"),
+            ("slowlog-max-len", "commandlog-slow-execution-max-len"),
+            ("server_cpulist", "server-cpulist"),
+            ("bio_cpulist", "bio-cpulist"),
+            ("aof_rewrite_cpulist", "aof-rewrite-cpulist"),
+            ("bgsave_cpulist", "bgsave-cpulist"),
+        ];
+        older.iter().find(|(old, _)| *old == key).map_or(key.into(), |(_, new)| (*new).into())
     },
     repeats: &["save"],
     includes: &["include"],
@@ -164,7 +203,10 @@ pub(crate) const REDIS: Syntax = Syntax {
 pub(crate) const SSHD: Syntax = Syntax {
     name: "sshd_config",
     sections: Sections::Match,
-    sign: Sign::Blanks(|word| if word.eq_ignore_ascii_case("subsystem") { 2 } else { 1 }),
+    sign: Sign::Blanks {
+        words: |word| 1 + usize::from(word.eq_ignore_ascii_case("subsystem")),
+        or_equals: true,
+    },
     end: ValueEnd::HashWord,
     fold: |entry| {
         let older = [
@@ -197,6 +239,14 @@ pub(crate) const SSHD: Syntax = Syntax {
     ..POSTGRESQL
 };
 
+pub(crate) const RABBITMQ: Syntax = Syntax {
+    name: "rabbitmq.conf",
+    sign: Sign::EqualsAlways,
+    fold: |entry| entry.key.name.into(),
+    includes: &["include"],
+    ..POSTGRESQL
+};
+
 impl Syntax {
     pub(crate) fn is_note(&self, line: &str) -> bool {
         line.trim_start_matches(BLANK).chars().next().is_none_or(|c| self.comments.contains(&c))
@@ -209,7 +259,10 @@ impl Syntax {
 
     /// Whether indentation has a meaning, so that no key of a merged file may have any.
     pub(crate) fn continues_lines(&self) -> bool {
-        matches!(self.end, ValueEnd::Indentation | ValueEnd::IndentationOrTripleQuote)
+        matches!(
+            self.end,
+            ValueEnd::Indentation | ValueEnd::IndentationOrTripleQuote | ValueEnd::CommentOrTripleQuote
+        )
     }
 }
 

@@ -1,11 +1,9 @@
 //! Where a line's key and value begin and end.
 
-use super::BLANK;
 use super::syntax::{Sign, Syntax, ValueEnd};
+use super::{BLANK, TRIPLE_QUOTE};
 use crate::model::Position;
 use crate::render::format::reader::{Flaw, Reader, rest_of_line, slice};
-
-const TRIPLE_QUOTE: &str = "\"\"\"";
 
 /// The key and what there is of the value on its line. `None` for a key alone.
 pub(super) fn split(statement: &str, sign: Sign) -> Option<(&str, &str)> {
@@ -15,13 +13,13 @@ pub(super) fn split(statement: &str, sign: Sign) -> Option<(&str, &str)> {
             colon.or_else(|| statement.find('=')).or_else(|| statement.find(':'))?
         }
         Sign::EqualsOrColon => statement.find(['=', ':'])?,
-        Sign::Equals | Sign::EqualsOrSwitch => statement.find('=')?,
-        Sign::Blanks(words) => {
-            let (first, rest) =
-                statement.split_at(statement.find([' ', '\t', '=']).unwrap_or(statement.len()));
+        Sign::Equals | Sign::EqualsOrSwitch | Sign::EqualsAlways => statement.find('=')?,
+        Sign::Blanks { words, or_equals } => {
+            let ends_word = |c: char| BLANK.contains(&c) || or_equals && c == '=';
+            let (first, rest) = statement.split_at(statement.find(ends_word).unwrap_or(statement.len()));
             let mut rest = rest.trim_start_matches(BLANK);
             let mut key = first;
-            rest = rest.strip_prefix('=').unwrap_or(rest).trim_start_matches(BLANK);
+            rest = rest.strip_prefix('=').filter(|_| or_equals).unwrap_or(rest).trim_start_matches(BLANK);
             for _ in 1..words(first) {
                 rest = rest.trim_start_matches(|c| !BLANK.contains(&c));
                 key = slice(statement, 0, statement.len() - rest.len()).trim_end_matches(BLANK);
@@ -99,7 +97,7 @@ pub(super) fn continued_end(
 ) -> Result<usize, Flaw> {
     let first = rest_of_line(text, start);
     let mut end = start + first.len();
-    let is_any_ini = syntax.end == ValueEnd::IndentationOrTripleQuote;
+    let is_any_ini = syntax.end != ValueEnd::Indentation;
     if is_any_ini && first.strip_prefix(TRIPLE_QUOTE).is_some_and(|rest| !rest.contains(TRIPLE_QUOTE)) {
         let close = slice(text, end, text.len()).find(TRIPLE_QUOTE);
         end += close.ok_or_else(|| Flaw::syntax(position, "invalid INI: a triple quote is not closed"))?;
@@ -126,5 +124,10 @@ pub(super) fn continued_end(
             "a line below this key is indented further, so some readers take it for more of the value";
         reader.flaws.push(Flaw::ambiguous(position, message, "indent the keys of a section alike"));
     }
-    Ok(end)
+    let is_unquoted_line =
+        end == start + first.len() && !first.starts_with(['"', '`']) && !first.ends_with('\\');
+    let comment = first.match_indices(['#', ';']).find(|(at, _)| slice(first, 0, *at).ends_with(BLANK));
+    Ok(comment
+        .filter(|_| syntax.end == ValueEnd::CommentOrTripleQuote && is_unquoted_line)
+        .map_or(end, |(at, _)| start + at))
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use toml_edit::{Decor, Document, Item, RawString, Table, TableLike, TomlError};
 
-use crate::model::{Position, Reason, limit};
+use crate::model::{Position, limit};
 use crate::render::format::reader::{Flaw, NODE, Positions, Reader, slice};
 use crate::render::tree::{Key, Line, Node, Notes, Style, Value, quote};
 
@@ -131,7 +131,7 @@ impl<'a> Builder<'a, '_> {
         let position = self.position(error.span());
         if error.message().contains("recurs") {
             let message = "it is nested past the limit of 80 levels for TOML".into();
-            return Flaw { reason: Reason::Limit, position: Some(position), message, remedy: "flatten it" };
+            return Flaw { message, ..Flaw::too_deep(Some(position)) };
         }
         Flaw::syntax(position, format!("invalid TOML: {}", error.message()))
     }
