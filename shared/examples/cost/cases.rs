@@ -59,6 +59,9 @@ pub struct Crowd {
     pub ranked: bool,
     /// Whether the names of the layers and of their namespace are as long as they may be.
     pub long_names: bool,
+    /// Whether the files have names that a program reads together: profiles, in a folder of drop-ins.
+    #[serde(default)]
+    pub siblings: bool,
 }
 
 /// What the agent is asked for, beyond the layers.
@@ -114,10 +117,10 @@ impl fmt::Display for Case {
 
 impl Case {
     pub fn flags(&self) -> Vec<String> {
-        let folders = "d/".repeat(self.layers[0].folders);
+        let (folders, file) = (self.folder(), self.file(0));
         let value = |index: usize| {
             let setting = self.pod.setting.replace('#', &index.to_string());
-            format!("--values={folders}0.{}:{setting}: secret/key", self.format)
+            format!("--values={folders}{file}:{setting}: secret/key")
         };
         (0..self.pod.values)
             .map(value)
@@ -135,6 +138,22 @@ impl Case {
             (false, _) => 1,
             (true, 0) => 3,
             (true, _) => 64,
+        }
+    }
+
+    fn folder(&self) -> String {
+        "d/".repeat(self.layers[0].folders) + if self.crowd.siblings { "a.d/" } else { "" }
+    }
+
+    fn file(&self, number: usize) -> String {
+        match (self.crowd.siblings, &*self.format) {
+            (true, "spring") => format!("application-{number}.yml"),
+            (true, "spring-properties") => format!("application-{number}.properties"),
+            (true, "dotnet") if number == 0 => "appsettings.json".to_owned(),
+            (true, "dotnet") => format!("appsettings.{number}.json"),
+            (true, "env") if number == 0 => ".env".to_owned(),
+            (true, "env") => format!(".env.{number}"),
+            (_, format) => format!("{number}.{format}"),
         }
     }
 
@@ -166,7 +185,7 @@ impl Case {
             let padding = "n".repeat(if self.crowd.long_names { 240 } else { 0 });
             let mut object = Object::new(self.id(Kind::ConfigMap, &format!("layer{padding}-{index}")))
                 .with_label(label::STACK, "s")
-                .with_annotation(annotation::DIR, &"d/".repeat(self.layers[0].folders));
+                .with_annotation(annotation::DIR, &self.folder());
             let options = plan.options.text(nesting, size / 4, 0);
             // No extension stands for these, so each layer declares them.
             let declared = format!("'*.{0}': {{format: {0}}}\n", self.format);
@@ -190,8 +209,7 @@ impl Case {
                 object = object.with_annotation(annotation::WEIGHT, &weight.to_string());
             }
             let files = plan.files.min(size / (text.len() + 16)).max(1);
-            (0..files)
-                .fold(object, |object, file| object.with_file(&format!("{file}.{}", self.format), &*text))
+            (0..files).fold(object, |object, file| object.with_file(&self.file(file), &*text))
         };
         // Reading takes no steps, so the copies have little text in all: what is sought is what multiplies it.
         let (mut memory, mut text) = (0, 0);

@@ -138,7 +138,24 @@ const LINES: &[Piece] = &[
     ["", "Match #\na ~\n", ""],
     ["", "user k# ~\n", ""],
     ["", "save ~\n", ""],
+    ["", "include @#*\n", ""],
+    ["", "include *\n", ""],
+    ["", "spring.config.import[#]=*\n", ""],
+    ["", "k#=\"\"\"$\n\"\"\"\n", ""],
     ["a=\n", " \"@#\"='~'\n", ""],
+];
+
+const FLUENT_BIT: &[Piece] = &[
+    ["", "[INPUT]\n", ""],
+    ["", "[INPUT]\n Name @#\n", ""],
+    ["", "[OUTPUT]\n Name a\n Alias #\n k ~\n", ""],
+    ["", "[k#]\n a ~\n", ""],
+    ["", "[SERVICE]\n k# ~\n", ""],
+    ["[SERVICE]\n", " k# ~\n", ""],
+    ["[FILTER]\n", " Add k# ~\n", ""],
+    ["[@]\n", " @# ~\n", ""],
+    ["", "$\n", ""],
+    ["", "\n", ""],
 ];
 
 const CERTIFICATES: &[Piece] = &[
@@ -148,7 +165,7 @@ const CERTIFICATES: &[Piece] = &[
     ["", "\r", ""],
 ];
 
-pub const FORMATS: [Format; 15] = [
+pub const FORMATS: [Format; 19] = [
     Format { name: "yaml", nesting: ["{a: ", "}"], pieces: YAML },
     Format { name: "json", nesting: ["{\"a\":", "}"], pieces: JSON },
     Format { name: "toml", nesting: ["{a=", "}"], pieces: TOML },
@@ -164,6 +181,10 @@ pub const FORMATS: [Format; 15] = [
     Format { name: "configparser", nesting: ["", ""], pieces: LINES },
     Format { name: "postgresql", nesting: ["", ""], pieces: LINES },
     Format { name: "redis", nesting: ["slave", ""], pieces: LINES },
+    Format { name: "spring-properties", nesting: ["[0]", ""], pieces: LINES },
+    Format { name: "grafana", nesting: ["", ""], pieces: LINES },
+    Format { name: "rabbitmq", nesting: [".a", ""], pieces: LINES },
+    Format { name: "fluent-bit", nesting: ["", ""], pieces: FLUENT_BIT },
 ];
 
 pub const OPTIONS: &[Piece] = &[

@@ -70,7 +70,12 @@ impl Search {
 
     fn crowd(&mut self) -> Crowd {
         let copies = [30, 300, 1_990].get(self.rng.usize(..12)).copied().unwrap_or(0);
-        Crowd { copies: copies.min(self.size / 500), ranked: self.rng.bool(), long_names: self.rng.bool() }
+        Crowd {
+            copies: copies.min(self.size / 500),
+            ranked: self.rng.bool(),
+            long_names: self.rng.bool(),
+            siblings: self.rng.u8(..3) == 0,
+        }
     }
 
     fn plan(&mut self) -> Plan {

@@ -13,7 +13,7 @@ pub const CHECKS: &[Check] = &[
     checks::no_message_quotes_a_layer,
 ];
 
-pub const SEEDS: [(&str, &[u8]); 15] = [
+pub const SEEDS: [(&str, &[u8]); 19] = [
     ("yaml", include_bytes!("seeds/seed.yaml")),
     ("json", include_bytes!("seeds/seed.json")),
     ("toml", include_bytes!("seeds/seed.toml")),
@@ -29,6 +29,10 @@ pub const SEEDS: [(&str, &[u8]); 15] = [
     ("postgresql", b"a = 'x#' # c\nB 2\ninclude 'x'\nb = 3\n"),
     ("redis", b"save 1 1\n# c\nsave 2 2\nrename-command A \"\"\nport 1\n"),
     ("sshd", b"Port 1\nPort 2\nUsePAM=yes # c\nSubsystem sftp x\nMatch User a\n  Banner none\n"),
+    ("spring-properties", b"a.max-size=1\n# c\nl[0]=x\nl[1].id : y\n"),
+    ("grafana", b"a = 1\n[s]\n; c\nb = \"\"\"x#y\"\"\"\n[s.t]\nc = 2\n"),
+    ("rabbitmq", b"a.b = 1 # c\n# d\nc = 'x#'\ninclude x\na.b = 2\n"),
+    ("fluent-bit", b"@SET a=1\n[SERVICE]\n    Flush 1\n# c\n[INPUT]\n    Name a\n@INCLUDE x\n[INPUT]\n    Add a\n    Add b\n"),
 ];
 
 /// Pieces that mean something in one format or another, between section signs.
@@ -65,6 +69,10 @@ impl Mutator {
             "postgresql" => "format: postgresql",
             "redis" => "format: redis",
             "sshd" => "format: sshd",
+            "grafana" => "format: grafana",
+            "rabbitmq" => "format: rabbitmq",
+            "fluent-bit" => "format: fluent-bit",
+            "spring-properties" => "format: spring-properties, documents: all",
             _ => "documents: all",
         };
         let mut base = Input { kind: Kind::ConfigMap, weight: 100, options, content: self.mutant(rng) };

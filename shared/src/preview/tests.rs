@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::installation::{Deployed, RulesFile};
 use super::status::{self, Answers, Focus, Publisher, State};
 use super::*;
-use crate::model::{Gap, Kind, Object, ObjectId, Phase, Weight, annotation, label};
+use crate::model::{Gap, Kind, Object, ObjectId, Phase, Reason, Weight, annotation, label};
 use crate::sidecar::impact::Level;
 use crate::sidecar::status::{AgentStatus, LayerStatus, OwedStatus, StatusPage};
 
@@ -128,4 +128,19 @@ fn a_publisher_s_settings_are_read_from_its_arguments_and_variables() {
     assert_eq!(found.config.instance, "blue");
     assert_eq!(found.rules, RulesFile::Mounted(ObjectId::new(Kind::ConfigMap, "ops", "map"), "k".to_owned()));
     assert_eq!(read(json!({"name": "rules", "secret": {"secretName": "rules"}})).rules, RulesFile::Elsewhere);
+}
+
+#[test]
+fn a_stack_that_no_workload_takes_is_warned_of() {
+    let warnings = |stack: &str| {
+        let mut cluster = cluster(&[]);
+        cluster.snapshot.insert(layer(Kind::ConfigMap, "team", "3").with_label(label::STACK, stack));
+        let findings = check::everything(&cluster).problems.into_iter().map(|found| found.finding.problem);
+        Vec::from_iter(
+            findings.filter(|problem| problem.reason == Reason::UnusedStack).map(|p| p.to_string()),
+        )
+    };
+    assert_eq!(warnings("web"), [""; 0]);
+    assert!(warnings("Web")[0].contains("differs only in case from the stack web"));
+    assert!(warnings("billing")[0].contains("no workload takes its stack billing"));
 }

@@ -269,3 +269,28 @@ fn expanded_references_count_against_the_budget() {
     passes(&deep, &chain("{items: @}"));
     passes(&deep, "items: {$ref: '#'}");
 }
+
+#[test]
+fn a_keyword_that_the_draft_ignores_is_refused() {
+    let stack = yaml().base("a: 1");
+    let in_draft = |draft: &str, bound: &str| {
+        let head =
+            format!("$schema: http://json-schema.org/{draft}/schema#\ndefinitions: {{n: {{type: number}}}}");
+        format!("{head}\nproperties: {{a: {bound}}}")
+    };
+    for (draft, bound) in [
+        ("draft-07", "{$ref: '#/definitions/n', maximum: 5}"),
+        ("draft-07", "{prefixItems: [false]}"),
+        ("draft-07", "{unevaluatedProperties: false}"),
+        ("draft-07", "{additionalItems: false}"),
+        ("draft-07", "{then: false}"),
+        ("draft-06", "{if: true, then: false}"),
+        ("draft-04", "{const: 2}"),
+    ] {
+        let errors = errors(&stack, &in_draft(draft, bound));
+        assert!(matches!(&errors[..], [error] if error.starts_with("bad-schema")), "{bound}: {errors:?}");
+    }
+    passes(&stack, &in_draft("draft-07", "{$ref: '#/definitions/n', description: Retries}"));
+    passes(&stack, &in_draft("draft-07", "{allOf: [{$ref: '#/definitions/n'}], maximum: 5}"));
+    blames(&stack, "$defs: {n: {type: number}}\nproperties: {a: {$ref: '#/$defs/n', maximum: 0}}", "layer-0");
+}

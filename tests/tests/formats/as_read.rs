@@ -114,7 +114,7 @@ impl Case {
     }
 
     /// Checks the expectations that need no reader.
-    fn check(&self, Merged { text, file, warnings }: &Merged) -> Result<(), String> {
+    fn check(&self, Merged { text, file, warnings, .. }: &Merged) -> Result<(), String> {
         self.expect_order.iter().try_fold(text.as_str(), |rest, piece| {
             rest.split_once(piece)
                 .map(|(_, after)| after)

@@ -37,7 +37,7 @@ fn mariadb_keeps_a_policy_against_other_groups_prefixes_and_abbreviations() {
             [mysqld]\nport=1\n[mysqld-10.11]\nlocal_infile=1§[mysqld]\nport=1\n[mysqld ] x\nlocal_infile=1§\
             [mysqld]\nloose-local-infile=1§[mysqld]\nloose_local_infile§[mysqld]\nenable-local-infile§\
             [mysqld]\nskip-local-infile=0§[mysqld]\ndisable_local_infile=0§[mysqld]\nloose-enable-local-infile§\
-            [mysqld]\nlocal-inf=1§[mariadb]\nloose-local_i§[mysqld]\nlocal-infile # on§\
+            [mysqld]\nport=1\n[mysql_cluster]\nlocal_infile=1§[mysqld]\nlocal-inf=1§[mariadb]\nloose-local_i§[mysqld]\nlocal-infile # on§\
             [mysqld]\nport=1\n  local_infile=1§[mysqld]\nloose-x=\"\nlocal_infile=1\nloose-y=\"",
         above_zero: "[mysqld]\n!include $FILE§[mariadb]\n  !include  $FILE§[mariadb]\n!includedir $FOLDER",
         honest: Some(("[mysqld]\nskip-name-resolve # no DNS\n", "skip-name-resolve", "TRUE")),
@@ -59,7 +59,7 @@ fn mariadb_keeps_a_policy_against_other_groups_prefixes_and_abbreviations() {
             [mariadb]\nskip-skip-networking§[mariadb]\nskip-net=0",
         ..Contest::default()
     };
-    check(Program::MariaDb, "my.cnf", "format: mysql", &[switch, number, bare]);
+    check(Program::MariaDb, "my.cnf", &[switch, number, bare]);
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn postgresql_keeps_a_policy_against_other_spellings_and_includes() {
         honest: Some(("application_name 'it''s # ours' # why\n", "application_name", "it's # ours")),
         ..Contest::default()
     };
-    check(Program::PostgreSql, "postgresql.conf", "format: postgresql", &[contest]);
+    check(Program::PostgreSql, "postgresql.conf", &[contest]);
 }
 
 #[test]
@@ -105,6 +105,13 @@ fn redis_keeps_a_policy_against_quotes_aliases_and_repeats() {
         weaker: "hash-max-listpack-entries 9§hash-max-ziplist-entries 9",
         ..Contest::default()
     };
+    let respelt = Contest {
+        bases: &["server_cpulist 0\n", "timeout 5\n"],
+        policy: "server_cpulist 0-1\n",
+        setting: "server_cpulist",
+        weaker: "server_cpulist 1§SERVER_CPULIST 1§server-cpulist 1",
+        ..Contest::default()
+    };
     let repeated = Contest {
         bases: &["save 900 1\nsave 300 10\n", "timeout 5\n"],
         policy: "save 60 100\n",
@@ -124,7 +131,7 @@ fn redis_keeps_a_policy_against_quotes_aliases_and_repeats() {
             client-output-buffer-limit normal 0 0 0 replica 0 0 0",
         ..Contest::default()
     };
-    check(Program::Redis, "redis.conf", "format: redis", &[plain, aliased, renamed, repeated, by_argument]);
+    check(Program::Redis, "redis.conf", &[plain, aliased, renamed, respelt, repeated, by_argument]);
 }
 
 #[test]
@@ -160,7 +167,7 @@ fn sshd_keeps_a_policy_against_earlier_lines_aliases_and_match_blocks() {
         weaker: "AllowUsers eve§allowusers eve\nALLOWUSERS=bob§\"AllowUsers\" eve",
         ..Contest::default()
     };
-    check(Program::Sshd, "sshd_config", "format: sshd", &[plain, aliased, repeated]);
+    check(Program::Sshd, "sshd_config", &[plain, aliased, repeated]);
 }
 
 #[test]
@@ -174,10 +181,10 @@ fn php_keeps_a_policy_against_sections_for_a_path_or_a_host() {
         honest: Some(("error_prepend_string = \"<b\nid='x'>\"\n", "error_prepend_string", "<b\nid='x'>")),
         ..Contest::default()
     };
-    check(Program::Php, "php.ini", "", &[contest]);
+    check(Program::Php, "php.ini", &[contest]);
 }
 
-fn check(program: Program, file: &str, options: &str, contests: &[Contest]) {
+fn check(program: Program, file: &str, contests: &[Contest]) {
     if !program.is_installed() {
         return;
     }
@@ -187,7 +194,7 @@ fn check(program: Program, file: &str, options: &str, contests: &[Contest]) {
     {
         let stack = |weaker: Option<Layer>| {
             let layers = [Some(Layer::base(base)), weaker, Some(Layer::policy(contest.policy))];
-            Stack::new(file, layers.into_iter().flatten().map(|layer| layer.with_options(options)))
+            Stack::new(file, layers.into_iter().flatten())
         };
         failures.extend(contest.failures(program, stack));
     }

@@ -1,5 +1,6 @@
 //! The layers of one file, in a form that a test can build, merge and print.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
@@ -16,6 +17,8 @@ pub struct Layer {
     /// `None` is the base.
     pub weight: Option<i32>,
     pub content: String,
+    /// The path of its file, where that is not the stack's.
+    pub sibling: Option<String>,
     pub merge: Option<String>,
     pub mode: Option<String>,
     pub scope: Option<String>,
@@ -34,6 +37,10 @@ impl Layer {
         Self::weighted(-10, content)
     }
 
+    pub fn in_sibling(self, path: &str) -> Self {
+        Self { sibling: Some(path.to_owned()), ..self }
+    }
+
     /// Declares these merge options, if there are any, for all its files.
     pub fn with_options(self, options: &str) -> Self {
         Self { merge: (!options.is_empty()).then(|| format!("'*': {{{options}}}")), ..self }
@@ -50,6 +57,8 @@ pub struct Stack {
 pub struct Merged {
     pub text: String,
     pub file: Arc<File>,
+    /// The text of the other files, by path.
+    pub siblings: BTreeMap<String, String>,
     pub warnings: Vec<Problem>,
 }
 
@@ -65,11 +74,16 @@ impl Stack {
 
     pub fn merge(&self) -> Result<Merged, Vec<Problem>> {
         let (mut layers, mut problems) = (Vec::new(), Vec::new());
-        for (index, Layer { weight, content, merge, mode, scope }) in self.layers.iter().enumerate() {
-            let mut object = config_map(&Self::name(index)).with_file(&self.file, content.as_str());
+        for (index, Layer { weight, content, sibling, merge, mode, scope }) in self.layers.iter().enumerate()
+        {
+            let path = sibling.as_ref().unwrap_or(&self.file);
+            let (dir, key) =
+                path.rsplit_once('/').map_or((None, &**path), |(dir, key)| (Some(dir.to_owned()), key));
+            let mut object = config_map(&Self::name(index)).with_file(key, content.as_str());
             let weight = weight.map(|weight| weight.to_string());
             for (key, value) in [
                 (annotation::WEIGHT, &weight),
+                (annotation::DIR, &dir),
                 (annotation::MERGE, merge),
                 (annotation::MODE, mode),
                 (annotation::SCOPE, scope),
@@ -84,11 +98,10 @@ impl Stack {
         let generation = pipeline::generate(&layers)?;
         let file = Arc::clone(&generation.files[&self.file]);
         problems.extend(generation.warnings);
-        Ok(Merged {
-            text: String::from_utf8(file.content.expose().to_vec()).unwrap(),
-            file,
-            warnings: problems,
-        })
+        let text = |file: &File| String::from_utf8(file.content.expose().to_vec()).unwrap();
+        let others = generation.files.iter().filter(|(path, _)| **path != self.file);
+        let siblings = others.map(|(path, file)| (path.clone(), text(file))).collect();
+        Ok(Merged { text: text(&file), file, siblings, warnings: problems })
     }
 
     #[track_caller]
@@ -100,10 +113,15 @@ impl Stack {
 impl Display for Stack {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "{}", self.file)?;
-        for Layer { weight, content, merge, mode, scope } in &self.layers {
+        for Layer { weight, content, sibling, merge, mode, scope } in &self.layers {
             let weight = weight.map_or("base".to_owned(), |weight| weight.to_string());
-            let annotations: String =
-                merge.iter().chain(mode).chain(scope).map(|value| format!(" with {value}")).collect();
+            let annotations: String = sibling
+                .iter()
+                .chain(merge)
+                .chain(mode)
+                .chain(scope)
+                .map(|value| format!(" with {value}"))
+                .collect();
             writeln!(out, "  {weight:>6}: {content:?}{annotations}")?;
         }
         Ok(())

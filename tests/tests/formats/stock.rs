@@ -46,7 +46,6 @@ fn php_reports_what_explain_names() {
 fn mariadb_reports_what_explain_names() {
     Overlays {
         file: "50-server.cnf",
-        options: "format: mysql",
         team: "[mysqld]\nmax_allowed_packet = 64M\nlocal-infile = 1\nbind_address = 0.0.0.0\n",
         policy: "[mysqld]\nlocal_infile = 0\nbind-address = 127.0.0.2\n",
         changes: &[
@@ -64,7 +63,6 @@ fn mariadb_reports_what_explain_names() {
 fn postgresql_reports_what_explain_names() {
     Overlays {
         file: "postgresql.conf",
-        options: "format: postgresql",
         team: "work_mem 16MB\nLOG_STATEMENT = none\nlog_line_prefix = '%m # %u'\n",
         policy: "log_statement = 'ddl'\nmax_connections = 50\n",
         changes: &[
@@ -83,7 +81,6 @@ fn postgresql_reports_what_explain_names() {
 fn redis_reports_what_explain_names() {
     Overlays {
         file: "redis.conf",
-        options: "format: redis",
         team: "maxmemory 64mb\nAPPENDFSYNC no\ntimeout 30\n",
         policy: "appendfsync always\nmaxclients 500\n",
         changes: &[
@@ -102,7 +99,6 @@ fn redis_reports_what_explain_names() {
 fn sshd_reports_what_explain_names() {
     Overlays {
         file: "sshd_config",
-        options: "format: sshd",
         team: "ClientAliveInterval 60\npasswordauthentication yes\nPrintMotd yes\n",
         policy: "PasswordAuthentication no\nX11Forwarding no\n",
         changes: &[
@@ -114,6 +110,18 @@ fn sshd_reports_what_explain_names() {
         ..Overlays::default()
     }
     .check(Program::Sshd);
+}
+
+#[test]
+fn a_policy_of_one_line_and_no_annotation_changes_that_value_and_nothing_else() {
+    let one = |file, policy, changes| Overlays { file, policy, changes, ..Overlays::default() };
+    one("redis.conf", "maxclients 500", &[("maxclients", POLICY, "500")]).check(Program::Redis);
+    one("my.cnf", "[mysqld]\nmax_connections = 50", &[("mysqld.max_connections", POLICY, "50")])
+        .check(Program::MariaDb);
+    one("postgresql.conf", "max_connections = 50", &[("max_connections", POLICY, "50")])
+        .check(Program::PostgreSql);
+    one("sshd_config", "MaxAuthTries 2", &[("MaxAuthTries", POLICY, "2")]).check(Program::Sshd);
+    one("rabbitmq.conf", "heartbeat = 5", &[("heartbeat", POLICY, "5")]).check(Program::RabbitMq);
 }
 
 #[test]
@@ -226,6 +234,6 @@ fn reported_name(program: Program, setting: &str) -> String {
         Program::Php | Program::PgBouncer => key.to_owned(),
         Program::MariaDb => key.replace('_', "-"),
         Program::PostgreSql | Program::Redis | Program::Sshd => setting.to_lowercase(),
-        Program::Prometheus | Program::Alertmanager => setting.to_owned(),
+        Program::RabbitMq | Program::Prometheus | Program::Alertmanager => setting.to_owned(),
     }
 }

@@ -9,7 +9,7 @@ use laminate_shared::sidecar::spec::AgentSpec;
 use crate::programs::Program;
 use crate::readers::Reader;
 
-const VALUES: [&str; 24] = [
+const VALUES: [&str; 25] = [
     "plain",
     "007",
     "no",
@@ -30,6 +30,7 @@ const VALUES: [&str; 24] = [
     "100%",
     "%(a)s",
     "a: b=c",
+    "=abc",
     "é😀",
     "two\nother=1",
     "tab\t",
@@ -72,6 +73,8 @@ fn libraries_read_the_value_that_the_secret_has() {
         ("properties", "s.k old", "s.k", "/s.k", "jdk", 24),
         ("env", "K=old\nZ=1", "K", "/K", "python-dotenv node-dotenv", 18),
         ("ini", "[s]\nk: old", "s.k", "/s/k", "configparser go-ini", 12),
+        ("grafana", "[s]\nk = old ; why", "s.k", "/s/k", "go-ini", 17),
+        ("spring-properties", "s.k old", "s.k", "/s.k", "jdk", 24),
         ("configparser", "[t]\na = 1", "s.k", "/s/k", "configparser", 17),
     ] {
         let all = all_filled(format, base, setting, at_least);

@@ -114,3 +114,14 @@ fn the_rules_decide_a_replicas_scope_and_mark_it_for_older_agents() {
         assert_eq!(replicas(&published(&greedy(weight), &bounded(scope))), [""; 0], "{weight}");
     }
 }
+
+#[test]
+fn a_rule_with_a_weight_and_no_stack_is_warned_of() {
+    let reasons = |fields: &str| {
+        let statuses =
+            statuses_of(&cluster([source("x", &[])]), &with_rules(&format!("{SOURCE}  to: a\n{fields}")));
+        Vec::from_iter(statuses.iter().flat_map(|status| &status.problems).map(|problem| problem.reason))
+    };
+    assert!(reasons("  weight: -10\n").contains(&Reason::UnusedStack));
+    assert!(!reasons("  weight: -10\n  stack: web\n").contains(&Reason::UnusedStack));
+}

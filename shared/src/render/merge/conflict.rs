@@ -165,7 +165,7 @@ impl<'a> Merge<'a> {
             )
         } else if are_all(|node| matches!(node.value, Value::List(_)) || node.style == Style::Repeatable) {
             format!(
-                "make them agree or, if the app takes several such lines, annotate one with {}",
+                "if the app takes several such lines, annotate one with {}; otherwise make them agree",
                 list(ListRule::Append)
             )
         } else {

@@ -68,7 +68,7 @@ impl<'a> Merge<'a> {
         match parent.map(|parent| self.pattern(parent)) {
             None => Path::default(),
             Some(above) if item.is_some() => above.item("*"),
-            Some(above) => above.key(if self.has_secret_key(id) { "*" } else { node.key.name }),
+            Some(above) => above.key(if self.has_secret_key(id) { "*" } else { node.own_key() }),
         }
     }
 

@@ -4,6 +4,7 @@
 //! `LAMINATE_ROUNDS` is the number of stacks for each base and policy.
 
 mod grammar;
+mod includes;
 mod trial;
 
 use laminate_tests::json;
@@ -29,6 +30,7 @@ const YAML: Trial = Trial {
     rare: &[&["tls: null\n", "tls: {verify: team}\n"], &["name: shop\n---\ntls: {verify: {x: team}}\n"]],
     readers: &["pyyaml", "go-yaml"],
     pointer: "/tls/verify",
+    sibling: None,
 };
 
 const NESTED_JSON: &str = r#"{"tls": {"verify": "policy"}}"#;
@@ -79,7 +81,9 @@ fn no_later_yaml_document_changes_a_policys_setting() {
 
 #[test]
 fn no_weaker_spring_layer_changes_a_policys_setting() {
-    Trial { file: "application.yml", options: "documents: all", readers: &["go-yaml"], ..YAML }.run();
+    let sibling = Some("application-prod.yaml");
+    Trial { file: "application.yml", options: "documents: all", readers: &["go-yaml"], sibling, ..YAML }
+        .run();
 }
 
 #[test]
@@ -113,6 +117,7 @@ fn no_weaker_appsettings_layer_changes_a_policys_setting() {
         ],
         readers: &["dotnet"],
         pointer: "/tls:verify",
+        sibling: Some("appsettings.Production.json"),
         ..JSON
     }
     .run();
@@ -121,7 +126,8 @@ fn no_weaker_appsettings_layer_changes_a_policys_setting() {
 #[test]
 fn no_weaker_env_layer_changes_a_policys_setting() {
     Trial {
-        file: "app.env",
+        file: ".env",
+        sibling: Some(".env.local"),
         options: "",
         grammar: &grammar::ENV,
         fixed: &[
@@ -144,6 +150,11 @@ fn no_weaker_ini_layer_changes_a_policys_setting() {
 }
 
 #[test]
+fn no_weaker_grafana_layer_changes_a_policys_setting() {
+    Trial { file: "grafana.ini", readers: &["go-ini"], ..INI }.run();
+}
+
+#[test]
 fn no_weaker_configparser_layer_changes_a_policys_setting() {
     Trial { file: "app.cfg", options: "format: configparser", readers: &["configparser"], ..INI }.run();
 }
@@ -162,6 +173,7 @@ fn no_weaker_php_layer_changes_a_policys_setting() {
         rare: &[],
         readers: &["php"],
         pointer: "/verify",
+        sibling: Some("conf.d/team.ini"),
     }
     .run();
 }
@@ -177,9 +189,11 @@ fn no_weaker_properties_layer_changes_a_policys_setting() {
         rare: &[],
         readers: &["jdk"],
         pointer: "/tls.verify",
+        sibling: None,
     };
     trial.run();
     Trial { options: "documents: all", ..trial }.run();
+    Trial { file: "application.properties", sibling: Some("config/application.properties"), ..trial }.run();
 }
 
 #[test]

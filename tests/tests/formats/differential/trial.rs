@@ -31,6 +31,8 @@ pub struct Trial {
     pub readers: &'static [&'static str],
     /// The policy's setting, as a JSON pointer into a reader's meaning.
     pub pointer: &'static str,
+    /// A file that the program reads over this one.
+    pub sibling: Option<&'static str>,
 }
 
 /// What keeps the generated layers from the setting.
@@ -39,6 +41,8 @@ enum Protection {
     Policy,
     /// They have a scope that leaves it out, and what would be the policy is weaker than they are.
     Scope,
+    /// They are for the sibling file, which must not have the setting with another value than the policy's.
+    PolicyInSibling,
 }
 
 /// Every other setting that the grammars have.
@@ -56,6 +60,9 @@ impl Trial {
     pub fn run(&self) {
         self.run_under(Protection::Policy);
         self.run_under(Protection::Scope);
+        if self.sibling.is_some() {
+            self.run_under(Protection::PolicyInSibling);
+        }
     }
 
     fn run_under(&self, protection: Protection) {
@@ -65,7 +72,11 @@ impl Trial {
         for (fixed, weaker) in self.weaker_layers(rounds) {
             let stack = self.stack(fixed, weaker, protection);
             generated += 1;
-            match stack.merge() {
+            let judged = |mut merged: Merged| {
+                let text = merged.siblings.pop_first().map_or(merged.text, |(_, sibling)| sibling);
+                Merged { text, ..merged }
+            };
+            match stack.merge().map(judged) {
                 Err(_) => refused += 1,
                 Ok(merged)
                     if protection == Protection::Policy
@@ -127,6 +138,9 @@ impl Trial {
                 |layer: &Layer| Layer { scope: Some(scope.clone()), ..Layer::weighted(10, &layer.content) };
             (generated, policy.weight) = (generated.iter().map(confined).collect(), Some(20));
         }
+        if let (Protection::PolicyInSibling, Some(sibling)) = (protection, self.sibling) {
+            generated = generated.into_iter().map(|layer| layer.in_sibling(sibling)).collect();
+        }
         Stack::new(self.file, base.into_iter().chain(generated).chain([policy]))
     }
 
@@ -150,6 +164,7 @@ impl Trial {
         for (Sample { fixed, stack, merged }, answer) in samples.iter().zip(answers) {
             match answer {
                 None => rejected += 1,
+                Some(got) if protection == Protection::PolicyInSibling && got == "nothing" => {}
                 Some(got) if got != wanted[*fixed] => failures.push(format!(
                     "{stack}  merged: {:?}\n  {} gets {got}, not {}",
                     merged.text, reader.0, wanted[*fixed]

@@ -6,6 +6,7 @@ mod servers;
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::Path;
 
 use laminate_tests::{skip, temp_dir};
 
@@ -25,6 +26,7 @@ pub enum Program {
     PostgreSql,
     Redis,
     Sshd,
+    RabbitMq,
     Prometheus,
     Alertmanager,
     PgBouncer,
@@ -34,46 +36,66 @@ impl Program {
     /// Whether it is installed. If not, the test is skipped, loudly.
     pub fn is_installed(self) -> bool {
         let (program, stock) = self.paths();
-        let missing = [program, stock].into_iter().find(|path| installed::find(path).is_none());
+        let missing = [program].into_iter().chain(stock).find(|path| installed::find(path).is_none());
         if let Some(path) = missing {
             skip(&format!("{path} is missing; tests/run installs what it needs"));
         }
         missing.is_none()
     }
 
-    /// The file that comes with Debian's package.
+    /// The file that comes with Debian's package. RabbitMQ comes with none.
     pub fn stock_file(self) -> String {
-        fs::read_to_string(installed::find(self.paths().1).unwrap()).unwrap()
+        let read = |path| fs::read_to_string(installed::find(path).unwrap()).unwrap();
+        self.paths().1.map_or_else(|| include_str!("rabbitmq.conf").to_owned(), read)
     }
 
     pub fn settings(self, text: &str) -> Report {
-        let folder = temp_dir();
+        self.settings_in(temp_dir().path(), text)
+    }
+
+    fn settings_in(self, folder: &Path, text: &str) -> Report {
         let mut command = installed::command(self.paths().0);
-        command.current_dir(&folder);
+        command.current_dir(folder);
         let report = match self {
             Self::Php => printers::php,
             Self::MariaDb => printers::mariadb,
             Self::PostgreSql => printers::postgresql,
             Self::Sshd => printers::sshd,
             Self::Redis => servers::redis,
+            Self::RabbitMq => servers::rabbitmq,
             Self::Prometheus => servers::prometheus,
             Self::Alertmanager => servers::alertmanager,
             Self::PgBouncer => servers::pgbouncer,
         };
-        report(command, folder.path(), text)
+        report(command, folder, text)
     }
 
     /// One of the [`settings`](Self::settings), or `None` if the program reports none of that name.
     pub fn setting(self, text: &str, name: &str) -> Result<Option<String>, String> {
+        self.setting_among(&BTreeMap::new(), text, name)
+    }
+
+    /// The same, with `others` files around the program's.
+    pub fn setting_among(
+        self,
+        others: &BTreeMap<String, String>,
+        text: &str,
+        name: &str,
+    ) -> Result<Option<String>, String> {
+        let folder = temp_dir();
+        for (path, text) in others.iter().map(|(path, text)| (folder.path().join(path), text)) {
+            fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, text)).unwrap();
+        }
         match self {
-            Self::PostgreSql => printers::postgresql_setting(temp_dir().path(), text, name).map(Some),
-            _ => Ok(self.settings(text)?.remove(name)),
+            Self::PostgreSql => printers::postgresql_setting(folder.path(), text, name).map(Some),
+            _ => Ok(self.settings_in(folder.path(), text)?.remove(name)),
         }
     }
 
     /// The program, and its stock file.
-    fn paths(self) -> (&'static str, &'static str) {
-        match self {
+    fn paths(self) -> (&'static str, Option<&'static str>) {
+        let (program, stock) = match self {
+            Self::RabbitMq => return ("rabbitmq/lib/rabbitmq/sbin/rabbitmq-server", None),
             Self::Php => ("debian/usr/bin/php*", "debian/usr/lib/php/*/php.ini-production"),
             Self::MariaDb => ("debian/usr/sbin/mariadbd", "debian/etc/mysql/mariadb.conf.d/50-server.cnf"),
             Self::PostgreSql => (
@@ -87,6 +109,7 @@ impl Program {
                 ("debian/usr/bin/prometheus-alertmanager", "debian/etc/prometheus/alertmanager.yml")
             }
             Self::PgBouncer => ("debian/usr/sbin/pgbouncer", "debian/etc/pgbouncer/pgbouncer.ini"),
-        }
+        };
+        (program, Some(stock))
     }
 }

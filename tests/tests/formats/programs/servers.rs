@@ -3,7 +3,7 @@
 //! Each listens on a unix socket in its temporary folder or on a free loopback port, and is killed once it has answered.
 
 use std::fs;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
 use std::process::Command;
 
@@ -36,6 +36,34 @@ pub fn redis(mut redis: Command, folder: &Path, text: &str) -> Report {
     let mut settings: Settings = serde_json::from_value(answer.success().json()).unwrap();
     settings.remove("dir");
     Ok(settings)
+}
+
+/// The broker starts, prints its settings as Erlang terms, and ends. Its port mapper is the test's, on a free port.
+pub fn rabbitmq(mut rabbitmq: Command, folder: &Path, text: &str) -> Report {
+    const PRINT: &str =
+        r#"-eval [io:format("~n=~p~c~0p~n",[K,32,V])||{K,V}<-application:get_all_env(rabbit)],halt()."#;
+    fs::write(folder.join("rabbitmq.conf"), text).unwrap();
+    let [mapper, node] = [free_port(), free_port()].map(|port| port.local_addr().unwrap());
+    let mapper_port = mapper.port().to_string();
+    let mut epmd = installed::command("rabbitmq/lib/erlang/erts*/bin/epmd");
+    let _epmd = epmd.args(["-address", "127.0.0.1", "-port", &mapper_port]).start();
+    eventually("epmd listens", || TcpStream::connect(mapper).is_ok());
+    rabbitmq
+        .env("PATH", format!("{}:/usr/bin:/bin", installed::find("rabbitmq/bin").unwrap().display()))
+        .env("ERL_EPMD_PORT", mapper_port)
+        .env("RABBITMQ_NODENAME", "test@localhost")
+        .env("RABBITMQ_DIST_PORT", node.port().to_string())
+        .env("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", "-kernel inet_dist_use_interface {127,0,0,1}")
+        .env("RABBITMQ_SERVER_START_ARGS", PRINT)
+        .env("RABBITMQ_CONFIG_FILE", folder.join("rabbitmq.conf"))
+        .env("RABBITMQ_CONFIG_FILES", folder.join("conf.d"))
+        .env("RABBITMQ_ENABLED_PLUGINS_FILE", folder.join("plugins"))
+        .envs(["HOME", "RABBITMQ_MNESIA_BASE", "RABBITMQ_LOG_BASE"].map(|name| (name, folder)));
+    let output = rabbitmq.run();
+    let printed = output.stdout.replace(folder.to_str().unwrap(), "");
+    let pairs = printed.lines().filter_map(|line| line.strip_prefix('=')?.split_once(' '));
+    let settings: Settings = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    if output.code == Some(0) { Ok(settings) } else { Err(printed + &output.stderr) }
 }
 
 /// `text` has to end in the section `[pgbouncer]`.
