@@ -27,7 +27,7 @@ enum Command {
     Publisher(Box<publisher::Flags>),
     /// Keep a folder equal to the merge of a namespace's layers, and tell the app
     #[command(after_help = sidecar::EXAMPLE)]
-    Agent(Box<laminate_shared::sidecar::spec::AgentFlags>),
+    Agent(Box<laminate_sidecar::spec::AgentFlags>),
     /// Wait a moment for an agent to have its files, or print what it waits for
     Probe(sidecar::probe::Flags),
     /// Run an app's checker for an agent; injection sets this up

@@ -11,10 +11,10 @@ use std::io::Write as _;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use laminate_shared::model::{Kind, Object, ObjectId, annotation};
-use laminate_shared::render::generation::diff;
-use laminate_shared::render::layer::Layer;
-use laminate_shared::render::pipeline::{generate, regenerate};
+use laminate_merge::generation::diff;
+use laminate_merge::layer::Layer;
+use laminate_merge::pipeline::{generate, regenerate};
+use laminate_model::{Kind, Object, ObjectId, annotation};
 use laminate_yaml::Events;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;

@@ -1,8 +1,6 @@
-//! Laminate's decisions, as plain functions with no I/O.
+//! Loads layers, merges them exactly as an agent does, and explains the result.
 //!
-//! # Load layers, merge, explain
-//!
-//! The names at the root of this crate are its facade. They merge layers exactly as an agent does.
+//! The names here keep working in later releases. The crates behind them are internal, and change freely.
 //!
 //! ```
 //! use laminate_shared::{Generation, LayerQuery, Manifests, Request, build, read_manifests};
@@ -26,46 +24,12 @@
 //! let generation = build(&snapshot, request, None, &Generation::default()).generation.unwrap();
 //!
 //! let settings = generation.files["app.yaml"].explain(false).settings;
-//! let winners: Vec<(&str, &str)> = settings.iter().map(|own| (&*own.path, &*own.winner.layer.name)).collect();
+//! let winners: Vec<(&str, &str)> = settings.iter().map(|setting| (&*setting.path, &*setting.winner.layer.name)).collect();
 //! assert_eq!(winners, [("port", "defaults"), ("tls", "policy")]);
 //! ```
-//!
-//! # What stays
-//!
-//! The facade and everything else that this documentation shows keep working in every later release.
-//! What is hidden from it is internal: it is public only so that the `laminate` binary can use it.
 
-// Each folder imports only those before it.
-#[doc(hidden)]
-pub mod model;
-
-#[doc(hidden)]
-pub mod kubernetes;
-
-#[doc(hidden)]
-pub mod render;
-
-#[doc(hidden)]
-pub mod sidecar;
-
-pub mod publication;
-
-pub mod inject;
-
-pub mod admission;
-
-pub mod preview;
-
-mod compat;
-
-pub use compat::root::*;
-#[doc(inline)]
-pub use kubernetes::manifest::{Manifests, read as read_manifests};
-#[doc(inline)]
-pub use model::{problem::Problem, snapshot::Snapshot};
-#[doc(inline)]
-pub use render::generation::{Explanation, Generation};
-#[doc(inline)]
-pub use render::layer::{LayerQuery, Request};
-#[doc(inline)]
-pub use render::pipeline::{Built, build};
+pub use laminate_merge::generation::{Explanation, Generation};
+pub use laminate_merge::layer::{LayerQuery, Request};
+pub use laminate_merge::pipeline::{Built, build};
+pub use laminate_model::kubernetes::manifest::{Manifests, read as read_manifests};
+pub use laminate_model::{Problem, Snapshot};

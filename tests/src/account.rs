@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::api::accepted;
-use crate::{Api, Audit, Cluster, Namespace, Proxy};
-use crate::{eventually, laminate, lock, replace_file, temp_dir, unique_name};
+use crate::{
+    Api, Audit, Cluster, Namespace, Proxy, eventually, laminate, lock, replace_file, temp_dir, unique_name,
+};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 

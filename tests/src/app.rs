@@ -5,9 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-use crate::Identity;
 use crate::http::{Connection, Listener, Request, Response};
-use crate::{eventually, lock};
+use crate::{Identity, eventually, lock};
 
 type Hook = Arc<dyn Fn(&Request) + Send + Sync>;
 

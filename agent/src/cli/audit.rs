@@ -1,10 +1,10 @@
 //! `laminate explain -A`: one setting in every workload.
 
 use anyhow::Result;
-use laminate_shared::model::Escaped;
-use laminate_shared::preview::audit::{AuditReport, Row, SettingState};
-use laminate_shared::preview::{ClusterState, Consumer, short};
-use laminate_shared::publication::Config;
+use laminate_model::Escaped;
+use laminate_preview::audit::{AuditReport, Row, SettingState};
+use laminate_preview::{ClusterState, Consumer, short};
+use laminate_publication::Config;
 
 use super::load::Source;
 use super::output::{Faults, Style, Tone, few, paragraphs};

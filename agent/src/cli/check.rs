@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use laminate_shared::preview::check::{self, CheckReport};
-use laminate_shared::preview::{Choice, ClusterState, Consumer};
+use laminate_preview::check::{self, CheckReport};
+use laminate_preview::{Choice, ClusterState, Consumer};
 
 use super::checker::Check;
 use super::load::{Source, chosen, unpicked};

@@ -5,10 +5,10 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use laminate_shared::model::{Problem, text};
-use laminate_shared::render::generation::Generation;
-use laminate_shared::render::pipeline::Checker;
-use laminate_shared::sidecar::check::{CheckCommand, Verdict};
+use laminate_merge::generation::Generation;
+use laminate_merge::pipeline::Checker;
+use laminate_model::{Problem, text};
+use laminate_sidecar::check::{CheckCommand, Verdict};
 
 use crate::io::command::{self, PrivateFolder};
 use crate::io::volume::Volume;

@@ -4,18 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use laminate_shared::kubernetes::manifest::{Finding, Manifests};
-use laminate_shared::model::{Escaped, ObjectId};
-use laminate_shared::preview::apply::{self, History, LastApplied};
-use laminate_shared::preview::diff::{self, Change, DiffReport, Effect};
-use laminate_shared::preview::{Choice, ClusterState, Consumer, rollout, short};
+use laminate_model::kubernetes::manifest::{Finding, Manifests};
+use laminate_model::{Escaped, ObjectId};
+use laminate_preview::apply::{self, History, LastApplied};
+use laminate_preview::diff::{self, Change, DiffReport, Effect};
+use laminate_preview::{Choice, ClusterState, Consumer, rollout, short};
 
 use super::checker::Check;
 use super::load::{Source, unpicked};
 use super::output::{Faults, Output, Style, Tone, count, few, paragraphs};
 use super::reader::{ClusterReader, Scope, only, permitted};
 use super::table::{Cell, Table, cell};
-
 use crate::io::api::Target;
 
 #[derive(Debug, clap::Args)]

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::{Error, Result};
-use laminate_shared::model::Escaped;
-use laminate_shared::preview::explain::{self, Claim, ExplainReport, Query, Setting};
-use laminate_shared::preview::{LayerName, audit, short};
+use laminate_model::Escaped;
+use laminate_preview::explain::{self, Claim, ExplainReport, Query, Setting};
+use laminate_preview::{LayerName, audit, short};
 
 use super::load::Source;
 use super::output::{Faults, Output, Style, Tone, paragraphs};

@@ -1,17 +1,16 @@
 //! The flags that the commands share, spelt as kubectl spells them.
 
-use laminate_shared::kubernetes::resources;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use laminate_shared::kubernetes::selector::read_labels_file;
-use laminate_shared::kubernetes::{WorkloadKind, WorkloadName};
-use laminate_shared::model::{Escaped, contract, text};
-use laminate_shared::preview::Choice;
-use laminate_shared::publication::{Config, Rules};
+use laminate_model::kubernetes::selector::read_labels_file;
+use laminate_model::kubernetes::{WorkloadKind, WorkloadName, resources};
+use laminate_model::{Escaped, contract, text};
+use laminate_preview::Choice;
+use laminate_publication::{Config, Rules};
 
 use super::input::bounded;
 use crate::io::api::{Api, Cluster};

@@ -4,7 +4,8 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use laminate_shared::inject::{self, Options, Output};
+use laminate_inject as inject;
+use laminate_inject::{Options, Output};
 
 use super::input::Files;
 use super::output::{Style, remark};

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use laminate_shared::kubernetes::manifest::{self, Document, Finding};
-use laminate_shared::model::Escaped;
+use laminate_model::Escaped;
+use laminate_model::kubernetes::manifest::{self, Document, Finding};
 
 use crate::io::Usage;
 

@@ -1,11 +1,10 @@
 //! Gathers the state that a command is about: from `-f` if there is one, else from the cluster.
 
 use anyhow::{Error, Result, anyhow, bail};
-use laminate_shared::kubernetes::manifest::Manifests;
-use laminate_shared::model::Escaped;
-use laminate_shared::preview::installation;
-use laminate_shared::preview::{Choice, ClusterState, Consumer, Unpicked};
-use laminate_shared::publication::Config;
+use laminate_model::Escaped;
+use laminate_model::kubernetes::manifest::Manifests;
+use laminate_preview::{Choice, ClusterState, Consumer, Unpicked, installation};
+use laminate_publication::Config;
 
 use super::flags::{Connection, Publishing, Subject};
 use super::input::Files;

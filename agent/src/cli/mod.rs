@@ -23,7 +23,6 @@ use std::process::ExitCode;
 
 use anyhow::{Error, Result};
 use clap_complete::Shell;
-
 use output::Faults;
 
 #[derive(Debug, clap::Subcommand)]

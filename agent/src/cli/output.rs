@@ -5,9 +5,9 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use anyhow::{Context, Result};
-use laminate_shared::kubernetes::manifest::Finding;
-use laminate_shared::model::Escaped;
-use laminate_shared::preview::Partial;
+use laminate_model::Escaped;
+use laminate_model::kubernetes::manifest::Finding;
+use laminate_preview::Partial;
 use serde::Serialize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

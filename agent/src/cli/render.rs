@@ -7,11 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use futures_util::StreamExt;
 use futures_util::stream::{self, LocalBoxStream};
-use laminate_shared::model::{Escaped, Kind, label};
-use laminate_shared::preview::render::{RenderReport, report};
-use laminate_shared::preview::{Consumer, Merged};
-
-use laminate_shared::sidecar::layout::Layout;
+use laminate_model::{Escaped, Kind, label};
+use laminate_preview::render::{RenderReport, report};
+use laminate_preview::{Consumer, Merged};
+use laminate_sidecar::layout::Layout;
 
 use super::checker::Check;
 use super::load::Source;

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Error, Result, bail};
-use laminate_shared::model::{Escaped, Kind, Object, ObjectId, contract, label, text};
-use laminate_shared::preview::rollout::{self, Standing};
-use laminate_shared::publication::rollout::progress::{Progress, Verb};
-use laminate_shared::publication::rollout::record::{self, COMMAND, RecordName};
+use laminate_model::{Escaped, Kind, Object, ObjectId, contract, label, text};
+use laminate_preview::rollout::{self, Standing};
+use laminate_publication::rollout::progress::{Progress, Verb};
+use laminate_publication::rollout::record::{self, COMMAND, RecordName};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use laminate_shared::sidecar::check::Verdict;
+use laminate_sidecar::check::Verdict;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::files::at;

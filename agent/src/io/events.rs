@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use laminate_shared::model::{Problem, Reason};
+use laminate_model::{Problem, Reason};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;

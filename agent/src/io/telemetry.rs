@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use laminate_shared::model::Problem;
-use laminate_shared::sidecar::spec::{LogFormat, LogLevel, Logging};
+use laminate_model::Problem;
+use laminate_sidecar::spec::{LogFormat, LogLevel, Logging};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 use tracing::Level;

@@ -9,9 +9,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::{self, AbortHandle, BoxStream, FuturesUnordered, SelectAll};
 use futures_util::{FutureExt, StreamExt};
-use laminate_shared::publication::machine::{
-    Effect, Event, Feed, Job, LeaseState, Outcome, PublisherMachine, Role,
-};
+use laminate_publication::machine::{Effect, Event, Feed, Job, LeaseState, Outcome, PublisherMachine, Role};
 use tokio::sync::{Notify, watch};
 
 use super::feed;

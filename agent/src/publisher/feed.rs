@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::stream::BoxStream;
-use laminate_shared::kubernetes::Update;
-use laminate_shared::model::{Kind, label};
-use laminate_shared::publication::machine::{Feed, Item, ListFilter, ObservedReplica};
-use laminate_shared::publication::{Occupant, Search, Source};
+use laminate_model::kubernetes::Update;
+use laminate_model::{Kind, label};
+use laminate_publication::machine::{Feed, Item, ListFilter, ObservedReplica};
+use laminate_publication::{Occupant, Search, Source};
 use serde::Deserialize;
 
 use crate::io::api::{Api, Cluster, Target, read_metadata, read_object};

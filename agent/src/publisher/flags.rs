@@ -1,13 +1,12 @@
 //! The publisher's flags as typed, and their validation. The doc comments are its `--help`.
 
-use laminate_shared::publication::machine;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use laminate_shared::model::{Labels, contract, text};
-use laminate_shared::publication::{Config, DEFAULT_INSTANCE, Rules};
-use laminate_shared::sidecar::spec::{Listen, Logging};
+use laminate_model::{Labels, contract, text};
+use laminate_publication::{Config, DEFAULT_INSTANCE, Rules, machine};
+use laminate_sidecar::spec::{Listen, Logging};
 
 use crate::io::{Usage, memory};
 

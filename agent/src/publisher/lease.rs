@@ -1,10 +1,10 @@
 //! Runs the election on a Lease.
 
-use laminate_shared::publication::machine::LeaseState;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use laminate_shared::publication::lease::{Election, Record};
+use laminate_publication::lease::{Election, Record};
+use laminate_publication::machine::LeaseState;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 

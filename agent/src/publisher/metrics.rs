@@ -1,7 +1,7 @@
 //! The publisher's metrics. None has a label for the target namespace, so their number follows the publications.
 
-use laminate_shared::model::{Phase, Reason};
-use laminate_shared::publication::{PublisherStatus, RolloutState};
+use laminate_model::{Phase, Reason};
+use laminate_publication::{PublisherStatus, RolloutState};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;

@@ -1,6 +1,6 @@
 //! `laminate publisher`: copies sources into namespaces, repairs the copies and prunes them.
 //!
-//! [`laminate_shared::publication::machine`] decides, and the [`driver`] carries that out.
+//! [`laminate_publication::machine`] decides, and the [`driver`] carries that out.
 
 mod driver;
 mod feed;

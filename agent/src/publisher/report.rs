@@ -1,12 +1,12 @@
 //! Shows the publisher's status: the log, Events on the sources, and the pages.
 
-use laminate_shared::publication::machine::{Job, Outcome};
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use http::StatusCode;
-use laminate_shared::model::{ObjectId, Phase, Problem, Reason};
-use laminate_shared::publication::{Publication, PublicationStatus, Publications, PublisherStatus, Write};
+use laminate_model::{ObjectId, Phase, Problem, Reason};
+use laminate_publication::machine::{Job, Outcome};
+use laminate_publication::{Publication, PublicationStatus, Publications, PublisherStatus, Write};
 use tokio::sync::watch;
 
 use super::metrics::Metrics;

@@ -6,12 +6,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use laminate_shared::kubernetes::{Template, Wire};
-use laminate_shared::model::{Object, ObjectId, Problem, Reason};
-use laminate_shared::publication::machine::{RolloutAnswer, RolloutTask};
-use laminate_shared::publication::rollout::pods::{AgentFacts, AgentOfPod, PodFacts, Subject};
-use laminate_shared::publication::rollout::{Ask, Change, record};
-use laminate_shared::sidecar::status::StatusPage;
+use laminate_inject::{agents, has_agent};
+use laminate_model::kubernetes::{Template, Wire};
+use laminate_model::{Object, ObjectId, Problem, Reason};
+use laminate_publication::machine::{RolloutAnswer, RolloutTask};
+use laminate_publication::rollout::pods::{AgentFacts, AgentOfPod, PodFacts, Subject};
+use laminate_publication::rollout::{Ask, Change, record};
+use laminate_sidecar::status::StatusPage;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -176,7 +177,8 @@ impl RolloutClient {
             let pod: Value =
                 if json.contains("laminate") { serde_json::from_str(json).ok()? } else { return Some(None) };
             let template = Template::of_pod(&pod);
-            let Some(agents) = template.has_agent().then(|| template.agents().ok()) else {
+            let Some(agents) = has_agent(&template).then(|| agents(&template, &Default::default()).ok())
+            else {
                 return Some(None);
             };
             let agents: Option<Vec<AgentOfPod<'_>>> = agents.as_ref().map(|agents| {

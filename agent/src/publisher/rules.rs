@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use laminate_shared::model::{Problem, Reason, limit};
-use laminate_shared::publication::Rules;
+use laminate_model::{Problem, Reason, limit};
+use laminate_publication::Rules;
 
 use crate::io::files::{Follower, read_capped};
 

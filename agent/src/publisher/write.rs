@@ -2,12 +2,12 @@
 //!
 //! Server-side apply is of no use here: it would merge into a foreign object of the same name.
 
-use laminate_shared::publication::machine::{ObservedReplica, Outcome};
 use std::time::Duration;
 
-use laminate_shared::kubernetes::{Metadata, Wire};
-use laminate_shared::model::{ObjectId, Owner, Place, Problem, Reason};
-use laminate_shared::publication::{Occupant, OwnerName, Payload, Replica, Write};
+use laminate_model::kubernetes::{Metadata, Wire};
+use laminate_model::{ObjectId, Owner, Place, Problem, Reason};
+use laminate_publication::machine::{ObservedReplica, Outcome};
+use laminate_publication::{Occupant, OwnerName, Payload, Replica, Write};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;

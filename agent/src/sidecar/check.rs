@@ -8,9 +8,9 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use laminate_shared::render::generation::Generation;
-use laminate_shared::sidecar::check::{Answer, CANDIDATE, CONTROL, Request, SOCKET, Verdict, single_file};
-use laminate_shared::sidecar::spec::AgentSpec;
+use laminate_merge::generation::Generation;
+use laminate_sidecar::check::{Answer, CANDIDATE, CONTROL, Request, SOCKET, Verdict, single_file};
+use laminate_sidecar::spec::AgentSpec;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::timeout;

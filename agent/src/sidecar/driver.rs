@@ -8,14 +8,13 @@ use std::time::Instant;
 use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::{BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
-use laminate_shared::sidecar::check::Verdict;
-use laminate_shared::sidecar::machine::{AgentMachine, Effect, Event, OpenFolder, Start, Stored};
-use laminate_shared::sidecar::spec::AgentSpec;
+use laminate_sidecar::check::Verdict;
+use laminate_sidecar::machine::{AgentMachine, Effect, Event, OpenFolder, Start, Stored};
+use laminate_sidecar::spec::AgentSpec;
 
-use super::actions;
 use super::check::{self, Checker};
 use super::report::StatusReporter;
-use super::{Pod, local, process, state};
+use super::{Pod, actions, local, process, state};
 use crate::io::api::{Api, Target, read_object};
 use crate::io::files::Follower;
 use crate::io::volume::Volume;

@@ -1,12 +1,12 @@
 //! Reads what comes from the pod's own disk: `--layer-dir` folders and the `--pod-labels` file.
 
-use laminate_shared::sidecar::machine::Local;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use laminate_shared::kubernetes::selector::read_labels_file;
-use laminate_shared::model::{Gap, Kind, Labels, Object, ObjectId, Problem, Reason, Weight, annotation};
-use laminate_shared::sidecar::spec::{AgentSpec, LayerDir};
+use laminate_model::kubernetes::selector::read_labels_file;
+use laminate_model::{Gap, Kind, Labels, Object, ObjectId, Problem, Reason, Weight, annotation};
+use laminate_sidecar::machine::Local;
+use laminate_sidecar::spec::{AgentSpec, LayerDir};
 
 use crate::io::Usage;
 use crate::io::files::{read_capped, read_folder};

@@ -12,7 +12,7 @@ mod state;
 
 use std::process::ExitCode;
 
-use laminate_shared::sidecar::spec::{AgentFlags, AgentSpec, PodIdentity};
+use laminate_sidecar::spec::{AgentFlags, AgentSpec, PodIdentity};
 
 use self::driver::Driver;
 use self::report::StatusReporter;

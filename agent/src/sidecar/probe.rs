@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use http::Request;
 use http_body_util::BodyExt;
 use kube::client::Body;
-use laminate_shared::model::{port, text};
-use laminate_shared::sidecar::spec::Listen;
+use laminate_model::{port, text};
+use laminate_sidecar::spec::Listen;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use laminate_shared::sidecar::access::{Folder, Writer};
+use laminate_sidecar::access::{Folder, Writer};
 use rustix::process::Pid;
 
 /// An app with the agent's uid in a shared process namespace could otherwise read its token through `/proc/PID/root`.

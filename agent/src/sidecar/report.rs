@@ -1,13 +1,13 @@
 //! How the agent shows its state: the log, Events, and the four pages.
 
 use http::StatusCode;
-use laminate_shared::model::{Phase, Severity};
-use laminate_shared::preview::short;
-use laminate_shared::render::generation::{Change, Value};
-use laminate_shared::sidecar::impact::{Action, Changes, Level};
-use laminate_shared::sidecar::machine::Entry;
-use laminate_shared::sidecar::spec::AgentSpec;
-use laminate_shared::sidecar::status::StatusPage;
+use laminate_merge::generation::{Change, Value};
+use laminate_model::{Phase, Severity};
+use laminate_preview::short;
+use laminate_sidecar::impact::{Action, Changes, Level};
+use laminate_sidecar::machine::Entry;
+use laminate_sidecar::spec::AgentSpec;
+use laminate_sidecar::status::StatusPage;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;

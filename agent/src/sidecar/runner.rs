@@ -9,9 +9,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use laminate_shared::model::text;
-use laminate_shared::sidecar::check::{Answer, CANDIDATE, CONTROL, Request, SOCKET, Verdict, single_file};
-use laminate_shared::sidecar::layout::{Layout, MountPoint};
+use laminate_model::text;
+use laminate_sidecar::check::{Answer, CANDIDATE, CONTROL, Request, SOCKET, Verdict, single_file};
+use laminate_sidecar::layout::{Layout, MountPoint};
 use rustix::process::{self as kernel, Resource, Rlimit, Signal, WaitOptions};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;

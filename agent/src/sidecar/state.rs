@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use laminate_shared::model::limit;
-use laminate_shared::render::generation::Generation;
-use laminate_shared::sidecar::impact::PendingChanges;
-use laminate_shared::sidecar::machine::Stored;
-use laminate_shared::sidecar::record::Record;
+use laminate_merge::generation::Generation;
+use laminate_model::limit;
+use laminate_sidecar::impact::PendingChanges;
+use laminate_sidecar::machine::Stored;
+use laminate_sidecar::record::Record;
 use ring::rand::{SecureRandom, SystemRandom};
 
 use crate::io::files::{at, read_capped};

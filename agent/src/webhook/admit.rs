@@ -1,19 +1,19 @@
 //! `/mutate` and `/validate`: reads a request within its bounds, and answers it.
 
-use laminate_shared::render::memory::of_layer;
-use laminate_shared::render::pipeline::is_unchecked;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tokio::task::spawn_blocking;
 
 use http::{Method, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use laminate_shared::admission::{self, Candidate, MAX_BYTES, Verdict};
-use laminate_shared::inject::Options;
-use laminate_shared::model::{Kind, Problem, Reason};
-use laminate_shared::publication::Config;
+use laminate_inject::Options;
+use laminate_inject::webhook::{self, Candidate, MAX_BYTES, Verdict};
+use laminate_merge::memory::of_layer;
+use laminate_merge::pipeline::is_unchecked;
+use laminate_model::{Kind, Problem, Reason};
+use laminate_publication::Config;
 use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::metrics::Metrics;
@@ -97,15 +97,13 @@ impl Admitter {
         let is_small = request.body().size_hint().upper().is_some_and(|bytes| bytes <= SMALL_BYTES);
         let _turn = if is_small { None } else { self.large.acquire().await.ok() };
         let body = Arc::new(read(request.into_body()).await?);
-        let request =
-            admission::Request::read(&body).map_err(|message| (StatusCode::BAD_REQUEST, message))?;
+        let request = webhook::Request::read(&body).map_err(|message| (StatusCode::BAD_REQUEST, message))?;
 
         let verdict = match hook {
-            "mutate" if is_small => Some(admission::mutate(&request, &self.options)),
+            "mutate" if is_small => Some(webhook::mutate(&request, &self.options)),
             "mutate" => {
                 let (body, options) = (Arc::clone(&body), self.options.clone());
-                let mutate =
-                    move || Some(admission::mutate(&admission::Request::read(&body).ok()?, &options));
+                let mutate = move || Some(webhook::mutate(&webhook::Request::read(&body).ok()?, &options));
                 spawn_blocking(mutate).await.ok().flatten()
             }
             _ => Some(self.validate(&request, &body).await),
@@ -119,13 +117,11 @@ impl Admitter {
         Ok(json(&request.answer(verdict)))
     }
 
-    async fn validate(&self, request: &admission::Request<'_>, body: &Arc<Vec<u8>>) -> Verdict {
-        let quick =
-            (body.len() <= QUICK_BYTES).then(|| admission::validate_within(request, 0, &self.publisher));
+    async fn validate(&self, request: &webhook::Request<'_>, body: &Arc<Vec<u8>>) -> Verdict {
+        let quick = (body.len() <= QUICK_BYTES).then(|| webhook::validate(request, 0, &self.publisher));
         let (body, memory, publisher) = (Arc::clone(body), self.memory, Arc::clone(&self.publisher));
-        let thorough = move || {
-            Some(admission::validate_within(&admission::Request::read(&body).ok()?, memory, &publisher))
-        };
+        let thorough =
+            move || Some(webhook::validate(&webhook::Request::read(&body).ok()?, memory, &publisher));
         let (mut verdict, candidate) = match quick.filter(|(verdict, _)| !is_unchecked(&verdict.problems)) {
             Some(outcome) => outcome,
             None => self
@@ -177,7 +173,7 @@ impl Admitter {
         let (memory, deadline) = (self.memory, Instant::now() + 2 * LONGEST_WAIT);
         let compare = move || {
             let _room = room;
-            candidate.conflicts_within(stack, memory, &|| Instant::now() < deadline)
+            candidate.conflicts(stack, memory, &|| Instant::now() < deadline)
         };
         Ok(self.on_worker(compare).await.ok_or(BUSY)?)
     }

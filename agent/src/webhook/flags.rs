@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
-use laminate_shared::admission::certificates::Schedule;
-use laminate_shared::inject::{self, Options};
-use laminate_shared::kubernetes::Resources;
-use laminate_shared::model::{contract, port, text};
-use laminate_shared::publication::Config;
-use laminate_shared::sidecar::spec::{Listen, Logging};
+use laminate_inject as inject;
+use laminate_inject::Options;
+use laminate_inject::webhook::certificates::Schedule;
+use laminate_model::kubernetes::Resources;
+use laminate_model::{contract, port, text};
+use laminate_publication::Config;
+use laminate_sidecar::spec::{Listen, Logging};
 
 use super::rotate::Own;
 use crate::io::Usage;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use laminate_shared::admission::certificates::Certificate;
+use laminate_inject::webhook::certificates::Certificate;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
     KeyUsagePurpose,

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{fmt, fs};
 
-use laminate_shared::model::{Problem, Reason};
+use laminate_model::{Problem, Reason};
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -13,10 +13,9 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
-use crate::io::http::tls_provider;
-
 use super::metrics::Metrics;
 use crate::io::files::Follower;
+use crate::io::http::tls_provider;
 use crate::io::telemetry::ProblemLog;
 
 #[derive(Default)]

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use laminate_shared::model::{Kind, Object, ObjectId, annotation, label};
-use laminate_shared::render::memory;
+use laminate_merge::memory;
+use laminate_model::{Kind, Object, ObjectId, annotation, label};
 use serde::{Deserialize, Serialize};
 
 use super::pieces::{FORMATS, SCHEMA_NESTING};

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use laminate_shared::kubernetes::Update;
-use laminate_shared::render::generation::{File, Generation};
-use laminate_shared::render::memory;
-use laminate_shared::sidecar::access::Writer;
-use laminate_shared::sidecar::machine::{AgentMachine, Effect, Event, Local, OpenFolder, Start, Stored};
-use laminate_shared::sidecar::spec::AgentSpec;
+use laminate_merge::generation::{File, Generation};
+use laminate_merge::memory;
+use laminate_model::kubernetes::Update;
+use laminate_sidecar::access::Writer;
+use laminate_sidecar::machine::{AgentMachine, Effect, Event, Local, OpenFolder, Start, Stored};
+use laminate_sidecar::spec::AgentSpec;
 
 use super::allocator;
 use super::cases::Case;

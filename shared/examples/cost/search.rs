@@ -1,7 +1,7 @@
 //! Breeds cases from the costliest so far.
 
 use fastrand::Rng;
-use laminate_shared::render::memory;
+use laminate_merge::memory;
 
 use super::cases::{Bounds, Case, Crowd, Plan, Pod, Run};
 use super::pieces::{Format, OPTIONS, Piece, SCHEMAS, SCOPES};

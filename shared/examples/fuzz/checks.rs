@@ -3,10 +3,10 @@
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-use laminate_shared::model::{Kind, Object, ObjectId, Problem, annotation};
-use laminate_shared::render::generation::{File, Generation, diff};
-use laminate_shared::render::layer::Layer;
-use laminate_shared::render::pipeline::{generate, regenerate};
+use laminate_merge::generation::{File, Generation, diff};
+use laminate_merge::layer::Layer;
+use laminate_merge::pipeline::{generate, regenerate};
+use laminate_model::{Kind, Object, ObjectId, Problem, annotation};
 
 /// Stands in the values of Secrets.
 pub const MARK: &str = "MARKED";

@@ -1,7 +1,7 @@
 //! Cases for a parser: a mutated file, with another as a Secret over it.
 
 use fastrand::Rng;
-use laminate_shared::model::Kind;
+use laminate_model::Kind;
 
 use crate::checks::{self, Case, Check, Input};
 

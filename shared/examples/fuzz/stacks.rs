@@ -1,9 +1,9 @@
 //! Cases for the merge: small YAML layers over so few keys that every rule meets every other.
 
 use fastrand::Rng;
-use laminate_shared::model::{Kind, Problem, Reason};
-use laminate_shared::render::generation::{Generation, diff};
-use laminate_shared::render::pipeline::generate;
+use laminate_merge::generation::{Generation, diff};
+use laminate_merge::pipeline::generate;
+use laminate_model::{Kind, Problem, Reason};
 
 use crate::checks::{self, Case, Check, Input, MARK, ensure, meaning};
 

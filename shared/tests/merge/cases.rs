@@ -1,7 +1,7 @@
 //! The worked cases in `cases.json`, which are model-labelled.
 
-use laminate_shared::model::Kind;
-use laminate_shared::render::pipeline::generate;
+use laminate_merge::pipeline::generate;
+use laminate_model::Kind;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 

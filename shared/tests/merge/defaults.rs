@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use laminate_shared::model::{Kind, Object, ObjectId, annotation};
-use laminate_shared::render::pipeline::generate;
+use laminate_merge::pipeline::generate;
+use laminate_model::{Kind, Object, ObjectId, annotation};
 use serde::Deserialize;
 
 use crate::support::{lines, read, text};

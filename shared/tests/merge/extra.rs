@@ -1,10 +1,10 @@
 //! What a pod takes beside its stacks: an adopted volume, a selector's layers, and Secrets' values.
 
-use laminate_shared::model::{Kind, Object, ObjectId, Snapshot, Weight};
-use laminate_shared::render::generation::{Generation, diff};
-use laminate_shared::render::layer::Request;
-use laminate_shared::render::pipeline::{self, Built};
-use laminate_shared::sidecar::spec::AgentSpec;
+use laminate_merge::generation::{Generation, diff};
+use laminate_merge::layer::Request;
+use laminate_merge::pipeline::{self, Built};
+use laminate_model::{Kind, Object, ObjectId, Snapshot, Weight};
+use laminate_sidecar::spec::AgentSpec;
 
 use crate::support::{lines, text};
 

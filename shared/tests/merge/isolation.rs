@@ -1,9 +1,9 @@
 //! However many layers are at fault, the teams that have none keep theirs.
 
-use laminate_shared::model::{Kind, Object, ObjectId, Snapshot, annotation, label};
-use laminate_shared::render::generation::Limits;
-use laminate_shared::render::layer::{LayerQuery, Request};
-use laminate_shared::render::pipeline::{Built, build, merge};
+use laminate_merge::generation::Limits;
+use laminate_merge::layer::{LayerQuery, Request};
+use laminate_merge::pipeline::{Built, build, merge};
+use laminate_model::{Kind, Object, ObjectId, Snapshot, annotation, label};
 
 use crate::support::*;
 

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use laminate_shared::model::{Gap, Kind, Labels, Object, ObjectId, Snapshot, Weight, annotation, label};
-use laminate_shared::render::layer::{Layer, LayerQuery, Secrets, Why, select};
-use laminate_shared::render::pipeline::check;
-use laminate_shared::render::pipeline::generate;
+use laminate_merge::layer::{Layer, LayerQuery, Secrets, Why, select};
+use laminate_merge::pipeline::{check, generate};
+use laminate_model::{Gap, Kind, Labels, Object, ObjectId, Snapshot, Weight, annotation, label};
 
 use crate::support::{lines, object, read};
 

@@ -1,9 +1,9 @@
 //! Input past a limit is refused, with the limit named.
 
-use laminate_shared::model::{Content, Kind, Reason};
-use laminate_shared::render::generation::{Generation, Limits};
-use laminate_shared::render::memory::DEFAULT_LIMIT;
-use laminate_shared::render::pipeline::{generate, merge};
+use laminate_merge::generation::{Generation, Limits};
+use laminate_merge::memory::DEFAULT_LIMIT;
+use laminate_merge::pipeline::{generate, merge};
+use laminate_model::{Content, Kind, Reason};
 
 use crate::support::{Stack, lines, object, read, yaml};
 

@@ -1,6 +1,6 @@
 //! Lists that no option speaks of, and `$patch: delete`.
 
-use laminate_shared::model::annotation;
+use laminate_model::annotation;
 
 use crate::support::{Stack, yaml};
 

@@ -1,6 +1,6 @@
 //! What a file's name decides: its format or, where it has none, whether one layer may replace another's.
 
-use laminate_shared::model::annotation;
+use laminate_model::annotation;
 
 use crate::support::Stack;
 

@@ -1,7 +1,7 @@
 //! The `merge` annotation.
 
-use laminate_shared::model::{Kind, annotation};
-use laminate_shared::render::pipeline::generate;
+use laminate_merge::pipeline::generate;
+use laminate_model::{Kind, annotation};
 
 use crate::support::{Stack, object, read, text, yaml};
 

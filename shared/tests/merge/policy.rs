@@ -1,6 +1,6 @@
 //! With the base and the policies fixed, no other layer changes what the app reads for a policy's setting.
 
-use laminate_shared::model::annotation;
+use laminate_model::annotation;
 
 use crate::support::{Stack, yaml};
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use laminate_shared::model::Kind;
-use laminate_shared::render::generation::{Claim, Generation, Setting, Value, diff};
-use laminate_shared::render::pipeline::{generate, regenerate};
+use laminate_merge::generation::{Claim, Generation, Setting, Value, diff};
+use laminate_merge::pipeline::{generate, regenerate};
+use laminate_model::Kind;
 
 use crate::support::{Stack, object, read, text, yaml};
 
@@ -97,7 +97,7 @@ fn an_explanation_hides_a_secrets_values_and_comments_unless_asked() {
 
 /// Each change as `SETTING OLD NEW LAYER`.
 fn changes(old: &Generation, new: &Generation) -> Vec<String> {
-    let brief = |change: laminate_shared::render::generation::Change| {
+    let brief = |change: laminate_merge::generation::Change| {
         let layer = change.layer.map_or("-".to_owned(), |layer| layer.name);
         format!("{} {} {} {layer}", change.setting, shown(&change.old), shown(&change.new))
     };
@@ -169,7 +169,7 @@ fn an_item_that_only_moves_up_is_no_change_and_its_secret_name_is_never_shown() 
 
 #[test]
 fn only_a_file_whose_inputs_changed_is_made_again() {
-    use laminate_shared::model::contract::{annotation::MERGE, annotation::MODE, annotation::WEIGHT};
+    use laminate_model::contract::annotation::{MERGE, MODE, WEIGHT};
     let base = || {
         object(Kind::ConfigMap, "base", 100).with_file("a.yaml", "l: [1]").with_file("b.yaml", "x: 1\nx: 1")
     };

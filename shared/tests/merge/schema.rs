@@ -1,8 +1,8 @@
 //! A policy's bounds, in JSON Schema.
 
-use laminate_shared::model::{Kind, annotation};
-use laminate_shared::render::layer::Layer;
-use laminate_shared::render::pipeline::{check, generate};
+use laminate_merge::layer::Layer;
+use laminate_merge::pipeline::{check, generate};
+use laminate_model::{Kind, annotation};
 
 use crate::support::*;
 
@@ -254,16 +254,14 @@ fn expanded_references_count_against_the_budget() {
         )
     };
     let deep = yaml().base(format!("{}1{}", "[".repeat(90), "]".repeat(90)));
-    let limits = laminate_shared::render::generation::Limits::of(32 << 20);
+    let limits = laminate_merge::generation::Limits::of(32 << 20);
     for schema in [
         chain("{allOf: [@, @]}"),
         chain("{anyOf: [{items: @}, {items: @}]}"),
         "anyOf: [{items: {$ref: '#'}}, {items: {$ref: '#'}}]".to_owned(),
     ] {
         let layers = [deep.layers().remove(0), policy(Kind::ConfigMap, "app.yaml", &schema)];
-        let said = lines(
-            &laminate_shared::render::pipeline::merge(&layers, limits, &Default::default()).unwrap_err(),
-        );
+        let said = lines(&laminate_merge::pipeline::merge(&layers, limits, &Default::default()).unwrap_err());
         assert!(said.starts_with("limit"), "{said}");
     }
     passes(&deep, &chain("{items: @}"));

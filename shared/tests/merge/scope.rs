@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use laminate_shared::model::{Kind, annotation};
-use laminate_shared::render::layer::Layer;
-use laminate_shared::render::pipeline::{check, regenerate};
+use laminate_merge::layer::Layer;
+use laminate_merge::pipeline::{check, regenerate};
+use laminate_model::{Kind, annotation};
 
 use crate::support::*;
 

@@ -1,6 +1,6 @@
 //! A policy is in force across the files that its program reads together.
 
-use laminate_shared::model::annotation;
+use laminate_model::annotation;
 
 use crate::support::Stack;
 

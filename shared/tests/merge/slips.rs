@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use laminate_shared::model::{Kind, annotation};
-use laminate_shared::publication::Rules;
-use laminate_shared::render::generation::diff;
-use laminate_shared::render::layer::Layer;
-use laminate_shared::render::pipeline::{check, generate};
+use laminate_merge::generation::diff;
+use laminate_merge::layer::Layer;
+use laminate_merge::pipeline::{check, generate};
+use laminate_model::{Kind, annotation};
+use laminate_publication::Rules;
 
 use crate::support::{Stack, lines, object, read, text, yaml};
 

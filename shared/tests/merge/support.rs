@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use laminate_shared::model::{Content, Kind, Object, ObjectId, Problem, annotation};
-use laminate_shared::render::generation::Generation;
-use laminate_shared::render::layer::Layer;
-use laminate_shared::render::pipeline::generate;
+use laminate_merge::generation::Generation;
+use laminate_merge::layer::Layer;
+use laminate_merge::pipeline::generate;
+use laminate_model::{Content, Kind, Object, ObjectId, Problem, annotation};
 
 pub fn object(kind: Kind, name: &str, weight: i32) -> Object {
     Object::new(ObjectId::new(kind, "shop", name)).with_annotation(annotation::WEIGHT, &weight.to_string())

@@ -5,13 +5,13 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use laminate_shared::kubernetes::Update;
-use laminate_shared::model::{Kind, Object, ObjectId, Phase, Problem, Reason, annotation, label};
-use laminate_shared::sidecar::access::Writer;
-use laminate_shared::sidecar::impact::PendingChanges;
-use laminate_shared::sidecar::machine::{AgentMachine, Effect, Event, Local, OpenFolder, Start, Stored};
-use laminate_shared::sidecar::spec::AgentSpec;
+use laminate_model::kubernetes::Update;
+use laminate_model::{Kind, Object, ObjectId, Phase, Problem, Reason, annotation, label};
 use laminate_shared::{Generation, Request, Snapshot, build};
+use laminate_sidecar::access::Writer;
+use laminate_sidecar::impact::PendingChanges;
+use laminate_sidecar::machine::{AgentMachine, Effect, Event, Local, OpenFolder, Start, Stored};
+use laminate_sidecar::spec::AgentSpec;
 
 use crate::{Agenda, each_seed};
 

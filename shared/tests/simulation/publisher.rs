@@ -3,15 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use laminate_shared::Snapshot;
-use laminate_shared::kubernetes::{Update, Wire};
-use laminate_shared::model::{Kind, Namespace, Object, ObjectId, Problem, Reason, annotation, label};
-use laminate_shared::publication::machine::{
+use laminate_model::kubernetes::{Update, Wire};
+use laminate_model::{Kind, Namespace, Object, ObjectId, Problem, Reason, annotation, label};
+use laminate_publication::machine::{
     Effect, Event, Feed, Item, Job, LeaseState, ObservedReplica, Outcome, PublisherMachine, Role, Settings,
 };
-use laminate_shared::publication::{
-    Config, DEFAULT_INSTANCE, Inventory, Occupant, Publications, Write, plan,
-};
+use laminate_publication::{Config, DEFAULT_INSTANCE, Inventory, Occupant, Publications, Write, plan};
+use laminate_shared::Snapshot;
 
 use crate::{Agenda, each_seed};
 

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use laminate_shared::kubernetes::Update;
-use laminate_shared::model::{Kind, Namespace, Object, ObjectId, Problem, Reason, annotation, label};
-use laminate_shared::publication::machine::*;
-use laminate_shared::publication::rollout::pods::{AgentFacts, Answer, AppFacts, PodFacts};
-use laminate_shared::publication::rollout::progress::{Attempt, Command, Progress, Verb};
-use laminate_shared::publication::rollout::record::{COMMAND, progress_in};
-use laminate_shared::publication::rollout::{Ask, Change};
-use laminate_shared::publication::{Config, DEFAULT_INSTANCE, Occupant, Write};
+use laminate_model::kubernetes::Update;
+use laminate_model::{Kind, Namespace, Object, ObjectId, Problem, Reason, annotation, label};
+use laminate_publication::machine::*;
+use laminate_publication::rollout::pods::{AgentFacts, Answer, AppFacts, PodFacts};
+use laminate_publication::rollout::progress::{Attempt, Command, Progress, Verb};
+use laminate_publication::rollout::record::{COMMAND, progress_in};
+use laminate_publication::rollout::{Ask, Change};
+use laminate_publication::{Config, DEFAULT_INSTANCE, Occupant, Write};
 
 use crate::{Agenda, each_seed};
 

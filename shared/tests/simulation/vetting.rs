@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use laminate_shared::kubernetes::Update;
-use laminate_shared::model::{Kind, Object, ObjectId, Phase, Problem, Reason, annotation, label};
-use laminate_shared::render::generation::Generation;
-use laminate_shared::sidecar::access::Writer;
-use laminate_shared::sidecar::check::Verdict;
-use laminate_shared::sidecar::impact::PendingChanges;
-use laminate_shared::sidecar::machine::{AgentMachine, Effect, Event, Local, OpenFolder, Start, Stored};
-use laminate_shared::sidecar::record::Record;
-use laminate_shared::sidecar::spec::AgentSpec;
+use laminate_merge::generation::Generation;
+use laminate_model::kubernetes::Update;
+use laminate_model::{Kind, Object, ObjectId, Phase, Problem, Reason, annotation, label};
+use laminate_sidecar::access::Writer;
+use laminate_sidecar::check::Verdict;
+use laminate_sidecar::impact::PendingChanges;
+use laminate_sidecar::machine::{AgentMachine, Effect, Event, Local, OpenFolder, Start, Stored};
+use laminate_sidecar::record::Record;
+use laminate_sidecar::spec::AgentSpec;
 
 const TEAMS: [&str; 4] = ["a", "b", "c", "d"];
 

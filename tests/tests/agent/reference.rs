@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use laminate_shared::model::{Phase, Reason};
+use laminate_model::{Phase, Reason};
 use laminate_tests::*;
 
 use crate::pages::standalone;

@@ -107,7 +107,7 @@ fn a_publisher_whose_source_namespaces_cannot_be_seen_is_still_known_by_its_name
     let mut deployed = publisher_deployment(&["publisher", "--instance=blue"]);
     deployed["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
         json!([{"configMapRef": {"name": "settings"}}]);
-    let config = laminate_shared::preview::installation::Deployed::read(&deployed).unwrap().config;
+    let config = laminate_preview::installation::Deployed::read(&deployed).unwrap().config;
     assert_eq!((&*config.instance, config.source_namespaces), ("blue", None));
 }
 

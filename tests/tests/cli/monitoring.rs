@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use laminate_shared::kubernetes::manifest;
+use laminate_model::kubernetes::manifest;
 use laminate_tests::*;
 
 use crate::support::*;

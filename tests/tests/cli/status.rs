@@ -1,8 +1,8 @@
 //! `laminate status`, as far as it goes without running pods.
 
 use insta::assert_snapshot;
-use laminate_shared::kubernetes::{Selector, manifest};
-use laminate_shared::preview::installation::{Deployed, RulesFile, SELECTOR};
+use laminate_model::kubernetes::{Selector, manifest};
+use laminate_preview::installation::{Deployed, RulesFile, SELECTOR};
 use laminate_tests::*;
 
 use crate::support::*;

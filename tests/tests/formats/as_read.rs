@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use laminate_shared::model::Problem;
+use laminate_model::Problem;
 use laminate_tests::Value;
 use serde::Deserialize;
 

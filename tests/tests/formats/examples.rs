@@ -3,7 +3,7 @@
 //! An example is a code block whose parts each begin with `# == `: a layer as `NAME, weight N: FILE`,
 //! the last layer's `merge annotation`, and then `result`, `warning` or `error`.
 
-use laminate_shared::model::{Object, annotation};
+use laminate_model::{Object, annotation};
 
 use crate::support::{config_map, generation};
 

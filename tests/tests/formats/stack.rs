@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-use laminate_shared::model::{Problem, annotation};
-use laminate_shared::render::generation::File;
-use laminate_shared::render::{layer, pipeline};
+use laminate_merge::generation::File;
+use laminate_merge::{layer, pipeline};
+use laminate_model::{Problem, annotation};
 use serde::Deserialize;
 
 use crate::support::config_map;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use laminate_shared::render::generation::diff;
+use laminate_merge::generation::diff;
 use laminate_tests::{Value, json};
 use serde::Deserialize;
 

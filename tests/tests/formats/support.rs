@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use laminate_shared::model::{Kind, Object, ObjectId, annotation};
-use laminate_shared::render::generation::Generation;
-use laminate_shared::render::layer::Layer;
-use laminate_shared::render::pipeline::generate;
+use laminate_merge::generation::Generation;
+use laminate_merge::layer::Layer;
+use laminate_merge::pipeline::generate;
+use laminate_model::{Kind, Object, ObjectId, annotation};
 use laminate_tests::{skip, tool};
 
 pub fn config_map(name: &str) -> Object {

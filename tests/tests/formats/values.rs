@@ -1,10 +1,10 @@
 //! A Secret's value, whatever is in it, is either what the real reader gets or refused.
 
-use laminate_shared::model::{Kind, Object, ObjectId, Snapshot};
-use laminate_shared::render::generation::Generation;
-use laminate_shared::render::layer::Request;
-use laminate_shared::render::pipeline;
-use laminate_shared::sidecar::spec::AgentSpec;
+use laminate_merge::generation::Generation;
+use laminate_merge::layer::Request;
+use laminate_merge::pipeline;
+use laminate_model::{Kind, Object, ObjectId, Snapshot};
+use laminate_sidecar::spec::AgentSpec;
 
 use crate::programs::Program;
 use crate::readers::Reader;

@@ -140,7 +140,7 @@ fn with_every_option_on_the_api_server_takes_each_object_and_each_has_the_common
 
     let rules =
         items(&list["items"]).iter().find_map(|object| object["data"]["rules.yaml"].as_str()).unwrap();
-    rules.parse::<laminate_shared::publication::Rules>().unwrap();
+    rules.parse::<laminate_publication::Rules>().unwrap();
 }
 
 #[test]

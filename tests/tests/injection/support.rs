@@ -6,7 +6,7 @@ use std::process::Command;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use laminate_shared::kubernetes::manifest;
+use laminate_model::kubernetes::manifest;
 use laminate_tests::{
     Api, BUSYBOX, Namespace, Process, Run, Value, busybox_pod, eventually, json, laminate, repository, tool,
     unique_name,

@@ -1,6 +1,6 @@
 //! Rules whose source is a search.
 
-use laminate_shared::model::{Phase, Reason};
+use laminate_model::{Phase, Reason};
 use laminate_tests::*;
 
 use crate::site::*;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use laminate_shared::model::{Phase, Reason};
+use laminate_model::{Phase, Reason};
 use laminate_tests::*;
 
 use crate::site::*;

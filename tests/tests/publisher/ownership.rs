@@ -1,6 +1,6 @@
 //! What is not ours is never touched.
 
-use laminate_shared::model::{Phase, Reason};
+use laminate_model::{Phase, Reason};
 use laminate_tests::*;
 
 use crate::site::*;

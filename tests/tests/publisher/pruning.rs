@@ -1,6 +1,6 @@
 //! When a replica is deleted, and when it is not.
 
-use laminate_shared::model::Reason;
+use laminate_model::Reason;
 use laminate_tests::*;
 
 use crate::site::*;

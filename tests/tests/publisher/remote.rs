@@ -1,6 +1,6 @@
 //! A source in another cluster, with two real API servers.
 
-use laminate_shared::model::{Phase, Reason};
+use laminate_model::{Phase, Reason};
 use laminate_tests::*;
 
 use crate::site::*;

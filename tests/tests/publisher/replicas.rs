@@ -1,6 +1,6 @@
 //! What a replica carries, and which source it comes from.
 
-use laminate_shared::model::{Phase, Reason};
+use laminate_model::{Phase, Reason};
 use laminate_tests::*;
 
 use crate::site::*;

@@ -1,7 +1,7 @@
 //! Rollouts with no pods: the record, people's commands, and what holds one.
 
-use laminate_shared::model::{Phase, Reason};
-use laminate_shared::publication::RolloutState;
+use laminate_model::{Phase, Reason};
+use laminate_publication::RolloutState;
 use laminate_tests::*;
 
 use crate::site::*;

@@ -1,6 +1,6 @@
 //! Many namespaces. These run on the second cluster, where nobody has to wait for their deletion.
 
-use laminate_shared::model::{Phase, Reason};
+use laminate_model::{Phase, Reason};
 use laminate_tests::*;
 
 use crate::site::*;

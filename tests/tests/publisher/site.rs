@@ -4,8 +4,8 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
-use laminate_shared::model::{Phase, Problem, Reason};
-use laminate_shared::publication::{PublicationStatus, PublisherStatus};
+use laminate_model::{Phase, Problem, Reason};
+use laminate_publication::{PublicationStatus, PublisherStatus};
 use laminate_tests::*;
 
 /// How long to watch for what must not happen, once the publisher is known to have seen its cause.

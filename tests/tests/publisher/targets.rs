@@ -1,6 +1,6 @@
 //! Which namespaces get a replica.
 
-use laminate_shared::model::{Phase, Reason};
+use laminate_model::{Phase, Reason};
 use laminate_tests::*;
 
 use crate::site::*;

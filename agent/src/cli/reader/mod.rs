@@ -10,10 +10,10 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use laminate_shared::kubernetes::Metadata;
-use laminate_shared::model::{Gap, Kind, Object, ObjectId, label};
-use laminate_shared::preview::{ClusterState, Consumer, did_you_mean};
-use laminate_shared::render::layer::Secrets;
+use laminate_merge::layer::Secrets;
+use laminate_model::kubernetes::Metadata;
+use laminate_model::{Gap, Kind, Object, ObjectId, label};
+use laminate_preview::{ClusterState, Consumer, did_you_mean};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 

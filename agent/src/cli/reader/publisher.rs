@@ -3,15 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use laminate_shared::kubernetes::{Metadata, Resources};
-use laminate_shared::model::{Kind, Namespace, Object, Snapshot, annotation, label};
-use laminate_shared::preview::installation::{
+use laminate_model::kubernetes::{Metadata, Resources};
+use laminate_model::{Kind, Namespace, Object, Snapshot, annotation, label};
+use laminate_preview::installation::{
     Deployed, RulesFile, SELECTOR, WEBHOOK, agent_resources, sole_instance,
 };
-use laminate_shared::preview::status::Publisher;
-use laminate_shared::publication::{
-    Config, DEFAULT_INSTANCE, Inventory, Publications, Rules, Search, Write, plan,
-};
+use laminate_preview::status::Publisher;
+use laminate_publication::{Config, DEFAULT_INSTANCE, Inventory, Publications, Rules, Search, Write, plan};
 use serde_json::Value;
 
 use super::{ClusterReader, Scope, denial, permitted, spread};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use laminate_shared::model::{Kind, Object, label};
-use laminate_shared::preview::installation::{SELECTOR, records_of};
+use laminate_model::{Kind, Object, label};
+use laminate_preview::installation::{SELECTOR, records_of};
 
 use super::{ClusterReader, permitted, spread};
 use crate::io::api::{ApiError, Target, read_object};

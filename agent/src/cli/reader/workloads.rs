@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail};
 use futures_util::future::try_join_all;
-use laminate_shared::kubernetes::{Budgets, Grants, Resources, WorkloadKind, WorkloadName};
-use laminate_shared::preview::{Workload, did_you_mean};
+use laminate_model::kubernetes::{Budgets, Grants, Resources, WorkloadKind, WorkloadName};
+use laminate_preview::{Workload, did_you_mean};
 use serde_json::Value;
 
 use super::{ClusterReader, Scope, denial, permitted, spread};
@@ -18,7 +18,7 @@ fn read(kind: WorkloadKind, mut object: Value, resources: &Resources) -> Option<
     let fields = object.as_object_mut()?;
     fields.insert("kind".to_owned(), kind.name.into());
     fields.insert("apiVersion".to_owned(), kind.api_version.into());
-    Workload::read_given(resources, &object, "", None)
+    Workload::read(resources, &object, "", None)
 }
 
 impl ClusterReader {

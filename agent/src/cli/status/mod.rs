@@ -9,12 +9,12 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
-use laminate_shared::kubernetes::selector::refusal;
-use laminate_shared::kubernetes::{Selector, WorkloadKind};
-use laminate_shared::model::{Escaped, text};
-use laminate_shared::preview::status::{self, Answers, Focus, Publisher, StatusReport};
-use laminate_shared::preview::{Choice, Consumer, Workload, rollout};
-use laminate_shared::publication::rollout::record::progress_in;
+use laminate_model::kubernetes::selector::refusal;
+use laminate_model::kubernetes::{Selector, WorkloadKind};
+use laminate_model::{Escaped, text};
+use laminate_preview::status::{self, Answers, Focus, Publisher, StatusReport};
+use laminate_preview::{Choice, Consumer, Workload, rollout};
+use laminate_publication::rollout::record::progress_in;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::flags::{Connection, Publishing, Subject};

@@ -1,9 +1,9 @@
 //! A status report as tables, and as a line of progress.
 
 use jiff::Timestamp;
-use laminate_shared::model::{Escaped, Phase};
-use laminate_shared::preview::short;
-use laminate_shared::preview::status::{State, StatusReport};
+use laminate_model::{Escaped, Phase};
+use laminate_preview::short;
+use laminate_preview::status::{State, StatusReport};
 
 use crate::cli::output::{Style, Tone, paragraphs};
 use crate::cli::table::{Cell, Table, cell};

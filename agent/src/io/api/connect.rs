@@ -3,7 +3,6 @@
 use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
-use tokio::time::timeout;
 
 use http::{Request, Uri};
 use hyper_rustls::MaybeHttpsStream;
@@ -15,6 +14,7 @@ use jiff::{SignedDuration, Timestamp};
 use kube::client::{Body, ConfigExt};
 use kube::{Client, Config};
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::time::Duration;
 
-use laminate_shared::model::{Escaped, Problem, Reason};
+use laminate_model::{Escaped, Problem, Reason};
 use serde::Deserialize;
 
 use super::Target;

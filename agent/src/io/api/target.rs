@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use laminate_shared::model::{Escaped, Kind, ObjectId};
+use laminate_model::{Escaped, Kind, ObjectId};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 /// A collection, or one object in it.

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use laminate_shared::model::{Content, limit};
+use laminate_model::{Content, limit};
 
 use super::{DATA_LINK, at};
 

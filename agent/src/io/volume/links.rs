@@ -1,11 +1,10 @@
 //! What an app sees of the output: the links into `..data`, the real folders that hold them, and mount points.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use laminate_shared::sidecar::layout::Layout;
+use laminate_sidecar::layout::Layout;
 
 use super::{Volume, in_the_way, make_folder};
 use crate::io::files::{DATA_LINK, at};

@@ -19,10 +19,9 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use laminate_shared::model::{Content, limit};
-use laminate_shared::render::generation::{File, Generation};
-
-use laminate_shared::sidecar::layout::Layout;
+use laminate_merge::generation::{File, Generation};
+use laminate_model::{Content, limit};
+use laminate_sidecar::layout::Layout;
 
 use super::files::{DATA_LINK, at, read_capped, walk};
 

@@ -3,12 +3,12 @@
 //! kube's `watcher` does not serve here. It hides silence and reconnects, so a stale view would look healthy;
 //! its back-off restarts with every list, so a missing Role is retried each second; and it logs bodies.
 
-use laminate_shared::kubernetes::Update;
 use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream};
 use kube::client::Body;
-use laminate_shared::model::Backoff;
+use laminate_model::Backoff;
+use laminate_model::kubernetes::Update;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout_at};

@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use http::{Request, Response};
 use http_body_util::StreamBody;
 use hyper::body::{Bytes, Frame};
-use laminate_shared::model::Kind;
+use laminate_model::Kind;
 
 use super::*;
 

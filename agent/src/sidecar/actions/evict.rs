@@ -1,7 +1,7 @@
 //! Replaces the agent's own pod, at the pace that its PodDisruptionBudget sets.
 
-use laminate_shared::kubernetes::Budgets;
-use laminate_shared::model::{Labels, Problem, Reason};
+use laminate_model::kubernetes::Budgets;
+use laminate_model::{Labels, Problem, Reason};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 

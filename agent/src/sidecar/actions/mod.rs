@@ -6,10 +6,10 @@ mod signal;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use laminate_shared::model::{Labels, Problem};
-use laminate_shared::sidecar::impact::{Action, Notice};
-use laminate_shared::sidecar::machine::Event;
-use laminate_shared::sidecar::spec::AgentSpec;
+use laminate_model::{Labels, Problem};
+use laminate_sidecar::impact::{Action, Notice};
+use laminate_sidecar::machine::Event;
+use laminate_sidecar::spec::AgentSpec;
 
 use super::Pod;
 use crate::io::api::Api;

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use laminate_shared::model::{Problem, Reason};
-use laminate_shared::sidecar::impact::Signal;
+use laminate_model::{Problem, Reason};
+use laminate_sidecar::impact::Signal;
 use rustix::process::{self, Pid};
 
 use super::Outcome;

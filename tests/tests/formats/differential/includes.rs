@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use laminate_shared::model::Reason;
+use laminate_model::Reason;
 
 use crate::programs::Program;
 use crate::stack::{Layer, Stack};

@@ -1,0 +1,114 @@
+//! Which paths of the output are real folders, which are links into the current generation, and which are mount points.
+
+use std::collections::BTreeSet;
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use laminate_merge::generation::Generation;
+use laminate_merge::layer::relative_path;
+use laminate_model::{Problem, Reason};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Layout {
+    /// Whether every sub-folder is real, with a link for each file. Otherwise a sub-folder is one link.
+    pub has_real_folders: bool,
+    pub mount_points: BTreeSet<MountPoint>,
+}
+
+/// Where a container has another mount below the output. It has to exist, since the output is read-only there.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MountPoint {
+    pub path: String,
+    pub is_folder: bool,
+}
+
+/// A folder ends in a slash.
+impl FromStr for MountPoint {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Ok(Self { path: relative_path(text)?, is_folder: text.ends_with('/') })
+    }
+}
+
+impl Display for MountPoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.path, if self.is_folder { "/" } else { "" })
+    }
+}
+
+fn is_within(path: &str, folder: &str) -> bool {
+    path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+impl Layout {
+    pub(crate) fn has_real_folders(text: &str) -> Result<bool, String> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "folders" => Ok(true),
+            "links" => Ok(false),
+            _ => Err(format!("{text:?} is neither links nor folders")),
+        }
+    }
+
+    /// Whether it is kubelet's, with links at the top alone.
+    pub fn is_flat(&self) -> bool {
+        !self.has_real_folders && self.mount_points.is_empty()
+    }
+
+    /// Whether `folder` is, or leads to, a mount point.
+    pub fn holds_mount_point(&self, folder: &str) -> bool {
+        self.mount_points.iter().any(|point| is_within(&point.path, folder))
+    }
+
+    pub fn is_real(&self, folder: &str) -> bool {
+        self.has_real_folders || self.holds_mount_point(folder)
+    }
+
+    /// Whether a mount point stands where `file` would.
+    pub fn hides(&self, file: &str) -> bool {
+        self.mount_points.iter().any(|point| is_within(file, &point.path) || is_within(&point.path, file))
+    }
+
+    /// The links that an app reads `generation` through. Each leads to the same path under `..data`.
+    pub fn links<'a>(&self, generation: &'a Generation) -> BTreeSet<&'a str> {
+        let link = |file: &'a String| {
+            let mut folders = file.match_indices('/').filter_map(|(end, _)| file.get(..end));
+            folders.find(|folder| !self.is_real(folder)).unwrap_or(file)
+        };
+        generation.files.keys().filter(|file| !self.hides(file)).map(link).collect()
+    }
+
+    /// Warns of the first file that the app cannot see.
+    pub fn hidden_in(&self, generation: &Generation) -> Option<Problem> {
+        let mut files = generation.files.keys().take_while(|_| !self.mount_points.is_empty());
+        let problem = |file: &String| {
+            let message = "another mount is at this path, so the app does not see this file";
+            Problem::warning(Reason::ShutOut, message, "move the file or the mount").file(file)
+        };
+        files.find(|file| self.hides(file)).map(problem)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_stands_at_the_first_part_that_is_no_real_folder() {
+        let files = ["a.yaml", "conf/b/c.yaml", "conf/d.yaml", "conf/tls/key", "x/y"];
+        let generation = Generation::found(files.map(|path| (path.to_owned(), "".into(), 0o644)));
+        for (has_real_folders, points, links) in [
+            (false, &[][..], &["a.yaml", "conf", "x"][..]),
+            (true, &[], &files),
+            (false, &["conf/tls/"], &["a.yaml", "conf/b", "conf/d.yaml", "x"]),
+            (false, &["a.yaml/in/", "x"], &["conf"]),
+        ] {
+            let layout = Layout {
+                has_real_folders,
+                mount_points: points.iter().map(|own| own.parse().unwrap()).collect(),
+            };
+            assert_eq!(Vec::from_iter(layout.links(&generation)), links);
+            assert_eq!(layout.hidden_in(&generation).is_some(), !points.is_empty());
+        }
+    }
+}

@@ -1,0 +1,411 @@
+//! Every decision of a running agent, as `step(event, now) -> effects`.
+//!
+//! Whatever happens, the machine works out the whole wanted state and acts on the difference. This file decides
+//! when to merge; `output` when to write and repair; `actions` when to tell the app; and `vetting`, for an agent
+//! that asks for it, which files may be written.
+
+mod accepted;
+mod actions;
+mod local;
+mod output;
+mod page;
+mod protocol;
+mod retry;
+mod rollback;
+mod round;
+mod vetting;
+mod watches;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use laminate_merge::generation::{Generation, Limits};
+use laminate_merge::layer::{Fault, Layer, Request};
+use laminate_merge::memory::NO_LIMIT;
+use laminate_merge::pipeline;
+use laminate_model::{Phase, Problem, Reason};
+
+use self::actions::ActionRunner;
+pub use self::local::Local;
+use self::output::{Output, Switched};
+pub use self::protocol::{Effect, Entry, Event, OpenFolder, Start, Stored};
+use self::vetting::{Next, Vetting};
+pub use self::watches::{Held, Meter, Watch, Watches};
+use super::check::is_rejection;
+use super::debounce::Debounce;
+use super::removals::{Removals, Verdict};
+use super::spec::AgentSpec;
+use super::status::LayerStatus;
+
+#[derive(Debug)]
+pub struct AgentMachine<'a> {
+    spec: &'a AgentSpec,
+    watches: Watches,
+    local: Local,
+    local_read_at: Instant,
+    output: Output<'a>,
+    actions: ActionRunner<'a>,
+    vetting: Option<Box<Vetting<'a>>>,
+    effects: Vec<Effect<'a>>,
+
+    /// Whether the layers have changed since they were last selected.
+    must_select: bool,
+    /// Whether a selected layer has been edited in place since the last step.
+    is_edited: bool,
+    /// Whether they are known in full, and none is invalid or missing.
+    selected: bool,
+    selection_problems: Vec<Problem>,
+    faults: Vec<Fault>,
+    /// Whether they have ever been known in full.
+    synced: bool,
+    sync_deadline: Instant,
+    /// When they could first be merged.
+    first_selected: Option<Instant>,
+
+    debounce: Debounce,
+    removals: Removals,
+    /// When to merge again, after a removal's pause or for a retry.
+    merge_at: Option<Instant>,
+    /// Whether a merge is due, and waits for a verdict on earlier files.
+    is_deferred: bool,
+    merge_problems: Vec<Problem>,
+    /// The layers of the write that is under way.
+    writing: Writing,
+    /// What the files on disk are the merge of; `None` until a merge has succeeded.
+    applied: Option<Vec<LayerStatus>>,
+}
+
+#[derive(Debug)]
+enum Writing {
+    /// They are listed once the files are written, which that would delay.
+    Layers(Vec<Layer>),
+    /// Those of files that are put back.
+    Listed(Vec<LayerStatus>),
+}
+
+impl<'a> AgentMachine<'a> {
+    /// The driver starts the [`Self::watches`], and sends a [`Event::Tick`].
+    pub fn new(spec: &'a AgentSpec, start: Start, now: Instant) -> Self {
+        let (mut effects, mut random) = (Vec::new(), fastrand::Rng::with_seed(start.seed));
+        let output = Output::new(spec, start.output, start.writer, random.fork());
+        let vetting =
+            Vetting::new(spec, start.record, start.key, &output, fastrand::Rng::with_seed(!start.seed));
+        let mut actions = ActionRunner::new(spec, start.key, random, now);
+        actions.resume(start.state, &output, &mut effects);
+        Self {
+            spec,
+            watches: Watches::new(spec),
+            local: start.local,
+            local_read_at: now,
+            output,
+            actions,
+            vetting,
+            effects,
+            must_select: true,
+            is_edited: false,
+            selected: false,
+            selection_problems: Vec::new(),
+            faults: Vec::new(),
+            synced: false,
+            sync_deadline: now + spec.sync_timeout,
+            first_selected: None,
+            debounce: Debounce::default(),
+            removals: Removals::new(spec.removal_delay),
+            merge_at: None,
+            is_deferred: false,
+            merge_problems: Vec::new(),
+            writing: Writing::Layers(Vec::new()),
+            applied: None,
+        }
+    }
+
+    pub fn watches(&self) -> &Watches {
+        &self.watches
+    }
+
+    pub fn step(&mut self, event: Event, now: Instant) -> Vec<Effect<'a>> {
+        match event {
+            Event::Tick => {}
+            Event::Watched(index, update) => {
+                // A fault may be for lack of the room that an edit frees.
+                let edit =
+                    self.watches.apply(index, update).filter(|_| self.selected && self.faults.is_empty());
+                self.is_edited =
+                    edit.is_some_and(|edit| edit.apply(self.removals.present(), &self.spec.extra));
+                self.must_select |= !self.is_edited;
+                return Vec::new();
+            }
+            Event::FilesChanged(local) => {
+                // An equal copy is dropped, since the generation shares the bytes of the one that is held.
+                if local != self.local {
+                    (self.local, self.must_select) = (local, true);
+                }
+                self.local_read_at = now;
+                self.output.verify_soon();
+            }
+            Event::Opened(folder) => {
+                self.merge_at = folder.is_ok().then_some(now).or(self.merge_at);
+                self.output.opened(folder, now);
+            }
+            Event::Written(number) => {
+                if let Some(switched) = self.output.written(number, now) {
+                    self.switched(switched, now);
+                }
+            }
+            Event::Verified { intact } => self.effects.extend(self.output.verified(intact, now)),
+            Event::Saved(outcome) => self.actions.saved(outcome, now),
+            Event::ActionFinished(outcome) => {
+                if outcome.is_ok() {
+                    self.answered(None, now);
+                }
+                self.actions.finished(outcome, now, &mut self.effects);
+            }
+            Event::ActionAnswered(status, problem) => {
+                if is_rejection(status) {
+                    self.answered(Some(status), now);
+                }
+                self.actions.finished(Err(problem), now, &mut self.effects);
+            }
+            Event::Checked(verdict) => {
+                self.vetting.iter_mut().for_each(|own| own.checked(verdict.clone(), now, &mut self.effects))
+            }
+        }
+        self.advance(now);
+        std::mem::take(&mut self.effects)
+    }
+
+    fn answered(&mut self, rejection: Option<u16>, now: Instant) {
+        let vetting = self.vetting.as_mut().filter(|_| self.actions.is_asking());
+        if vetting.is_some_and(|own| own.answered(rejection, &self.output, &mut self.effects)) {
+            self.merge_at = Some(now);
+        }
+    }
+
+    /// When to send a [`Event::Tick`], if no other event comes first.
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        let sync = Some(self.sync_deadline).filter(|deadline| self.applied.is_none() && now < *deadline);
+        let local = self.local.retry(self.local_read_at);
+        let all = [
+            self.actions.deadline(),
+            self.debounce.due(),
+            self.merge_at,
+            self.output.deadline(),
+            self.vetting.as_ref().and_then(|own| own.deadline(now)),
+            local,
+            sync,
+        ];
+        all.into_iter().flatten().min()
+    }
+
+    /// Does what is due, up to the first thing that needs the disk's answer.
+    fn advance(&mut self, now: Instant) {
+        let is_edited = std::mem::take(&mut self.is_edited);
+        if std::mem::take(&mut self.must_select) {
+            self.select(now);
+        } else if is_edited {
+            self.debounce.changed(now);
+        }
+        if self.local.retry(self.local_read_at).is_some_and(|retry| retry <= now) {
+            self.local_read_at = now;
+            self.effects.push(Effect::ReadLocal);
+        }
+        loop {
+            if self.output.begin_retry(now) {
+                self.merge_at = Some(now);
+            }
+            self.effects.extend(self.output.begin_verify());
+            if self.output.is_busy() {
+                return;
+            }
+            if self.vet(now) {
+                continue;
+            }
+            let is_due =
+                self.debounce.take(now) | self.merge_at.take_if(|at| *at <= now).is_some() | self.is_deferred;
+            self.is_deferred = is_due && self.vetting.as_mut().is_some_and(|own| own.defers(now));
+            if self.is_deferred || !is_due && !self.vetting.as_mut().is_some_and(|own| own.take_retry(now)) {
+                break;
+            }
+            if self.selected {
+                self.converge(!is_due, now);
+            }
+        }
+        self.output.end_retry();
+        let is_risky =
+            self.app_may_object() || self.vetting.as_ref().is_some_and(|own| own.endangers_new_pod());
+        let evictable = self.local.labels().filter(|_| self.is_current() && !is_risky);
+        self.actions.dispatch(evictable, now, &mut self.effects);
+        let exit = self.spec.once.then(|| self.outcome_of_once(now)).flatten();
+        self.effects.extend(self.output.sweep(now, exit.is_some()));
+        self.effects.extend(exit.map(Effect::Exit));
+    }
+
+    fn app_may_object(&self) -> bool {
+        self.spec.rollback && self.actions.owes_http()
+    }
+
+    /// Carries out the next decision of the vetting. Returns whether there was one.
+    fn vet(&mut self, now: Instant) -> bool {
+        let Some((limits, may_object)) =
+            self.vetting.as_ref().map(|_| (self.limits(), self.app_may_object()))
+        else {
+            return false;
+        };
+        let Some(vetting) = &mut self.vetting else { return false };
+        vetting.settle(may_object, &self.output, now, &mut self.effects);
+        match vetting.advance(limits, &self.output, now, &mut self.effects) {
+            None => return false,
+            Some(Next::Write(new, layers)) => self.write(new, layers, now),
+            Some(Next::Restore(accepted, layers)) => self.put(accepted, Writing::Listed(layers), now),
+            Some(Next::Hold(problems)) => {
+                self.applied = self.applied.take().or_else(|| vetting.layers_on_disk(&self.output));
+                self.merge_problems = problems;
+            }
+        }
+        true
+    }
+
+    fn select(&mut self, now: Instant) {
+        self.effects.extend(self.watches.relist_if_room().then_some(Effect::Relist));
+        // Do not merge until every watch has listed: one kind's new layers would meet another's old ones.
+        self.selected = false;
+        if !self.watches.is_complete() {
+            self.vetting.iter_mut().for_each(|own| own.interrupt());
+            return;
+        }
+        let (namespace, folders) =
+            (self.spec.namespace.as_deref().unwrap_or_default(), self.local.candidates());
+        let request = Request {
+            namespace,
+            query: &self.spec.wants,
+            extra: &self.spec.extra,
+            labels: self.local.labels(),
+            isolate: self.spec.isolate,
+        };
+        let selection = request.select(self.watches.candidates().chain(&folders), &self.local.gaps());
+        (self.synced, self.selected) = (true, selection.is_usable());
+        (self.selection_problems, self.faults) = (selection.problems, selection.faults);
+        self.faults.extend(self.spec.isolate.then(|| self.watches.faults()).into_iter().flatten());
+        if self.selected {
+            self.first_selected.get_or_insert(now);
+            self.removals.observe(selection.layers, now);
+            self.debounce.changed(now);
+        } else {
+            self.removals.observe_faults(&self.selection_problems);
+            self.merge_problems.clear();
+            self.vetting.iter_mut().for_each(|own| own.abandon());
+        }
+    }
+
+    fn converge(&mut self, is_retry: bool, now: Instant) {
+        let layers: Vec<Layer>;
+        (layers, self.merge_at) = match self.removals.verdict(now) {
+            Verdict::Hold(until) => return self.merge_at = Some(until),
+            Verdict::Merge { layers, again } => (layers, again),
+        };
+        if let Some(vetting) = &mut self.vetting {
+            return vetting.begin(layers, &self.faults, is_retry);
+        }
+        match pipeline::merge(&layers, self.limits(), self.output.current().unwrap_or(&Generation::default()))
+        {
+            Ok(new) => self.write(Arc::new(new), layers, now),
+            Err(problems) => self.merge_problems = problems,
+        }
+    }
+
+    fn limits(&self) -> Limits {
+        let (memory, held) =
+            (self.spec.memory_limit.unwrap_or(NO_LIMIT), self.watches.bytes() + self.local.bytes());
+        Limits { memory, held, replaces: true, copies: self.spec.copies() }
+    }
+
+    fn write(&mut self, new: Arc<Generation>, layers: Vec<Layer>, now: Instant) {
+        let unseen = self.output.shuts_out(&new).into_iter().chain(self.spec.layout.hidden_in(&new));
+        self.merge_problems = new.warnings.iter().cloned().chain(unseen).collect();
+        match self.restart_pause(&new).filter(|until| now < *until) {
+            Some(until) => self.merge_at = Some(until),
+            None => self.put(new, Writing::Layers(layers), now),
+        }
+    }
+
+    fn put(&mut self, files: Arc<Generation>, layers: Writing, now: Instant) {
+        self.writing = layers;
+        if let Some(switched) = self.output.put(files, now, &mut self.effects) {
+            self.switched(switched, now);
+        }
+    }
+
+    /// After a restart it is not known which layers the files came from, so any difference might be a removal.
+    fn restart_pause(&self, new: &Generation) -> Option<Instant> {
+        self.output.inherited().filter(|found| !self.spec.once && !found.same_files(new))?;
+        Some(self.first_selected? + self.spec.removal_delay)
+    }
+
+    fn switched(&mut self, switched: Switched, now: Instant) {
+        let written = match std::mem::replace(&mut self.writing, Writing::Layers(Vec::new())) {
+            Writing::Layers(layers) => layers.iter().map(LayerStatus::from).collect(),
+            Writing::Listed(listed) => listed,
+        };
+        let (generation, layers) = (self.output.number(), written.len());
+        let entry = match &switched {
+            Switched::Unchanged => None,
+            Switched::Confirmed => Some(Entry::Confirmed { generation, layers }),
+            Switched::Written { .. } if self.vetting.as_ref().is_some_and(|own| own.is_restoring()) => {
+                Some(Entry::RolledBack { generation })
+            }
+            Switched::Written { .. } => Some(Entry::Wrote { generation, layers }),
+            Switched::Restored => {
+                let message = "someone else changed the files, which are now restored";
+                let remedy = "change a layer instead, and mount the volume read-only in the app";
+                Some(Entry::Warning(Box::new(Problem::warning(Reason::OutputChanged, message, remedy))))
+            }
+        };
+        if let Some(entry) = entry {
+            self.effects.push(Effect::Log(entry));
+            self.effects.extend(self.output.follow());
+        }
+        if !matches!(switched, Switched::Restored) {
+            self.applied = Some(written);
+            self.vetting.iter_mut().for_each(|own| own.switched());
+        }
+        match switched {
+            Switched::Written { old } => {
+                self.actions.written(old.as_deref(), &self.output, now, &mut self.effects)
+            }
+            Switched::Restored => self.actions.written(None, &self.output, now, &mut self.effects),
+            Switched::Unchanged | Switched::Confirmed => {}
+        }
+    }
+
+    /// Whether the files on disk are the clean merge of the layers as they are now.
+    fn is_current(&self) -> bool {
+        let failing = self.merge_problems.iter().any(Problem::is_error) || self.output.is_failing();
+        let is_held = self.vetting.as_ref().is_some_and(|own| own.is_holding());
+        self.selected && self.applied.is_some() && !failing && !is_held && !self.is_write_due()
+    }
+
+    fn is_write_due(&self) -> bool {
+        self.debounce.due().or(self.merge_at).is_some()
+            || self.output.is_busy()
+            || self.is_deferred
+            || self.vetting.as_ref().is_some_and(|own| own.is_deciding())
+    }
+
+    /// How many files there are, which the status may not all name.
+    pub fn files(&self) -> usize {
+        self.output.current().map_or(0, |current| current.files.len())
+    }
+
+    /// Waits for what may yet come by itself, such as a Role or a replica, and for nothing that needs an edit.
+    fn outcome_of_once(&self, now: Instant) -> Option<Result<(), String>> {
+        if self.is_current() {
+            return Some(Ok(()));
+        }
+        let status = self.status(now);
+        let may_arrive = matches!(status.phase, Phase::Waiting | Phase::Stale) && !status.streams.is_empty();
+        // The checker has a time limit of its own.
+        let over = self.sync_deadline <= now && !(status.checking && status.phase == Phase::Applying)
+            || !may_arrive && status.phase != Phase::Applying;
+        over.then(|| Err(format!("the files were not written: {}", status.waiting_for().join("; "))))
+    }
+}

@@ -1,0 +1,64 @@
+//! What the machine says of itself, for `/status` and `/readyz`.
+
+use std::time::Instant;
+
+use laminate_merge::generation::Generation;
+use laminate_merge::layer::FEATURES;
+use laminate_model::{Phase, Problem, Progress, Reason};
+
+use super::AgentMachine;
+use crate::status::{AgentStatus, StatusPage, TEMPLATE_FEATURES};
+
+impl AgentMachine<'_> {
+    pub fn status(&self, now: Instant) -> StatusPage {
+        let (ready, synced, owed) = (self.output.is_ready(), self.watches.is_listed(), self.actions.status());
+        let late = (!self.synced && !synced && self.sync_deadline <= now).then(|| {
+            let message = format!("the layers are not known after {:?}", self.spec.sync_timeout);
+            Problem::error(Reason::SyncTimeout, message, "check the Role and the way to the API server")
+        });
+        let mut problems: Vec<Problem> = [&self.selection_problems[..], &self.merge_problems].concat();
+        problems.extend(self.watches.problems().chain(self.local.problem()).chain(late));
+        problems.extend(self.output.problems().chain(self.actions.problems()));
+        problems.extend(self.vetting.iter().flat_map(|own| own.problems()));
+
+        let (busy, current) = (self.is_write_due() || !owed.is_empty(), self.output.current());
+        let agent = AgentStatus {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            phase: Phase::given(&problems, Progress { ready, synced, busy }),
+            ready,
+            namespace: self.spec.namespace.clone().unwrap_or_default(),
+            stacks: self.spec.wants.stacks.clone(),
+            generation: self.output.number(),
+            files: current.map(listed_files).unwrap_or_default(),
+            // Rounded, since the exact size of a lone Secret's file says something about its value.
+            bytes: current.map_or(0, Generation::bytes).next_multiple_of(4096),
+            layers: self.applied.clone().unwrap_or_default(),
+            streams: self.watches.status(),
+            owed,
+            problems,
+        };
+        StatusPage {
+            agent,
+            refused: self.vetting.iter().flat_map(|own| own.refused()).collect(),
+            checking: self
+                .vetting
+                .as_ref()
+                .is_some_and(|own| own.is_awaiting_verdict() || self.is_write_due()),
+            changed_sub_paths: Default::default(),
+            features: FEATURES.into_iter().chain(TEMPLATE_FEATURES).map(str::to_owned).collect(),
+        }
+    }
+}
+
+/// The first paths, and then "and N more" if there are.
+fn listed_files(generation: &Generation) -> Vec<String> {
+    const MOST_BYTES: usize = 128 << 10;
+    let fitting = generation.files.keys().scan(MOST_BYTES, |room, path| {
+        *room = room.checked_sub(path.len() + 16)?;
+        Some(path.clone())
+    });
+    let mut paths: Vec<String> = fitting.collect();
+    let more = generation.files.len() - paths.len();
+    paths.extend((more > 0).then(|| format!("and {more} more")));
+    paths
+}

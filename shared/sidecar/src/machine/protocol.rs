@@ -1,0 +1,135 @@
+//! What an agent's driver tells the state machine, and what the state machine asks of the driver.
+
+use std::io;
+use std::sync::Arc;
+
+use laminate_merge::generation::Generation;
+use laminate_model::kubernetes::Update;
+use laminate_model::{Labels, Problem};
+
+use super::local::Local;
+use super::watches::Held;
+use crate::access::{Folder, Writer};
+use crate::check::Verdict;
+use crate::impact::{Action, Changes, Notice, PendingChanges};
+use crate::record::Record;
+
+/// What the process finds when it starts.
+#[derive(Debug)]
+pub struct Start {
+    pub local: Local,
+    /// `None` if the folder cannot be opened. Each write then tries again, and reports why.
+    pub output: Option<OpenFolder>,
+    pub state: Stored,
+    /// The verdicts of an earlier run, with the files that it last had accepted, if a later generation has replaced them.
+    pub record: Option<(Record, Option<Generation>)>,
+    pub writer: Writer,
+    /// Random. It keys the digests of a new state file.
+    pub key: [u8; 16],
+    /// Random. It spreads the retries of pods that failed together.
+    pub seed: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct OpenFolder {
+    /// Of the generation that `..data` leads to; 0 if there is none.
+    pub number: u64,
+    pub files: Option<Generation>,
+    pub access: Option<Folder>,
+}
+
+/// The state file of an earlier run.
+#[derive(Debug)]
+pub enum Stored {
+    Absent,
+    Damaged,
+    /// With the generation that the file was saved for, if a later one has replaced it and it is still on disk.
+    Found(PendingChanges, Option<Generation>),
+}
+
+#[derive(Debug)]
+pub enum Event {
+    /// The deadline has come, or a run of `Watched` has ended.
+    Tick,
+    /// From the watch of that index. It is only noted, so that updates that arrive together are merged once.
+    Watched(usize, Update<Held>),
+    /// The local layers, the pod's labels or the output may have changed. This is what the first two hold now.
+    FilesChanged(Local),
+    Opened(io::Result<OpenFolder>),
+    /// With the number of the new generation.
+    Written(io::Result<u64>),
+    Verified {
+        intact: bool,
+    },
+    Saved(io::Result<()>),
+    ActionFinished(Result<(), Box<Problem>>),
+    /// In its place: the app has answered the `http` action with this status, which is no 2xx.
+    ActionAnswered(u16, Box<Problem>),
+    Checked(Verdict),
+}
+
+/// To be carried out in order.
+#[derive(Debug)]
+pub enum Effect<'a> {
+    /// End every watch, and list again.
+    Relist,
+    /// Answered by [`Event::FilesChanged`].
+    ReadLocal,
+    /// Open the output folder. Answered by [`Event::Opened`].
+    Open,
+    /// Switch from `old` to `new`, or leave `old` whole. Answered by [`Event::Written`].
+    Write {
+        new: Arc<Generation>,
+        old: Option<Arc<Generation>>,
+    },
+    /// See whether an app would read exactly these files. Answered by [`Event::Verified`].
+    Verify(Arc<Generation>),
+    /// Write these files again, trusting nothing on disk. Answered by [`Event::Written`].
+    Restore(Arc<Generation>),
+    /// Show these files to the checker, and to nobody else. Answered by [`Event::Checked`].
+    Check(Arc<Generation>),
+    /// Leave the generation of this number on the volume, in place of the last that was kept.
+    Keep(u64),
+    /// Replace the file of verdicts.
+    Remember(Vec<u8>),
+    /// Remove replaced generations.
+    Sweep,
+    /// Send [`Event::FilesChanged`] when one of these files changes.
+    Follow(Arc<Generation>),
+    /// Replace the state file. Answered by [`Event::Saved`].
+    Save(Vec<u8>),
+    /// Answered by [`Event::ActionFinished`]. `labels` are the pod's, for an eviction.
+    Run {
+        action: &'a Action,
+        notice: Notice,
+        labels: Labels,
+    },
+    Log(Entry<'a>),
+    /// End the process, which happens only with `--once`.
+    Exit(Result<(), String>),
+}
+
+/// Something that has happened, for the log and the counters. What lasts is in the status instead.
+#[derive(Debug)]
+pub enum Entry<'a> {
+    /// The files that an earlier run left need no change.
+    Confirmed {
+        generation: u64,
+        layers: usize,
+    },
+    Wrote {
+        generation: u64,
+        layers: usize,
+    },
+    /// The last accepted files are back.
+    RolledBack {
+        generation: u64,
+    },
+    Checked(Verdict),
+    Changed(Changes),
+    Ran {
+        action: &'a Action,
+        ok: bool,
+    },
+    Warning(Box<Problem>),
+}

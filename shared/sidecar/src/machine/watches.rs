@@ -1,0 +1,240 @@
+//! The layers that come from the API server: a watch for each label selector and kind, and one for each name.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use laminate_merge::layer::{Candidate, Edit, ExtraSources, Fault, LayerQuery, Request};
+use laminate_merge::{memory, pipeline};
+use laminate_model::kubernetes::Update;
+use laminate_model::{Kind, Object, ObjectId, Problem, Reason, Weight, label};
+
+use crate::spec::AgentSpec;
+use crate::status::StreamStatus;
+
+#[derive(Debug)]
+pub struct Watches {
+    pub all: Vec<Watch>,
+    pub meter: Arc<Meter>,
+    /// Whether two watches can bring the same object.
+    overlap: bool,
+}
+
+#[derive(Debug)]
+pub struct Watch {
+    pub kind: Kind,
+    /// The one object that it is for, if any.
+    pub name: Option<String>,
+    pub selector: String,
+    objects: BTreeMap<String, Held>,
+    listed: bool,
+    failure: Option<Box<Problem>>,
+}
+
+/// Counts the bytes held, so that a flood of large layers is dropped as it arrives and not after.
+#[derive(Debug)]
+pub struct Meter {
+    budget: u64,
+    used: AtomicU64,
+    /// Set with `isolate`.
+    query: Option<Box<(LayerQuery, ExtraSources)>>,
+}
+
+/// An object whose size counts on a [`Meter`] until it is dropped.
+#[derive(Debug)]
+pub struct Held {
+    id: ObjectId,
+    bytes: u64,
+    /// `None` if there was no room for it.
+    candidate: Option<Box<Candidate>>,
+    reservation: Option<Reservation>,
+    /// If there was no room for it and it may be set aside: its weight and its version.
+    dropped: Option<Box<(Weight, String)>>,
+}
+
+#[derive(Debug)]
+struct Reservation(Arc<Meter>, u64);
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.0.used.fetch_sub(self.1, Relaxed);
+    }
+}
+
+impl Meter {
+    pub fn hold(self: &Arc<Self>, object: Object) -> Held {
+        let candidate = Candidate::new(Arc::new(Object { other_annotations: BTreeMap::new(), ..object }));
+        let (id, bytes) = (candidate.object.id.clone(), candidate.bytes);
+        let reservation = Reservation(Arc::clone(self), bytes);
+        let isolable = self.query.as_deref().and_then(|(query, extra)| {
+            Request { namespace: "", query, extra, labels: None, isolate: true }.isolable(&candidate.object)
+        });
+        let room = if isolable.is_some() { memory::share_of_isolable(self.budget) } else { self.budget };
+        let reservation = (self.used.fetch_add(bytes, Relaxed) + bytes <= room).then_some(reservation);
+        let dropped = isolable
+            .filter(|_| reservation.is_none())
+            .map(|weight| Box::new((weight, candidate.object.version.clone())));
+        Held { id, bytes, candidate: reservation.as_ref().map(|_| Box::new(candidate)), reservation, dropped }
+    }
+}
+
+impl Watches {
+    pub(super) fn new(spec: &AgentSpec) -> Self {
+        let watch = |kind: Kind, name: Option<&str>, selector: &str| Watch {
+            kind,
+            name: name.map(str::to_owned),
+            selector: selector.to_owned(),
+            objects: BTreeMap::new(),
+            listed: false,
+            failure: None,
+        };
+        let (mut all, unlabelled) = (Vec::<Watch>::new(), spec.extra.named());
+        let stacks = (!spec.wants.stacks.is_empty()).then(|| spec.wants.selector());
+        for selector in stacks.iter().chain(spec.extra.selector.as_ref().map(|own| &own.text)) {
+            all.push(watch(Kind::ConfigMap, None, selector));
+            all.extend(spec.lists_secrets().then(|| watch(Kind::Secret, None, selector)));
+        }
+        // A named Secret is watched in any stack, so that a wrong label can be told from a missing Secret.
+        let label = if spec.extra.selector.is_some() { "" } else { label::STACK };
+        let secrets =
+            spec.wants.secrets.names().iter().filter(|name| !unlabelled.contains(&(Kind::Secret, name)));
+        all.extend(secrets.map(|name| watch(Kind::Secret, Some(name), label)));
+        all.extend(unlabelled.iter().map(|(kind, name)| watch(*kind, Some(name), "")));
+        let budget = memory::layer_budget(spec.memory_limit);
+        Self {
+            all,
+            meter: Arc::new(Meter {
+                budget,
+                used: AtomicU64::new(0),
+                query: spec.isolate.then(|| Box::new((spec.wants.clone(), spec.extra.clone()))),
+            }),
+            overlap: !spec.extra.is_empty(),
+        }
+    }
+
+    /// Returns the edit, if `update` is one, and there was room for both versions.
+    pub(super) fn apply(&mut self, index: usize, update: Update<Held>) -> Option<Edit> {
+        let watch = self.all.get_mut(index)?;
+        match update {
+            Update::Listed(listed) => watch.replace(listed),
+            Update::Put(held) => {
+                let after = held.candidate.as_ref().map(|own| Arc::clone(&own.object));
+                let before = watch.objects.insert(held.id.name.clone(), held)?.candidate?.object;
+                return Some(Edit { before, after: after? });
+            }
+            Update::Gone(held) => drop(watch.objects.remove(&held.id.name)),
+            Update::Expired => watch.lose(None),
+            Update::Failed(mut problem) => {
+                if problem.reason == Reason::Forbidden && problem.remedy.contains("Role") {
+                    problem.remedy = "apply the Role that `laminate rbac` prints for this workload, or bind the \
+                                      chart's ClusterRole (laminate-agent, or RELEASE-laminate-agent) to its service \
+                                      account with a RoleBinding; this is retried".into();
+                }
+                watch.lose(Some(problem));
+            }
+        }
+        None
+    }
+
+    /// Whether to list again, because objects were dropped for lack of room and now there is enough.
+    pub(super) fn relist_if_room(&mut self) -> bool {
+        let aside =
+            || self.held().filter(|held| held.dropped.is_some()).map(|held| held.bytes).reduce(|a, b| a + b);
+        let fits = |aside: u64| {
+            self.is_listed() && self.bytes() + aside <= memory::share_of_isolable(self.meter.budget)
+        };
+        let relist = self.has_dropped() && self.bytes() <= self.meter.budget && aside().is_none()
+            || aside().is_some_and(fits);
+        self.all.iter_mut().filter(|_| relist).for_each(|watch| watch.lose(None));
+        relist
+    }
+
+    pub(super) fn candidates(&self) -> impl Iterator<Item = &Candidate> {
+        let mut seen = BTreeSet::new();
+        self.held()
+            .filter(move |held| !self.overlap || seen.insert(&held.id))
+            .filter_map(|held| held.candidate.as_deref())
+    }
+
+    /// The layers that are set aside for lack of room.
+    pub(super) fn faults(&self) -> Vec<Fault> {
+        let (room, total) =
+            (memory::share_of_isolable(self.meter.budget), self.held().map(|held| held.bytes).sum::<u64>());
+        let fault = |held: &Held| {
+            let (weight, version) = *held.dropped.clone()?;
+            Some(Fault {
+                id: held.id.clone(),
+                weight,
+                version,
+                cause: memory::over_budget(total.max(room + 1), room),
+            })
+        };
+        self.held().filter_map(fault).collect()
+    }
+
+    pub(super) fn is_listed(&self) -> bool {
+        self.all.iter().all(|watch| watch.listed)
+    }
+
+    /// Whether every layer is held, as it is now.
+    pub(super) fn is_complete(&self) -> bool {
+        self.is_listed() && !self.has_dropped()
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.held().filter(|held| held.dropped.is_none()).map(|held| held.bytes).sum()
+    }
+
+    pub(super) fn problems(&self) -> impl Iterator<Item = Problem> {
+        let sizes = || pipeline::Held::of(self.held().map(|held| (held.bytes, &held.id)));
+        let too_large = self.has_dropped().then(sizes).and_then(|sizes| sizes.beyond(self.meter.budget));
+        self.all.iter().filter_map(|watch| watch.failure.as_deref().cloned()).chain(too_large)
+    }
+
+    pub(super) fn status(&self) -> Vec<StreamStatus> {
+        let name = |watch: &Watch| {
+            let resource = if watch.kind == Kind::Secret { "secrets" } else { "configmaps" };
+            let is_first = |other: &&Watch| other.kind == watch.kind;
+            match &watch.name {
+                Some(name) => format!("{resource}/{name}"),
+                None if self.all.iter().find(is_first).is_some_and(|first| std::ptr::eq(first, watch)) => {
+                    resource.to_owned()
+                }
+                None => format!("selected-{resource}"),
+            }
+        };
+        self.all.iter().map(|watch| StreamStatus { name: name(watch), live: watch.listed }).collect()
+    }
+
+    fn has_dropped(&self) -> bool {
+        self.is_listed() && self.held().any(|held| held.reservation.is_none() && held.dropped.is_none())
+    }
+
+    fn held(&self) -> impl Iterator<Item = &Held> {
+        self.all.iter().flat_map(|watch| watch.objects.values())
+    }
+}
+
+impl Watch {
+    fn replace(&mut self, listed: Vec<Held>) {
+        let mut before = std::mem::take(&mut self.objects);
+        for mut held in listed {
+            // The generation shares the old copy's bytes, so keeping the new one would hold them twice.
+            let old = before.remove(&held.id.name).and_then(|old| old.candidate);
+            if let Some(old) =
+                old.filter(|old| held.candidate.as_ref().is_some_and(|new| new.object == old.object))
+            {
+                held.candidate = Some(old);
+            }
+            self.objects.insert(held.id.name.clone(), held);
+        }
+        (self.listed, self.failure) = (true, None);
+    }
+
+    /// Frees the objects' room for the list that will replace them.
+    fn lose(&mut self, failure: Option<Box<Problem>>) {
+        self.objects.values_mut().for_each(|held| held.reservation = None);
+        (self.listed, self.failure) = (false, failure);
+    }
+}
