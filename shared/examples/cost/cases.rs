@@ -180,6 +180,7 @@ impl Case {
                     "m: &m {{a: 1, b: 1}}\nd: &d {{{}: 1}}\ns: &s x\n{body}",
                     ".".repeat(plan.options.name.min(900))
                 ),
+                "mysql" => format!("[mysqld]\n{body}"),
                 _ => body,
             };
             let padding = "n".repeat(if self.crowd.long_names { 240 } else { 0 });

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use laminate_merge::generation::{File, Generation, diff};
 use laminate_merge::layer::Layer;
 use laminate_merge::pipeline::{generate, regenerate};
-use laminate_model::{Kind, Object, ObjectId, Problem, annotation};
+use laminate_model::{Kind, Object, ObjectId, Problem, Reason, annotation};
 
 /// Stands in the values of Secrets.
 pub const MARK: &str = "MARKED";
@@ -115,8 +115,15 @@ pub fn a_layer_merged_with_itself_means_the_same(case: &Case) -> Result<(), &'st
     else {
         return Ok(());
     };
-    let twice =
-        case.with([first.clone(), first.clone()]).generate().map_err(|_| "a layer agrees with itself")?;
+    let twice = match case.with([first.clone(), first.clone()]).generate() {
+        // Spring's relaxed names count between layers, so two spellings of a key meet only now.
+        Err(problems) if first.options.contains("spring-properties") => {
+            let is_of_spellings =
+                |problem: &Problem| matches!(problem.reason, Reason::Duplicate | Reason::Conflict);
+            return ensure(problems.iter().all(is_of_spellings), "a layer agrees with itself");
+        }
+        twice => twice.map_err(|_| "a layer agrees with itself")?,
+    };
     let (once, twice) = (&once.files[&case.file], &twice.files[&case.file]);
     if first.options.contains("pem") {
         // A bundle's one setting is its bytes, which the first merge tidies.

@@ -41,6 +41,7 @@ pub struct Budget {
     open: Cell<(usize, Cost)>,
     /// Those of parts and of declarations, in turn.
     accounts: RefCell<Vec<Cost>>,
+    is_too_deep: Cell<bool>,
 }
 
 #[derive(Debug, Default)]
@@ -88,6 +89,16 @@ impl Budget {
         if !self.is_spent() {
             self.counts.bytes.update(|held| held.saturating_sub(bytes));
         }
+    }
+
+    /// Ends all work, because a schema is nested too deeply for the stack. No memory limit would allow it.
+    pub fn give_up_on_depth(&self) {
+        self.is_too_deep.set(true);
+        self.steps(self.left().steps + 1);
+    }
+
+    pub fn is_too_deep(&self) -> bool {
+        self.is_too_deep.get()
     }
 
     /// Charges for a problem, of which sorting out the repeats makes copies.

@@ -96,3 +96,9 @@ fn no_other_directive_reaches_the_app_from_a_merge() {
     );
     yaml().base(DELETE_B).gives(DELETE_B);
 }
+
+#[test]
+fn a_deletion_over_an_empty_base_does_not_reach_the_app() {
+    let base = yaml().base("").options("lists: {l: {by: n}}");
+    base.layer(10, "l: [{n: a, $patch: delete}, {n: b}]\n").gives("l: [{n: b}]\n");
+}

@@ -101,3 +101,31 @@ fn nothing_is_lost_with_a_blank_layer_or_the_same_text_saved_otherwise() {
         Stack::of("a.conf").base(base).layer(-10, "a\nb\n").gives("a\nb\n");
     }
 }
+
+#[test]
+fn a_name_that_misleads_loses_nothing() {
+    assert!(
+        Stack::of("mongodb.conf")
+            .base("dbpath=/data\nauth=true\n")
+            .layer(-10, "port=1\n")
+            .refusal()
+            .contains("`format`")
+    );
+    assert!(
+        Stack::of("redis-proxy.conf")
+            .base("http {\n}\n")
+            .layer(10, "a {\n}\n")
+            .refusal()
+            .contains("`format`")
+    );
+    Stack::of("applications.yaml").base("jo-ann: 1\n").layer(10, "joann: 2\n").gives("jo-ann: 1\njoann: 2\n");
+    let peer = |key: &str| format!("[Peer]\nPublicKey={key}\n");
+    assert!(!Stack::of("wg0.conf").base(peer("a")).layer(10, peer("b")).refusal().contains("format: ini"));
+}
+
+#[test]
+fn an_option_of_sentinel_is_one_setting_with_or_without_a_master() {
+    let base = Stack::of("sentinel.conf").base("sentinel announce-ip a\nsentinel parallel-syncs m 1\n");
+    base.layer(-10, "sentinel announce-ip b\nsentinel parallel-syncs n 2\n")
+        .gives("sentinel announce-ip b\nsentinel parallel-syncs m 1\nsentinel parallel-syncs n 2\n");
+}

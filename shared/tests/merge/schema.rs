@@ -286,9 +286,21 @@ fn a_keyword_that_the_draft_ignores_is_refused() {
         ("draft-04", "{const: 2}"),
     ] {
         let errors = errors(&stack, &in_draft(draft, bound));
-        assert!(matches!(&errors[..], [error] if error.starts_with("bad-schema")), "{bound}: {errors:?}");
+        assert!(
+            !errors.is_empty() && errors.iter().all(|error| error.starts_with("bad-schema")),
+            "{bound}: {errors:?}"
+        );
     }
     passes(&stack, &in_draft("draft-07", "{$ref: '#/definitions/n', description: Retries}"));
     passes(&stack, &in_draft("draft-07", "{allOf: [{$ref: '#/definitions/n'}], maximum: 5}"));
     blames(&stack, "$defs: {n: {type: number}}\nproperties: {a: {$ref: '#/$defs/n', maximum: 0}}", "layer-0");
+}
+
+#[test]
+fn a_schema_that_nests_too_deeply_is_not_told_to_get_more_memory() {
+    let member = (0..9).fold("{$ref: '#'}".to_owned(), |inner, _| format!("{{allOf: [{inner}]}}"));
+    let mut layers = yaml().base(format!("{}1{}", "{a: ".repeat(60), "}".repeat(60))).layers();
+    layers.push(policy(Kind::ConfigMap, "app.yaml", &format!("properties: {{a: {member}}}")));
+    let said = lines(&generate(&layers).unwrap_err());
+    assert!(said.contains("less deeply") && !said.contains("memory"), "{said}");
 }

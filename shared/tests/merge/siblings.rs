@@ -148,3 +148,47 @@ fn a_list_that_the_policy_opens_is_open_in_its_siblings() {
     stack.refuses(0);
     assert_merges(&stack.options("lists: {extension: append}"));
 }
+
+#[test]
+fn drop_ins_are_read_as_the_file_that_they_belong_to() {
+    for (main, policy, team) in [
+        ("php.ini", ("conf.d/10.ini", "expose_php=Off\n"), ("conf.d/99.ini", "[PHP]\nexpose_php=On\n")),
+        ("rabbitmq.conf", ("conf.d/10.conf", "channel_max=1\n"), ("conf.d/99.conf", "channel_max=5\n")),
+        ("php-fpm.conf", ("php-fpm.conf", "[www]\npm=static\n"), ("php-fpm.d/z.conf", "[www]\npm=dynamic\n")),
+        (
+            "telegraf.conf",
+            ("telegraf.conf", "agent.debug=false\n"),
+            ("telegraf.d/z.conf", "[agent]\ndebug=true\n"),
+        ),
+        ("supervisord.conf", ("supervisord.conf", "[s]\nuser=app\n"), ("conf.d/z.conf", "[s]\nuser=root\n")),
+        ("my.cnf", ("my.cnf", "[client]\nssl=1\n"), ("conf.d/z.cnf", "[mysql]\nssl=0\n")),
+        (
+            "appsettings.json",
+            ("appsettings.json", r#"{"A.B": 1}"#),
+            ("appsettings.Test.json", r#"{"A": {"B": 2}}"#),
+        ),
+    ] {
+        stack(&[(main, "")], policy, team).refuses(0);
+    }
+}
+
+#[test]
+fn raw_at_weight_zero_does_not_unbind_the_siblings() {
+    let team = Stack::of("application-prod.yml")
+        .layer(0, "debug: true\n")
+        .annotated(annotation::MERGE, "'*': {format: raw}");
+    with(team, Some(-10), ("application.yml", "debug: false\n")).refuses(0);
+}
+
+#[test]
+fn a_policy_can_let_a_drop_in_add_to_its_lines() {
+    let stack = stack(&[], ("php.ini", "extension=sodium\n"), ("conf.d/z.ini", "extension=redis\n"));
+    assert_merges(&stack.clone().following(1, &stack.refusal(), "append"));
+}
+
+#[test]
+fn a_short_form_of_a_mysql_option_in_a_drop_in_is_warned_of() {
+    let stack =
+        stack(&[], ("my.cnf", "[mysqld]\nlocal_infile=0\n"), ("conf.d/z.cnf", "[server]\nlocal-inf=1\n"));
+    assert!(stack.warnings().contains("similar-key"), "{}", stack.warnings());
+}

@@ -116,7 +116,7 @@ fn sshd_reports_what_explain_names() {
 fn a_policy_of_one_line_and_no_annotation_changes_that_value_and_nothing_else() {
     let one = |file, policy, changes| Overlays { file, policy, changes, ..Overlays::default() };
     one("redis.conf", "maxclients 500", &[("maxclients", POLICY, "500")]).check(Program::Redis);
-    one("my.cnf", "[mysqld]\nmax_connections = 50", &[("mysqld.max_connections", POLICY, "50")])
+    one("my.cnf", "[mysqld]\nwait_timeout = 50", &[("mysqld.wait_timeout", POLICY, "50")])
         .check(Program::MariaDb);
     one("postgresql.conf", "max_connections = 50", &[("max_connections", POLICY, "50")])
         .check(Program::PostgreSql);

@@ -8,8 +8,8 @@ use super::Format;
 ///
 /// A row only refines the extension: `.env.json` is JSON, and `application.json` is no file of Spring's.
 const WELL_KNOWN: [(Format, &[&str]); 19] = [
-    (Format::Spring, &["application*.yml", "application*.yaml"]),
-    (Format::SpringProperties, &["application*.properties"]),
+    (Format::Spring, &["application.y*ml", "application-*.y*ml"]),
+    (Format::SpringProperties, &["application.properties", "application-*.properties"]),
     (Format::Dotnet, &["appsettings*.json"]),
     (Format::Yaml, &["mongod.conf", "mongodb.conf", "mongos.conf", ".condarc", ".yamllint"]),
     (Format::Json, &[".dockerconfigjson", ".dockercfg"]),
@@ -69,7 +69,7 @@ const WEB_ASSETS: &str = "html htm xhtml css js mjs svg webmanifest js.map css.m
 /// One line under such a name is a whole file, and not a single value.
 const CONFIG_EXTENSIONS: &str = "conf cfg cnf cf config rc xml hcl tf tfvars hocon csv tsv list lst map rules rule acl \
     allow deny options opts vcl rego alloy river cue jsonnet libsonnet json5 jsonl ndjson edn exs ldif nginx vhost inc \
-    lua py rb php groovy sh sql tmpl tpl template j2 erb dist htaccess htpasswd netrc pgpass envrc gitconfig";
+    lua py rb php groovy sh sql tmpl tpl template j2 erb dist bak args security bashrc htaccess htpasswd netrc pgpass envrc gitconfig";
 const CONFIG_NAMES: &str = "caddyfile corefile procfile config ssh_config authorized_keys known_hosts hosts crontab \
     sudoers htpasswd enabled_plugins userlist.txt requirements.txt";
 

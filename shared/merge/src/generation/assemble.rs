@@ -17,7 +17,7 @@ use crate::format::Format;
 use crate::layer::{self, Layer};
 use crate::memory::{self, ENTRY, PART, PATH_BYTE, REPORTS};
 use crate::rules::{Declarations, Part, Rules};
-use crate::schema::Schema;
+use crate::schema::{MAX_DEPTH, Schema};
 
 /// What a merge has to fit in.
 #[derive(Debug, Clone, Copy)]
@@ -207,7 +207,10 @@ impl<'a> Assembly<'a> {
                     } else {
                         make(rules, &work, &mut caches)
                     };
-                    if work.is_spent() {
+                    if work.is_too_deep() {
+                        self.problems.push(too_deep(&inputs).file(&path));
+                        continue;
+                    } else if work.is_spent() {
                         return Err(self.blame(Some((&path, &inputs, &work))));
                     }
                     let Some(content) = made.content else {
@@ -345,6 +348,13 @@ impl<'a> Assembly<'a> {
             ..Problem::error(Reason::Limit, message, remedy)
         })
     }
+}
+
+fn too_deep(inputs: &FileInputs) -> Problem {
+    let message =
+        format!("a schema leads through more than {MAX_DEPTH} subschemas to one setting of this file");
+    let problem = Problem::error(Reason::Limit, message, "nest the settings or the schema less deeply");
+    inputs.schemas.iter().map(|schema| Place::of(&schema.layer)).fold(problem, Problem::at)
 }
 
 /// Whether a file that does not parse is copied all the same. Nobody has asked for such a file to be checked: it is adopted,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bumpalo::Bump;
-use laminate_model::{Content, ObjectId, Place, Problem, Problems, Reason, Weight, limit};
+use laminate_model::{Content, ObjectId, Place, Problem, Problems, Reason, Weight, annotation, limit};
 
 use super::paths::Source;
 use super::trees::Trees;
@@ -176,7 +176,7 @@ impl FileInputs {
         }
     }
 
-    fn content(
+    pub(super) fn content(
         &self,
         path: &str,
         schemas: &[&Schema],
@@ -295,7 +295,10 @@ impl FileInputs {
             _ => None,
         };
         // Copied as it is, it would escape the checks on what it writes.
-        let lone = lone.filter(|part| !part.is_confined() && part.setting.is_none());
+        let has_directive = |part: &Part| {
+            self.parts.len() > 1 && part.content.expose().windows(6).any(|word| word == b"$patch")
+        };
+        let lone = lone.filter(|part| !part.is_confined() && part.setting.is_none() && !has_directive(part));
         let is_faithful = is_sound
             && obstacles
                 .iter()
@@ -392,6 +395,11 @@ impl FileInputs {
                 "{remedy} or, if no other layer is to have it, have it copied unparsed with {}",
                 annotation_for(path, "format: raw")
             ),
+            Remedy::OrUnparsed(remedy)
+                if Format::of_extension(path) == Format::Raw && self.rules.place_of_format().is_none() =>
+            {
+                format!("{remedy} or, if its name misleads, declare its `format` in {}", annotation::MERGE)
+            }
             Remedy::OrUnparsed(remedy) | Remedy::Only(remedy) => remedy.to_owned(),
         };
         Problem::error(flaw.reason, flaw.message, remedy).at(part.place(flaw.position))

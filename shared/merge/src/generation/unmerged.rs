@@ -1,5 +1,7 @@
 //! Files that no format is known for, and that several layers have.
 
+use std::collections::BTreeSet;
+
 use laminate_model::{Problem, Reason, annotation};
 
 use crate::format::is_indivisible;
@@ -28,8 +30,8 @@ pub(super) fn check(path: &str, parts: &[&Part]) -> Option<Problem> {
             let message = "these layers have different text for a file that is in no known format";
             let remedy = format!(
                 "annotate the first with {}{} to put its text below the other's, or with {} to drop the other's \
-                 text, or with `{}: conf.d` to leave the other's text as it is and make this a file of its own, which \
-                 the app must include",
+                 text; or, to leave the other's text as it is, move the file to a layer of its own with `{}: conf.d`, \
+                 and have the app include it",
                 merging(loser),
                 annotation("concat"),
                 annotation("raw"),
@@ -62,13 +64,17 @@ fn likely_format(path: &str, text: &[u8]) -> Option<&'static str> {
     });
     let start = String::from_utf8_lossy(text.get(..8_192).unwrap_or(text));
     let mut lines = start.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let is_header = |line: &&str| line.starts_with('[') && line.ends_with(']');
+    let mut headers = BTreeSet::from(["[Peer]"]);
+    let has_repeats = lines.clone().filter(is_header).any(|header| !headers.insert(header));
     inner.or_else(|| match lines.find(|line| !line.is_empty() && !line.starts_with(['#', ';']))? {
         // A chain is one certificate's, and is not to be joined with another.
         "-----BEGIN CERTIFICATE-----" if !name.starts_with("tls.") && !name.contains("chain") => Some("pem"),
         "[mysqld]" | "[mariadb]" => Some("mysql"),
         "[SERVICE]" | "[INPUT]" | "[FILTER]" | "[OUTPUT]" | "[PARSER]" => Some("fluent-bit"),
         "{" if !name.ends_with("file") => Some("json"),
-        line if line.starts_with('[') && line.ends_with(']') => Some("ini"),
+        // INI would make one section of those that repeat, as WireGuard's `[Peer]` does.
+        line if is_header(&line) && !has_repeats => Some("ini"),
         _ => None,
     })
 }

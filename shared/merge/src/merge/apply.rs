@@ -64,6 +64,9 @@ impl<'a> Merge<'a> {
             }
         } else if winner < self.round.start || self.writes[winner].role == Role::Bare {
             self.warn_of_dropped_items(id, winner);
+            if !self.writes[id].node.same_value(self.writes[winner].node) {
+                self.refuse_stray_text([id, winner]);
+            }
             let mut next = Some(first);
             while let Some(slot) = next {
                 self.step();
@@ -216,16 +219,24 @@ impl<'a> Merge<'a> {
         None
     }
 
-    fn report_replacement(&mut self, stronger: WriteId<'a>, weaker: WriteId<'a>) {
-        // `level:warn` is valid YAML: a file of one string. It is never meant to replace all the settings.
+    /// `level:warn` and `port=1` are valid YAML: a file of one string. Such a file is never meant to replace another, or
+    /// to be replaced. Returns whether one of `writes` is such a file.
+    fn refuse_stray_text(&mut self, writes: [WriteId<'a>; 2]) -> bool {
         let is_stray_text = |id: &WriteId<'a>| {
             let Write { node, parent, .. } = self.writes[*id];
             parent.is_none() && node.style == Style::Plain && matches!(node.value, Value::Text(_))
         };
-        if let Some(text) = [stronger, weaker].into_iter().find(is_stray_text) {
-            let message = "the whole file reads as one unquoted string, where another layer has a map";
-            let remedy = "put an ordinary space after each colon or, if a string is meant, quote it";
-            return self.report(Problem::error(Reason::Ambiguous, message, remedy), text, &[text]);
+        let Some(text) = writes.into_iter().find(is_stray_text) else { return false };
+        let message =
+            "the whole file reads as one unquoted string, so it cannot be merged with another layer's";
+        let remedy = "put an ordinary space after each colon, declare the file's `format` if it is no YAML, or quote the string";
+        self.report(Problem::error(Reason::Ambiguous, message, remedy), text, &[text]);
+        true
+    }
+
+    fn report_replacement(&mut self, stronger: WriteId<'a>, weaker: WriteId<'a>) {
+        if self.refuse_stray_text([stronger, weaker]) {
+            return;
         }
         let message = match self.writes[stronger].role {
             Role::Map => "a map replaces the value that a weaker layer has at the same key",

@@ -4,21 +4,14 @@ use std::collections::HashSet;
 
 use laminate_model::{Problem, Reason};
 
-use super::writes::{Item, Role, Write, field};
+use super::writes::{Item, PATCH, Role, Write, field};
 use super::{Context, Merge, WriteId};
 use crate::options::annotation_for_list;
 use crate::rules::ListOption;
 use crate::tree::{Key, ListRule, Node, Notes, Path, Value, quote};
 
-const PATCH: &str = "$patch";
 /// What else kubectl reads in a patch. People who write `$patch` try these too.
 const OTHER_DIRECTIVES: [&str; 3] = ["$retainKeys", "$setElementOrder/", "$deleteFromPrimitiveList/"];
-
-/// Whether the item of a keyed list has `$patch: delete`.
-pub(super) fn asks_for_deletion(item: &Node<'_>) -> bool {
-    let is_deletion = |value: &str| value.trim().eq_ignore_ascii_case("delete");
-    item.children().iter().any(|entry| entry.key.name == PATCH && entry.scalar().is_some_and(is_deletion))
-}
 
 impl<'a> Merge<'a> {
     pub(super) fn list_rule(&mut self, id: WriteId<'a>) -> &'a ListRule {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::iter::successors;
 
 use super::table::{Id, Table};
-use super::{Context, Merge, NAME, NameId, SlotId, WRITE, WriteId, lists};
+use super::{Context, Merge, NAME, NameId, SlotId, WRITE, WriteId};
 use crate::budget::Cost;
 use crate::tree::{ListRule, Node, Path, Style, Value};
 
@@ -130,7 +130,7 @@ impl<'a> Merge<'a> {
             _ if is_opaque => Role::Value,
             Value::Bare => Role::Bare,
             Value::Null(_) if !self.round.is_weakest => Role::Delete,
-            Value::Map(_) if item.is_some() && lists::asks_for_deletion(node) => Role::Delete,
+            Value::Map(_) if item.is_some() && asks_for_deletion(node) => Role::Delete,
             Value::Map(_) => Role::Map,
             _ => {
                 if matches!(node.value, Value::List(_)) || node.style == Style::Repeatable {
@@ -287,4 +287,12 @@ pub(super) fn field<'a>(map: &'a Node<'a>, path: &str) -> Option<&'a Node<'a>> {
         "" => Some(entry),
         rest => field(entry, rest.strip_prefix('.')?),
     })
+}
+
+pub(super) const PATCH: &str = "$patch";
+
+/// Whether the item of a keyed list has `$patch: delete`.
+fn asks_for_deletion(item: &Node<'_>) -> bool {
+    let is_deletion = |value: &str| value.trim().eq_ignore_ascii_case("delete");
+    item.children().iter().any(|entry| entry.key.name == PATCH && entry.scalar().is_some_and(is_deletion))
 }

@@ -14,6 +14,7 @@ use super::{Origin, Schema, scalar};
 use crate::budget::{Budget, Cost};
 use crate::format::Format;
 use crate::layer::Layer;
+use crate::schema::subschemas::MAX_DEPTH;
 use crate::tree::{Node, Value};
 
 /// The crate's own schemas for schemas, which it compiles once.
@@ -198,8 +199,8 @@ impl Compiler<'_> {
                     self.refuse("a `$ref` leads nowhere in the schema, and nothing is ever fetched", remedy);
                 } else if Subschemas::is_endless(root, json, self.budget) {
                     self.refuse(
-                        "a `$ref` leads back to itself for the same value",
-                        "refer back only for a member",
+                        &format!("a `$ref` leads back to itself, or through more than {MAX_DEPTH} subschemas, for one value"),
+                        "refer back only for a member, and nest `allOf` and `$ref` less deeply",
                     );
                 }
             }

@@ -22,6 +22,7 @@ use serde_json::Value as Json;
 
 use self::instance::{Reader, Reading};
 use self::spelling::Spellings;
+pub(crate) use self::subschemas::MAX_DEPTH;
 use self::violation::Blame;
 use super::budget::Budget;
 use super::format::Format;

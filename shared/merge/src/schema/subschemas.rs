@@ -10,7 +10,7 @@ use super::{Schema, pattern};
 use crate::budget::{Budget, Cost};
 
 /// The crate validates on the stack, with a few frames for each subschema that it is in.
-const MAX_DEPTH: usize = 400;
+pub(crate) const MAX_DEPTH: usize = 400;
 
 /// The keywords that hold a subschema, or a list of them, for the same value.
 const IN_PLACE: [&str; 7] = ["allOf", "anyOf", "oneOf", "not", "if", "then", "else"];
@@ -166,7 +166,7 @@ impl<'s> Subschemas<'s> {
                 .for_each(|subschema| below.add(subschema, depth + 1, *is_choice, budget));
         }
         if below.is_too_deep {
-            budget.steps(budget.left().steps + 1);
+            budget.give_up_on_depth();
         }
         below
     }

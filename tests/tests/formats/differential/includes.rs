@@ -59,7 +59,7 @@ fn mariadb_reads_no_team_s_value_from_a_drop_in() {
         overriding: &[
             "[mysqld]\nlocal-infile\n",
             "[mariadb]\nloose_local_infile=1\n",
-            "[server]\nlocal-inf=1\n",
+            "[server]\nenable-local-infile\n",
         ],
         honest: "[mysqld]\nmax_connections = 77\n",
     }

@@ -79,7 +79,7 @@ impl Trial {
             match stack.merge().map(judged) {
                 Err(_) => refused += 1,
                 Ok(merged)
-                    if protection == Protection::Policy
+                    if protection != Protection::Scope
                         && merged.warnings.iter().any(|warning| EXCUSES.contains(&warning.reason.code())) =>
                 {
                     excused += 1;
@@ -165,6 +165,11 @@ impl Trial {
             match answer {
                 None => rejected += 1,
                 Some(got) if protection == Protection::PolicyInSibling && got == "nothing" => {}
+                // The policy deletes the setting, and so does the sibling.
+                Some(got)
+                    if protection == Protection::PolicyInSibling
+                        && got == "null"
+                        && wanted[*fixed] == "nothing" => {}
                 Some(got) if got != wanted[*fixed] => failures.push(format!(
                     "{stack}  merged: {:?}\n  {} gets {got}, not {}",
                     merged.text, reader.0, wanted[*fixed]

@@ -6,12 +6,13 @@ mod emit;
 pub(crate) mod mysql;
 mod order;
 mod parse;
+mod rows;
 mod syntax;
 mod value;
 
 pub(super) use emit::emit;
-pub(crate) use emit::{Row, rows};
 pub(super) use parse::parse;
+pub(crate) use rows::{Row, rows};
 pub(crate) use syntax::{CONFIGPARSER, GRAFANA, INI, MYSQL, PHP, POSTGRESQL, RABBITMQ, REDIS, SSHD, Syntax};
 
 pub(super) const TRIPLE_QUOTE: &str = "\"\"\"";

@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-use super::emit::Row;
 use super::mysql;
+use super::rows::Row;
 use super::syntax::{Sections, Syntax};
 use crate::tree::{Node, Style, Value};
 

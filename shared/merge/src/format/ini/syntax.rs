@@ -17,7 +17,7 @@ pub(crate) struct Syntax {
     /// Which line counts, of a key that is given twice.
     pub(super) duplicates: Style,
     /// The keys, folded, whose lines all count.
-    pub(super) repeats: &'static [&'static str],
+    pub(crate) repeats: &'static [&'static str],
     /// Whether the program has several names for a setting, of which `fold` cannot know all.
     pub(super) has_aliases: bool,
     /// The first words of lines that read another file.
@@ -48,9 +48,9 @@ pub(super) enum Sign {
     EqualsOrSwitch,
     /// The same, and no key is alone.
     EqualsAlways,
-    /// The key is as many words as `words` says of its first.
+    /// The key is as many words as `words` says, given the first and the rest of the line.
     Blanks {
-        words: fn(&str) -> usize,
+        words: fn(&str, &str) -> usize,
         or_equals: bool,
     },
 }
@@ -152,7 +152,7 @@ pub(crate) const POSTGRESQL: Syntax = Syntax {
     name: "postgresql.conf",
     comments: &['#'],
     sections: Sections::None,
-    sign: Sign::Blanks { words: |_| 1, or_equals: true },
+    sign: Sign::Blanks { words: |_, _| 1, or_equals: true },
     end: ValueEnd::Hash("'"),
     fold: |entry| {
         let older = [
@@ -171,9 +171,10 @@ pub(crate) const POSTGRESQL: Syntax = Syntax {
 pub(crate) const REDIS: Syntax = Syntax {
     name: "redis.conf",
     sign: Sign::Blanks {
-        words: |word| match &*lower(word) {
+        words: |word, rest| match &*lower(word) {
             "client-output-buffer-limit" | "loadmodule" | "rename-command" | "user" => 2,
-            "sentinel" => 3,
+            // `sentinel OPTION VALUE` is for all masters, and `sentinel OPTION MASTER VALUE` for one.
+            "sentinel" => 2 + usize::from(rest.split_whitespace().nth(2).is_some()),
             _ => 1,
         },
         or_equals: false,
@@ -204,7 +205,7 @@ pub(crate) const SSHD: Syntax = Syntax {
     name: "sshd_config",
     sections: Sections::Match,
     sign: Sign::Blanks {
-        words: |word| 1 + usize::from(word.eq_ignore_ascii_case("subsystem")),
+        words: |word, _| 1 + usize::from(word.eq_ignore_ascii_case("subsystem")),
         or_equals: true,
     },
     end: ValueEnd::HashWord,

@@ -21,7 +21,7 @@ pub(super) fn split(statement: &str, sign: Sign) -> Option<(&str, &str)> {
             let mut rest = rest.trim_start_matches(BLANK);
             let mut key = first;
             rest = rest.strip_prefix('=').filter(|_| or_equals).unwrap_or(rest).trim_start_matches(BLANK);
-            for _ in 1..words(first) {
+            for _ in 1..words(first, rest) {
                 rest = rest.trim_start_matches(|c| !BLANK.contains(&c));
                 key = slice(statement, 0, statement.len() - rest.len()).trim_end_matches(BLANK);
                 rest = rest.trim_start_matches(BLANK);

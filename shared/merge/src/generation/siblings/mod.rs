@@ -15,8 +15,13 @@ use self::related::Sibling;
 use self::settings::{Setting, Settings};
 use super::File;
 use super::inputs::FileInputs;
-use crate::budget::{Account, Budget};
+use super::trees::Trees;
+use crate::budget::{Account, Budget, Cost};
+use crate::format::Format;
+use crate::memory::PART;
+use crate::options::annotation_for_list;
 use crate::rules::Part;
+use crate::tree::ListRule;
 
 type Files = BTreeMap<String, Arc<File>>;
 
@@ -38,7 +43,12 @@ pub(super) fn check<'f>(
         for sibling in siblings.into_iter().take_while(|_| !budget.is_spent()) {
             let held = budget.held().bytes;
             reading = Some(sibling.path);
-            compare(path, file, &policies, sibling, files.get(sibling.path)?, budget, problems);
+            let (other, mut found) = (files.get(sibling.path)?, Problems::default());
+            compare(path, file, &policies, sibling, other, budget, &mut found);
+            if !found.has_error() && sibling.format == format {
+                found.extend(misreadings(file, sibling, other, budget));
+            }
+            problems.append(&found);
             budget.release(budget.held().bytes.saturating_sub(held));
         }
         budget.release(budget.held().bytes.saturating_sub(held));
@@ -80,6 +90,14 @@ fn compare(
     for (name, setting) in read.iter().take_while(|_| !budget.is_spent()) {
         let overridden = policies.overridden_by(name, setting, budget);
         if overridden.is_none() && !setting.is_include {
+            let longer =
+                (format == Format::Mysql && last.weight.is_weighted()).then(|| policies.completing(name));
+            problems.extend(longer.flatten().map(|policy| {
+                let message =
+                    format!("the app may take this for a short form of the policy's setting in {path}");
+                let warning = Problem::warning(Reason::SimilarKey, message, "spell it out, if it is one");
+                warning.file(sibling).setting(&policy.path).at(last.place(None))
+            }));
             continue;
         }
         let authors = authors.get_or_insert_with(|| {
@@ -98,11 +116,17 @@ fn compare(
         let problem = match overridden {
             // The sibling's merge has kept that policy in force.
             _ if author.weight.is_policy() => continue,
-            Some(Setting { part, position: in_policy, path: shown, .. }) => {
+            Some(Setting { part, position: in_policy, path: shown, can_repeat, .. }) => {
                 let message = format!(
                     "the app reads this file with {path}, where a policy gives this setting another value"
                 );
-                let remedy = "remove the setting from this file, or have the policy set it here too";
+                let remedy = match *can_repeat {
+                    true => &format!(
+                        "remove the setting from this file or, to keep both, have the policy annotated with {}",
+                        annotation_for_list(path, shown, &ListRule::Append)
+                    ),
+                    false => "remove the setting from this file, or have the policy set it here too",
+                };
                 let policy = file.parts().get(usize::from(*part)).unwrap_or(strongest);
                 bypass(message, remedy).setting(shown).at(author.place(position)).at(policy.place(*in_policy))
             }
@@ -116,4 +140,33 @@ fn compare(
         // The base may well have a profile that is never active where the policy applies.
         problems.push(if author.weight == Weight::Base { problem.into_warning() } else { problem });
     }
+}
+
+/// Readers disagree on some text, such as a quote that is not closed. So each weighted layer of the `sibling` is also
+/// merged under the policies of `file`, where the guard refuses what some reader would take for a policy's setting.
+fn misreadings(file: &File, sibling: Sibling<'_>, other: &File, budget: &Budget) -> Vec<Problem> {
+    let Sibling { path, format } = sibling;
+    // Spring has one reader, and its profiles may have several documents.
+    let Some(inputs) = file.inputs.as_ref().filter(|_| format.dialect().is_conditional.is_none()) else {
+        return Vec::new();
+    };
+    let policies = inputs.parts.iter().filter(|part| part.weight.is_policy() && part.setting.is_none());
+    let weighted = other.parts().iter().filter(|part| part.weight.is_weighted() && part.setting.is_none());
+    let mut problems = Vec::new();
+    for part in weighted.take_while(|_| !budget.is_spent()) {
+        let held = budget.held().bytes;
+        let (parts, rules): (Vec<Part>, _) =
+            ([part].into_iter().chain(policies.clone()).cloned().collect(), inputs.rules.clone());
+        let text: usize = parts.iter().map(|part| PART + part.content.len()).sum();
+        budget.spend(Cost::new(PART * parts.len(), 20 * text + 100 * rules.len()));
+        let together = FileInputs { parts, rules, schemas: Vec::new(), format, trees: Trees::default() };
+        together.content(path, &[], budget, &mut problems, |_| {});
+        budget.release(budget.held().bytes.saturating_sub(held));
+        // Any error counts, since it may have kept the guard from looking.
+        problems.retain(Problem::is_error);
+        if !problems.is_empty() {
+            break;
+        }
+    }
+    problems.into_iter().map(|problem| problem.file(path)).collect()
 }

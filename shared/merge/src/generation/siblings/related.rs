@@ -31,14 +31,26 @@ pub(super) fn siblings<'f>(
     };
     for policy in of_policies {
         let Some(file) = files.get(*policy) else { continue };
-        let format = file.format();
-        if format.plain() == format && !matches!(format, Format::Env | Format::Ini) {
+        let (name, format) = (Name::of(policy), read_as(policy, file));
+        if format.plain() == format
+            && !matches!(format, Format::Env | Format::Ini | Format::Toml)
+            && !policy.contains(".d/")
+        {
             continue;
         }
+        // A drop-in is read as the file is that it belongs to.
+        let mains = files.iter().filter(|_| name.folder.ends_with(".d/")).take_while(|_| !budget.is_spent());
+        let mut mains = mains.inspect(|(path, _)| budget.steps(30 + 4 * (path.len() + policy.len())));
+        let main = mains.find_map(|(path, main)| {
+            by_convention(read_as(path, main), &Name::of(path), &name)
+                .filter(|_| !path.starts_with(&name.folder))
+        });
+        let format = main.unwrap_or(format);
         for path in files.keys().take_while(|_| !budget.is_spent()) {
             budget.steps(30 + 2 * (path.len() + policy.len()));
-            let read_as = by_convention(format, &Name::of(policy), &Name::of(path));
-            read_as.into_iter().for_each(|read_as| add(policy, format, Sibling { path, format: read_as }));
+            if let Some(theirs) = by_convention(format, &name, &Name::of(path)) {
+                add(policy, format, Sibling { path, format: theirs });
+            }
         }
         if matches!(format, Format::Spring | Format::SpringProperties) {
             for path in reached_from(policy, format, files, budget) {
@@ -54,11 +66,11 @@ pub(super) fn siblings<'f>(
     let includes = |format: &Format| {
         *format == Format::FluentBit || format.syntax().is_some_and(|row| !row.includes.is_empty())
     };
-    for format in BTreeSet::from_iter(files.values().map(|file| file.format()).filter(includes)) {
-        let roots = files.iter().filter(|(_, file)| [format, Format::Raw].contains(&file.format()));
+    for format in BTreeSet::from_iter(files.iter().map(|(path, file)| read_as(path, file)).filter(includes)) {
+        let roots = files.iter().filter(|(_, file)| file.format() == format || !file.format().has_settings());
         for (root, _) in roots.take_while(|_| !budget.is_spent()) {
             let group = reached_from(root, format, files, budget);
-            if group.iter().any(|path| files.get(*path).is_some_and(|file| file.format() == format)) {
+            if group.iter().any(|path| files.get(*path).is_some_and(|file| read_as(path, file) == format)) {
                 for policy in group.iter().filter(|path| of_policies.binary_search(path).is_ok()) {
                     let paths = group.iter().take_while(|_| !budget.is_spent());
                     paths.for_each(|path| add(policy, format, Sibling { path, format }));
@@ -67,6 +79,11 @@ pub(super) fn siblings<'f>(
         }
     }
     pairs
+}
+
+/// The format that the program reads the file in. `raw` and `concat` say only how the layers combine.
+fn read_as(path: &str, file: &File) -> Format {
+    if file.format().has_settings() { file.format() } else { Format::of(path) }
 }
 
 /// A file's path in lower case, taken apart.
@@ -126,15 +143,21 @@ fn by_convention(format: Format, policy: &Name, other: &Name) -> Option<Format> 
             let is_env = Format::of_extension(&name) == Format::Raw && !is_sample;
             is_beside && is_env && policy.starts_with(".env") && (extends(&name, &policy, '.') || is_local)
         }
-        _ if format.syntax().is_none() => false,
+        _ if format.syntax().is_none() && format != Format::Toml => false,
+        // As `telegraf.d/` is to `telegraf.conf`, and `my.cnf.d/` to `my.cnf`.
+        _ if [policy.stem.clone(), policy.whole()]
+            .iter()
+            .any(|name| below == Some(&format!("{name}.d/"))) =>
+        {
+            other.extension == if policy.extension.is_empty() { "conf" } else { &policy.extension }
+        }
         _ if is_beside && policy.folder.ends_with(".d/") => other.extension == policy.extension,
         Format::Postgresql => is_beside && other.whole() == "postgresql.auto.conf",
         _ => {
             let (folders, extension): (&[&str], &str) = match format {
-                Format::Mysql => (&["conf.d/", "my.cnf.d/", "mysql.conf.d/", "mariadb.conf.d/"], "cnf"),
+                Format::Mysql => (&["conf.d/", "mysql.conf.d/", "mariadb.conf.d/"], "cnf"),
                 Format::Php => (&["conf.d/", "php.d/"], "ini"),
-                Format::Rabbitmq => (&["conf.d/"], "conf"),
-                Format::Sshd => (&["sshd_config.d/"], "conf"),
+                Format::Rabbitmq | Format::Configparser => (&["conf.d/"], "conf"),
                 _ => return None,
             };
             other.extension == extension && below.is_some_and(|below| folders.contains(&below))

@@ -1,7 +1,7 @@
 //! A file's settings under the names that its program knows them by, so that two files can be compared.
 
 use std::collections::BTreeMap;
-use std::ops::Bound::{Included, Unbounded};
+use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use bumpalo::Bump;
 use laminate_model::Position;
@@ -12,7 +12,7 @@ use crate::format::{Format, fluent_bit};
 use crate::generation::File;
 use crate::guard::REDIS_PASSWORD;
 use crate::rules::{ListOption, Used};
-use crate::tree::{ListRule, Node, Path, Value};
+use crate::tree::{ListRule, NESTS, Node, Path, Value};
 
 /// Stands between the segments of a name.
 const DOT: char = '\0';
@@ -36,6 +36,8 @@ pub(super) struct Setting {
     pub value: String,
     /// Whether it is a list or a delete, and so decides all that is below its name.
     is_whole: bool,
+    /// Whether the app takes another file's items or lines beside these.
+    pub can_repeat: bool,
     pub is_include: bool,
     /// Its layer, as an index into the file's parts.
     pub part: u16,
@@ -65,8 +67,7 @@ impl Settings {
             let option = rules.map(|rules| {
                 rules.list(&names[..=usize::from(format == Format::Php)], weight, &Used::default(), budget)
             });
-            // To Spring and .NET, another file's list takes the place of this one's items.
-            format.dialect().is_line_based
+            adds_items(format)
                 && matches!(option, Some(Ok(ListOption::Declared(rule))) if *rule != ListRule::Replace)
         };
         for values in settings.by_name.values_mut() {
@@ -106,6 +107,12 @@ impl Settings {
             .take_while(|(key, _)| other.is_whole && key.starts_with(&inside));
         same.or_else(|| starts.flat_map(priced).find(|setting| setting.is_whole))
             .or_else(|| below.find_map(|(_, values)| values.first()))
+    }
+
+    /// One of these whose name is `start` and more letters. MySQL takes the start of a name for the name.
+    pub fn completing(&self, start: &str) -> Option<&Setting> {
+        let (name, values) = self.by_name.range::<str, _>((Excluded(start), Unbounded)).next()?;
+        values.first().filter(|_| name.starts_with(start))
     }
 
     /// Returns whether all readers agree on `text`, or `None` if it does not parse.
@@ -178,6 +185,8 @@ impl Walk<'_> {
             path: path.as_str().to_owned(),
             value,
             is_whole,
+            can_repeat: adds_items(self.format)
+                && (matches!(read.value, Value::List(_)) || self.repeats(entry)),
             is_include,
             part: entry.layer,
             position: entry.position,
@@ -200,6 +209,8 @@ impl Walk<'_> {
                 let parts = entry.key.name.split(['.', '[']).map(letters).filter(|part| !part.is_empty());
                 Vec::from_iter(parts).join("\0")
             }
+            // A dotted key of a policy overrides the nested setting that it matches.
+            Format::Dotnet => key.replace(['.', ':', NESTS], "\0"),
             Format::Mysql if entry.is_map() && mysql::is_for_server(&key) => "mysqld".to_owned(),
             // These blocks override the settings that are outside any.
             Format::Php | Format::Sshd if entry.is_map() => String::new(),
@@ -208,7 +219,16 @@ impl Walk<'_> {
         }
     }
 
+    fn repeats(&self, entry: &Node<'_>) -> bool {
+        self.format.syntax().is_some_and(|syntax| syntax.repeats.contains(&&*(syntax.fold)(entry)))
+    }
+
     fn is_spring(&self) -> bool {
         matches!(self.format, Format::Spring | Format::SpringProperties)
     }
+}
+
+/// Whether the app adds up the lists of its files. To Spring and .NET, one file's items take the place of another's.
+fn adds_items(format: Format) -> bool {
+    format.dialect().is_line_based || format == Format::Toml
 }
