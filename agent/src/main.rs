@@ -1,4 +1,4 @@
-//! The `laminate` binary: all of the I/O. The decisions are in `laminate_shared`.
+//! The `laminate` binary: all of the I/O. The decisions are in the crates of `shared/`.
 
 mod cli;
 mod io;

@@ -11,9 +11,8 @@ use std::io::Write as _;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use laminate_merge::generation::diff;
+use laminate_merge::generation::{Generation, diff};
 use laminate_merge::layer::Layer;
-use laminate_merge::pipeline::{generate, regenerate};
 use laminate_model::{Kind, Object, ObjectId, annotation};
 use laminate_yaml::Events;
 
@@ -172,4 +171,15 @@ fn kilobytes(field: &str) -> Result<f64> {
     let status = std::fs::read_to_string("/proc/self/status")?;
     let line = status.lines().find(|line| line.starts_with(field)).unwrap_or_default();
     Ok(line.split_whitespace().nth(1).unwrap_or_default().parse()?)
+}
+
+fn generate(layers: &[Layer]) -> std::result::Result<Generation, Vec<laminate_model::Problem>> {
+    regenerate(layers, &Generation::default())
+}
+
+fn regenerate(
+    layers: &[Layer],
+    previous: &Generation,
+) -> std::result::Result<Generation, Vec<laminate_model::Problem>> {
+    laminate_merge::generate(layers, Default::default(), previous)
 }

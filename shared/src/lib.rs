@@ -30,6 +30,6 @@
 
 pub use laminate_merge::generation::{Explanation, Generation};
 pub use laminate_merge::layer::{LayerQuery, Request};
-pub use laminate_merge::pipeline::{Built, build};
 pub use laminate_model::kubernetes::manifest::{Manifests, read as read_manifests};
 pub use laminate_model::{Problem, Snapshot};
+pub use laminate_sidecar::admission::preview::{Built, build};

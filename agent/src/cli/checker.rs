@@ -6,12 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use laminate_merge::generation::Generation;
-use laminate_merge::pipeline::Checker;
-use laminate_model::{Problem, text};
-use laminate_sidecar::check::{CheckCommand, Verdict};
+use laminate_model::text;
+use laminate_sidecar::admission::preview::Checker;
+use laminate_sidecar::check::{CheckCommand, CheckResult};
 
-use crate::io::command::{self, PrivateFolder};
-use crate::io::volume::Volume;
+use crate::io::command::LocalChecker;
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Checker")]
@@ -30,32 +29,33 @@ pub(super) struct Check {
 }
 
 impl Check {
-    pub(super) fn checker(&self) -> Option<Checker> {
-        let (words, flags) = (command::anchored(&self.check.as_ref()?.0), self.clone());
-        Some(Checker(Arc::new(move |files| flags.run(&words, files))))
+    pub(super) fn checker(&self) -> Option<Arc<dyn Checker>> {
+        self.check.as_ref().map(|_| Arc::new(self.clone()) as Arc<dyn Checker>)
     }
 
-    fn run(&self, words: &[String], files: &Generation) -> Result<(), Box<Problem>> {
-        let has_secret =
-            files.files.values().flat_map(|file| &file.layers).any(|layer| layer.kind.is_secret());
-        let is_shown = self.show_check_output || !has_secret;
-        let run = || -> io::Result<Verdict> {
-            let folder = PrivateFolder::new()?;
-            Volume::open(folder.path())?.write(files, None)?;
-            // Standard output is the command's own report.
-            let output = || if is_shown { Stdio::from(io::stderr()) } else { Stdio::null() };
-            Ok(command::check(words, self.check_timeout, &|| true, |command| {
-                _ = command.current_dir(folder.path()).stdout(output()).stderr(output())
-            }))
-        };
-        let output = if is_shown {
-            "see its output on standard error"
-        } else {
-            "see its output, which may quote a Secret, with --show-check-output"
-        };
-        run()
-            .unwrap_or_else(|error| Verdict::CannotRun(error.to_string()))
-            .problem(output)
-            .map_or(Ok(()), |problem| Err(Box::new(problem)))
+    fn shows_output(&self, files: &Generation) -> bool {
+        let mut layers = files.files.values().flat_map(|file| &file.layers);
+        self.show_check_output || !layers.any(|layer| layer.kind.is_secret())
+    }
+}
+
+impl Checker for Check {
+    fn run(&self, files: &Generation) -> CheckResult {
+        let words = self.check.clone().map(|command| command.0).unwrap_or_default();
+        let checker =
+            LocalChecker { words, timeout: self.check_timeout, parent: None, layout: Default::default() };
+        // Standard output is the command's report.
+        checker.check(
+            files,
+            &|| true,
+            if self.shows_output(files) { || io::stderr().into() } else { Stdio::null },
+        )
+    }
+
+    fn output(&self, files: &Generation) -> &str {
+        match self.shows_output(files) {
+            true => "see its output on standard error",
+            false => "see its output, which may quote a Secret, with --show-check-output",
+        }
     }
 }

@@ -9,72 +9,79 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use laminate_merge::generation::Generation;
-use laminate_sidecar::check::{Answer, CANDIDATE, CONTROL, Request, SOCKET, Verdict, single_file};
+use laminate_sidecar::check::{Answer, CANDIDATE, CONTROL, CheckResult, Request, SOCKET, single_file};
 use laminate_sidecar::spec::AgentSpec;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::timeout;
 
-use crate::io::command::{self, PrivateFolder};
+use crate::io::command::LocalChecker;
 use crate::io::files::at;
 use crate::io::volume::Volume;
 
 /// How long the container has to answer, beyond its command's own time limit.
 const GRACE: Duration = Duration::from_secs(5);
 
+/// The agent's end of the connection to the checker's container.
 #[derive(Debug)]
-pub(super) struct Checker {
+pub(super) struct CheckerClient {
     candidate: Volume,
     folder: PathBuf,
-    /// `None` outside a pod.
-    listener: Option<UnixListener>,
+    listener: UnixListener,
     connection: Option<UnixStream>,
-    _temporary: Option<PrivateFolder>,
 }
 
-/// Gives the verdict on `files`, and the checker back for the next. `checker` is `None` until it has been set up.
+/// Gives the result for `files`, and the client back for the next. `client` is `None` until it has been set up.
 pub(super) async fn check(
     spec: &AgentSpec,
-    checker: Option<Box<Checker>>,
+    client: Option<Box<CheckerClient>>,
     files: Arc<Generation>,
-) -> (Option<Box<Checker>>, Verdict) {
-    let mut checker = match checker.map_or_else(|| Checker::open(spec), Ok) {
-        Ok(checker) => checker,
-        Err(error) => return (None, Verdict::CannotRun(error.to_string())),
+) -> (Option<Box<CheckerClient>>, CheckResult) {
+    if spec.checker.is_none() {
+        return (None, run_locally(spec, files).await);
+    }
+    let mut client = match client.map_or_else(|| CheckerClient::open(spec), Ok) {
+        Ok(client) => client,
+        Err(error) => return (None, CheckResult::CannotRun(error.to_string())),
     };
-    let verdict = match checker.show(spec, &files) {
-        Ok(()) if checker.listener.is_some() => checker.ask(spec.check_timeout).await,
-        Ok(()) => checker.run(spec).await,
-        Err(error) => Verdict::CannotRun(error.to_string()),
+    let result = match client.show(spec, &files) {
+        Ok(()) => client.ask(spec.check_timeout).await,
+        Err(error) => CheckResult::CannotRun(error.to_string()),
     };
     // A candidate counts against the agent's memory for as long as it is there.
-    let _ = checker.show(spec, &Generation::default());
-    checker.candidate.sweep();
-    (Some(checker), verdict)
+    let _ = client.show(spec, &Generation::default());
+    client.candidate.sweep();
+    (Some(client), result)
 }
 
-impl Checker {
+/// The checker's output is dropped, since it may quote a Secret.
+async fn run_locally(spec: &AgentSpec, files: Arc<Generation>) -> CheckResult {
+    let checker = LocalChecker {
+        words: spec.check.clone().map(|command| command.0).unwrap_or_default(),
+        timeout: spec.check_timeout,
+        parent: spec.check_dir.clone(),
+        layout: spec.layout.clone(),
+    };
+    let awaited = Arc::new(());
+    let waiter = Arc::downgrade(&awaited);
+    let run = move || checker.check(&files, &|| waiter.strong_count() > 0, Stdio::null);
+    tokio::task::spawn_blocking(run).await.unwrap_or_else(|error| CheckResult::CannotRun(error.to_string()))
+}
+
+impl CheckerClient {
     pub(super) fn open(spec: &AgentSpec) -> io::Result<Box<Self>> {
-        let temporary = spec.check_dir.is_none().then(PrivateFolder::new).transpose()?;
-        let root = spec
-            .check_dir
-            .as_deref()
-            .or(temporary.as_ref().map(PrivateFolder::path))
-            .unwrap_or(Path::new(""));
+        let root = spec.check_dir.as_deref().unwrap_or(Path::new(""));
         let (folder, socket) = (root.join(CANDIDATE), root.join(CONTROL).join(SOCKET));
         let candidate = Volume::open_shared(&folder)?.laid_out(&spec.layout)?;
-        let listen = |_| {
-            let _ = fs::remove_file(&socket);
-            let listener = UnixListener::bind(&socket)?;
-            // Only the checker's container mounts this folder, and it may have another user.
-            fs::set_permissions(&socket, Permissions::from_mode(0o666)).map(|()| listener)
-        };
-        let listener = spec.checker.as_ref().map(listen).transpose().map_err(at(&socket))?;
-        Ok(Box::new(Self { candidate, folder, listener, connection: None, _temporary: temporary }))
+        let _ = fs::remove_file(&socket);
+        let listener = UnixListener::bind(&socket).map_err(at(&socket))?;
+        // Only the checker's container mounts this folder, and it may have another user.
+        fs::set_permissions(&socket, Permissions::from_mode(0o666)).map_err(at(&socket))?;
+        Ok(Box::new(Self { candidate, folder, listener, connection: None }))
     }
 
     fn show(&mut self, spec: &AgentSpec, files: &Generation) -> io::Result<()> {
-        for (index, name) in spec.extra.sub_paths.iter().enumerate().filter(|_| self.listener.is_some()) {
+        for (index, name) in spec.extra.sub_paths.iter().enumerate() {
             let (path, file) = (self.folder.with_file_name(single_file(index)), files.files.get(name));
             let set_mode = |mode: u32| fs::set_permissions(&path, Permissions::from_mode(mode));
             set_mode(0o600)
@@ -85,27 +92,14 @@ impl Checker {
         self.candidate.write(files, None)
     }
 
-    /// Its output is dropped, since it may quote a Secret.
-    async fn run(&self, spec: &AgentSpec) -> Verdict {
-        let words = command::anchored(spec.check.as_ref().map_or(&[], |command| &command.0));
-        let (folder, limit, awaited) = (self.folder.clone(), spec.check_timeout, Arc::new(()));
-        let waiter = Arc::downgrade(&awaited);
-        let run = move || {
-            command::check(&words, limit, &|| waiter.strong_count() > 0, |command| {
-                _ = command.current_dir(folder).stdout(Stdio::null()).stderr(Stdio::null())
-            })
-        };
-        tokio::task::spawn_blocking(run).await.unwrap_or_else(|error| Verdict::CannotRun(error.to_string()))
-    }
-
-    async fn ask(&mut self, limit: Duration) -> Verdict {
+    async fn ask(&mut self, limit: Duration) -> CheckResult {
         let Ok(Ok(mut stream)) = timeout(limit, self.connect()).await else {
-            return Verdict::CannotRun("its container is not running".to_owned());
+            return CheckResult::CannotRun("its container is not running".to_owned());
         };
         let candidate = self.candidate.number();
         let request = serde_json::to_string(&Request { candidate }).unwrap_or_default() + "\n";
         if let Err(error) = stream.write_all(request.as_bytes()).await {
-            return Verdict::CannotRun(format!("its container does not listen: {error}"));
+            return CheckResult::CannotRun(format!("its container does not listen: {error}"));
         }
         let mut line = String::new();
         let read =
@@ -115,20 +109,19 @@ impl Checker {
                 self.connection = Some(stream);
                 answer.verdict
             }
-            (Err(_), _) => Verdict::TimedOut,
+            (Err(_), _) => CheckResult::TimedOut,
             // A reset means that the request was never read.
-            (Ok(Ok(0)), _) => Verdict::KilledContainer,
-            _ => Verdict::CannotRun("its container gave no verdict on these files".to_owned()),
+            (Ok(Ok(0)), _) => CheckResult::KilledContainer,
+            _ => CheckResult::CannotRun("its container gave no verdict on these files".to_owned()),
         }
     }
 
     /// The connection that is open stays in use, so that a command cannot put its own in the runner's place.
     async fn connect(&mut self) -> io::Result<UnixStream> {
         loop {
-            let stream = match (self.connection.take(), &self.listener) {
-                (Some(stream), _) => stream,
-                (None, Some(listener)) => listener.accept().await?.0,
-                (None, None) => return Err(io::ErrorKind::NotConnected.into()),
+            let stream = match self.connection.take() {
+                Some(stream) => stream,
+                None => self.listener.accept().await?.0,
             };
             // The runner says nothing unasked, so anything to read is the end of one that has gone.
             let peeked = rustix::net::recv(

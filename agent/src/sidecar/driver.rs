@@ -3,16 +3,17 @@
 use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::{BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
-use laminate_sidecar::check::Verdict;
+use laminate_sidecar::check::CheckResult;
 use laminate_sidecar::machine::{AgentMachine, Effect, Event, OpenFolder, Start, Stored};
 use laminate_sidecar::spec::AgentSpec;
+use tokio::time::timeout;
 
-use super::check::{self, Checker};
+use super::check::{self, CheckerClient};
 use super::report::StatusReporter;
 use super::{Pod, actions, local, process, state};
 use crate::io::api::{Api, Target, read_object};
@@ -20,6 +21,9 @@ use crate::io::files::Follower;
 use crate::io::volume::Volume;
 use crate::io::watch::watch;
 use crate::io::{memory, sleep_until};
+
+/// Updates may have piled up behind a step that takes longer.
+const LONG_STEP: Duration = Duration::from_millis(20);
 
 pub struct Driver<'a> {
     spec: &'a AgentSpec,
@@ -33,8 +37,8 @@ pub struct Driver<'a> {
     volume: Option<Volume>,
     action: Option<BoxFuture<'a, Event>>,
     /// A run of the checker has it meanwhile.
-    checker: Option<Box<Checker>>,
-    check: Option<BoxFuture<'a, (Option<Box<Checker>>, Verdict)>>,
+    checker: Option<Box<CheckerClient>>,
+    check: Option<BoxFuture<'a, (Option<Box<CheckerClient>>, CheckResult)>>,
     exit: Option<Result<(), String>>,
 }
 
@@ -55,7 +59,7 @@ impl<'a> Driver<'a> {
             volume.keep(record.generation);
         }
         // Opened now, so that the checker's container connects while the layers are listed.
-        let checker = spec.check.as_ref().and_then(|_| Checker::open(spec).ok());
+        let checker = spec.checker.as_ref().and_then(|_| CheckerClient::open(spec).ok());
         let start = Start {
             record,
             local: local::read(spec),
@@ -90,6 +94,7 @@ impl<'a> Driver<'a> {
         self.list();
         let mut event = Event::Tick;
         loop {
+            let began = Instant::now();
             let now = self.feed(event);
             let mut status = self.machine.status(now);
             status.changed_sub_paths.extend(
@@ -99,7 +104,10 @@ impl<'a> Driver<'a> {
             if let Some(exit) = self.exit.take() {
                 return exit.map_err(anyhow::Error::msg);
             }
-            let deadline = self.machine.deadline(now);
+            let mut deadline = self.machine.deadline(now);
+            if deadline.is_some_and(|deadline| deadline <= now) || began.elapsed() > LONG_STEP {
+                deadline = self.catch_up(began.elapsed()).await.or(deadline);
+            }
             memory::release_at_rest(deadline);
             event = tokio::select! {
                 Some(first) = self.watches.next() => {
@@ -123,6 +131,19 @@ impl<'a> Driver<'a> {
                 () = sleep_until(deadline) => Event::Tick,
             };
         }
+    }
+
+    /// A merge does not await, so updates pile up behind it, and the connection hands them over one by one. This notes
+    /// them all, for at most `patience`, so that only each layer's latest version is merged. Returns now if there were any.
+    async fn catch_up(&mut self, patience: Duration) -> Option<Instant> {
+        let (began, mut last) = (Instant::now(), None);
+        while let Ok(Some(update)) = timeout(Duration::from_millis(1), self.watches.next()).await {
+            last = Some(self.feed(update));
+            if began.elapsed() > patience {
+                break;
+            }
+        }
+        last
     }
 
     /// Steps with `event`, and with each answer of the disk that follows. Returns the time of the last step.

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use laminate_model::text;
-use laminate_sidecar::check::{Answer, CANDIDATE, CONTROL, Request, SOCKET, Verdict, single_file};
+use laminate_sidecar::check::{Answer, CANDIDATE, CONTROL, CheckResult, Request, SOCKET, single_file};
 use laminate_sidecar::layout::{Layout, MountPoint};
 use rustix::process::{self as kernel, Resource, Rlimit, Signal, WaitOptions};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -31,6 +31,9 @@ pub enum Command {
     Prepare(Prepare),
     /// Run the command on each candidate that the agent has
     Run(Run),
+    /// Outside a pod, remove a checker and its folder once whoever started it has gone
+    #[command(hide = true)]
+    CleanUp { folder: PathBuf },
 }
 
 #[derive(Debug, clap::Args)]
@@ -75,6 +78,7 @@ pub async fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Prepare(flags) => prepare(&flags).context("cannot prepare the checker's folders")?,
         Command::Run(flags) => serve(flags).await?,
+        Command::CleanUp { folder } => command::clean_up(&folder)?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -135,8 +139,8 @@ async fn serve(flags: Run) -> Result<()> {
             let mut run =
                 tokio::task::spawn_blocking(move || check(&own, candidate, &|| waiter.strong_count() > 0));
             let (verdict, is_stopping) = tokio::select! {
-                verdict = &mut run => (verdict.unwrap_or_else(|error| Verdict::CannotRun(error.to_string())), false),
-                () = shutdown.requested() => (Verdict::CannotRun("its container is stopping".to_owned()), true),
+                verdict = &mut run => (verdict.unwrap_or_else(|error| CheckResult::CannotRun(error.to_string())), false),
+                () = shutdown.requested() => (CheckResult::CannotRun("its container is stopping".to_owned()), true),
                 // The agent has gone.
                 _ = stream.fill_buf() => {
                     drop(awaited);
@@ -166,10 +170,10 @@ async fn connect(control: &Path) -> UnixStream {
 }
 
 /// The command's output goes to this container's log, and nowhere else.
-fn check(flags: &Run, candidate: u64, is_wanted: &dyn Fn() -> bool) -> Verdict {
+fn check(flags: &Run, candidate: u64, is_wanted: &dyn Fn() -> bool) -> CheckResult {
     let is_shown = || Volume::number_in(&flags.mount_path) == Some(candidate);
     if !is_shown() {
-        return Verdict::CannotRun(format!("{} does not show the candidate", flags.mount_path.display()));
+        return CheckResult::CannotRun(format!("{} does not show the candidate", flags.mount_path.display()));
     }
     let _ = writeln!(stderr(), "laminate: checking candidate {candidate}");
     let verdict = command::check(&flags.command, flags.timeout, is_wanted, |_| {});
@@ -185,5 +189,9 @@ fn check(flags: &Run, candidate: u64, is_wanted: &dyn Fn() -> bool) -> Verdict {
         }
     }
     let _ = writeln!(stderr(), "laminate: candidate {candidate}: {verdict:?}");
-    if is_shown() { verdict } else { Verdict::CannotRun("the candidate changed during the check".to_owned()) }
+    if is_shown() {
+        verdict
+    } else {
+        CheckResult::CannotRun("the candidate changed during the check".to_owned())
+    }
 }

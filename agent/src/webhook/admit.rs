@@ -7,9 +7,9 @@ use http::{Method, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use laminate_inject::Options;
-use laminate_inject::webhook::{self, Candidate, MAX_BYTES, Verdict};
+use laminate_inject::webhook::{self, Candidate, MAX_BYTES, Review};
+use laminate_merge::is_unchecked;
 use laminate_merge::memory::of_layer;
-use laminate_merge::pipeline::is_unchecked;
 use laminate_model::{Kind, Problem, Reason};
 use laminate_publication::Config;
 use tokio::sync::Semaphore;
@@ -117,19 +117,20 @@ impl Admitter {
         Ok(json(&request.answer(verdict)))
     }
 
-    async fn validate(&self, request: &webhook::Request<'_>, body: &Arc<Vec<u8>>) -> Verdict {
+    async fn validate(&self, request: &webhook::Request<'_>, body: &Arc<Vec<u8>>) -> Review {
         let quick = (body.len() <= QUICK_BYTES).then(|| webhook::validate(request, 0, &self.publisher));
         let (body, memory, publisher) = (Arc::clone(body), self.memory, Arc::clone(&self.publisher));
         let thorough =
             move || Some(webhook::validate(&webhook::Request::read(&body).ok()?, memory, &publisher));
-        let (mut verdict, candidate) = match quick.filter(|(verdict, _)| !is_unchecked(&verdict.problems)) {
-            Some(outcome) => outcome,
-            None => self
-                .on_worker(thorough)
-                .await
-                .flatten()
-                .unwrap_or_else(|| (vec![unchecked("not checked", BUSY)].into(), None)),
-        };
+        let (mut verdict, candidate) =
+            match quick.filter(|(verdict, _)| !verdict.problems.iter().any(is_unchecked)) {
+                Some(outcome) => outcome,
+                None => self
+                    .on_worker(thorough)
+                    .await
+                    .flatten()
+                    .unwrap_or_else(|| (vec![unchecked("not checked", BUSY)].into(), None)),
+            };
         if let Some((api, candidate)) = self.api.as_ref().zip(candidate) {
             let conflicts = self.conflicts(api, candidate).await;
             verdict.problems.extend(

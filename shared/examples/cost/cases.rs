@@ -131,16 +131,6 @@ impl Case {
             .collect()
     }
 
-    /// The most merges of one change, each of which has the whole budget. With `isolate`, one layer is tried with the
-    /// others, alone, and with those that pass. Among a crowd, the search may go on to its bound.
-    pub fn merges(&self) -> usize {
-        match (self.pod.isolate, self.crowd.copies) {
-            (false, _) => 1,
-            (true, 0) => 3,
-            (true, _) => 64,
-        }
-    }
-
     fn folder(&self) -> String {
         "d/".repeat(self.layers[0].folders) + if self.crowd.siblings { "a.d/" } else { "" }
     }

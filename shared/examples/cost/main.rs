@@ -46,8 +46,7 @@ fn main() -> ExitCode {
 /// The shares of the memory, the steps and the CPU that `case` takes, and whether it merged.
 fn measure(case: &Case, limit: u64) -> ([f64; 3], bool) {
     let usage = oracle::measure(case, limit);
-    // A diff has the steps of one merge and a half.
-    let cpu = usage.cpu.div_duration_f64(CPU) * 2.5 / (case.merges() as f64 + 1.5);
+    let cpu = usage.cpu.div_duration_f64(CPU);
     ([usage.memory, usage.steps, cpu], usage.merged)
 }
 

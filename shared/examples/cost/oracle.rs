@@ -18,10 +18,13 @@ pub struct Usage {
     /// Shares of what the limit allows. The steps are the allocator's calls, which no price of ours goes into.
     pub memory: f64,
     pub steps: f64,
-    /// For the slower of the two versions.
+    /// For the slowest try.
     pub cpu: Duration,
     pub merged: bool,
 }
+
+/// A crowd of faulty layers takes two tries for each, and the later tries are like the first.
+const MOST_TICKS: u32 = 16;
 
 /// Gives an agent the case, and then the same with every value changed.
 pub fn measure(case: &Case, limit: u64) -> Usage {
@@ -51,33 +54,39 @@ pub fn measure(case: &Case, limit: u64) -> Usage {
     let (mut now, allowed) = (Instant::now(), memory::allowance(limit));
     allocator::reset();
     let mut machine = AgentMachine::new(&spec, start, now);
-    let (mut cpu, mut calls, mut merged) = (Duration::ZERO, 0, false);
+    let (mut cpu, mut calls, mut merged, mut number) = (Duration::ZERO, 0, false, 0);
     for version in 0..2 {
         let watched = [case.objects(version), case.secrets(version)];
-        let (began, calls_before, meter) =
-            (cpu_time(), allocator::counts().calls, Arc::clone(&machine.watches().meter));
+        let meter = Arc::clone(&machine.watches().meter);
         for (watch, objects) in watched.into_iter().enumerate() {
             machine.step(Event::Watched(watch, Update::Expired), now);
             let listed = objects.into_iter().map(|object| meter.hold(object)).collect();
             machine.step(Event::Watched(watch, Update::Listed(listed)), now);
         }
-        let mut events = vec![Event::Tick];
-        while let Some(event) = events.pop() {
-            for effect in machine.step(event, now) {
-                if let Effect::Write { new, old } = effect {
-                    allocator::add(volume_bytes(&new, old.as_deref()));
-                    merged = true;
-                    events.push(Event::Written(Ok(version as u64 + 1)));
+        // The admission queue makes one try for each tick.
+        for _ in 0..MOST_TICKS {
+            let (began, calls_before, mut events) =
+                (cpu_time(), allocator::counts().calls, vec![Event::Tick]);
+            while let Some(event) = events.pop() {
+                for effect in machine.step(event, now) {
+                    if let Effect::Write { new, old } = effect {
+                        allocator::add(volume_bytes(&new, old.as_deref()));
+                        (merged, number) = (true, number + 1);
+                        events.push(Event::Written(Ok(number)));
+                    }
                 }
             }
+            let status = serde_json::to_vec(&machine.status(now)).unwrap_or_default();
+            assert!(status.len() < 2 << 20, "the status has {} bytes: {case}", status.len());
+            (cpu, calls) = (cpu.max(cpu_time() - began), calls.max(allocator::counts().calls - calls_before));
+            if machine.deadline(now).is_none_or(|at| now < at) {
+                break;
+            }
         }
-        let status = serde_json::to_vec(&machine.status(now)).unwrap_or_default();
-        assert!(status.len() < 2 << 20, "the status has {} bytes: {case}", status.len());
-        (cpu, calls) = (cpu.max(cpu_time() - began), calls.max(allocator::counts().calls - calls_before));
         now += Duration::from_secs(10);
     }
     // A call to the allocator takes some ten steps.
-    let steps = (10 * calls) as f64 / (case.merges() * allowed.steps) as f64;
+    let steps = (10 * calls) as f64 / allowed.steps as f64;
     Usage { memory: allocator::counts().peak as f64 / allowed.bytes as f64, steps, cpu, merged }
 }
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use laminate_merge::generation::{File, Generation, diff};
 use laminate_merge::layer::Layer;
-use laminate_merge::pipeline::{generate, regenerate};
 use laminate_model::{Kind, Object, ObjectId, Problem, Reason, annotation};
 
 /// Stands in the values of Secrets.
@@ -184,4 +183,12 @@ pub fn no_message_quotes_a_layer(case: &Case) -> Result<(), &'static str> {
     let problems = case.generate().map_or_else(|problems| problems, |generation| generation.warnings);
     let is_clean = |problem: &Problem| !problem.message.contains(MARK) && !problem.remedy.contains(MARK);
     ensure(problems.iter().all(is_clean), "no message quotes a layer")
+}
+
+pub fn generate(layers: &[Layer]) -> Result<Generation, Vec<Problem>> {
+    regenerate(layers, &Generation::default())
+}
+
+pub fn regenerate(layers: &[Layer], previous: &Generation) -> Result<Generation, Vec<Problem>> {
+    laminate_merge::generate(layers, Default::default(), previous)
 }

@@ -2,10 +2,9 @@
 
 use fastrand::Rng;
 use laminate_merge::generation::{Generation, diff};
-use laminate_merge::pipeline::generate;
 use laminate_model::{Kind, Problem, Reason};
 
-use crate::checks::{self, Case, Check, Input, MARK, ensure, meaning};
+use crate::checks::{self, Case, Check, Input, MARK, ensure, generate, meaning};
 
 pub const CHECKS: &[Check] = &[
     arrival_order_changes_nothing,

@@ -33,7 +33,7 @@ const CONTROL_DIR: &str = "/var/run/laminate/control";
 const NO_TOKEN: &str = "token";
 
 #[derive(Debug, Clone)]
-pub(super) struct Checker {
+pub(super) struct CheckerContainer {
     pub(super) prepare: String,
     pub(super) run: String,
     tools: String,
@@ -70,7 +70,7 @@ pub(super) fn own_volumes(container: &Value) -> impl Iterator<Item = &str> {
         .filter(|volume| volume.starts_with(TOOLS) || volume.starts_with(SCRATCH))
 }
 
-impl Checker {
+impl CheckerContainer {
     pub(super) fn new(owner: Option<&str>, resources: Option<Resources>, resources_key: String) -> Self {
         let [prepare, run, tools, scratch] =
             [PREPARE, RUN, TOOLS, SCRATCH].map(|base| names::suffixed(base, owner));

@@ -11,7 +11,7 @@ use laminate_sidecar::spec::{AgentSpec, Setting, Takes, Trait};
 use serde_json::Value;
 
 use super::annotations::{self, Annotations};
-use super::checker::{self, Checker};
+use super::checker::{self, CheckerContainer};
 use super::fit::{self, Stage};
 use super::sidecar::{self, Sidecar};
 use super::{adopt, mesh, mounts, names, nested};
@@ -145,7 +145,11 @@ fn agent(
     let check_resources = annotations.read(key::CHECK_RESOURCES, str::parse)?;
     let mut agent = Sidecar {
         checker: agent_spec.check.as_ref().map(|_| {
-            Checker::new(annotations.owner, check_resources, annotations.spelling(key::CHECK_RESOURCES))
+            CheckerContainer::new(
+                annotations.owner,
+                check_resources,
+                annotations.spelling(key::CHECK_RESOURCES),
+            )
         }),
         name: names::suffixed(names::AGENT, annotations.owner),
         files: names::suffixed(names::FILES, annotations.owner),

@@ -9,7 +9,7 @@ use laminate_sidecar::layout::MountPoint;
 use laminate_sidecar::spec::AgentSpec;
 use serde_json::{Value, json};
 
-use super::checker::{Checked, Checker};
+use super::checker::{Checked, CheckerContainer};
 use super::names::{AGENT, POD, POD_DIR, STATE_DIR, TOKEN, TOKEN_DIR};
 use super::{Options, mesh, mounts};
 
@@ -38,7 +38,7 @@ pub(super) struct Sidecar {
     pub(super) resources: Option<Resources>,
     /// The annotation that sets them.
     pub(super) resources_key: String,
-    pub(super) checker: Option<Checker>,
+    pub(super) checker: Option<CheckerContainer>,
     pub(super) has_chosen_port: bool,
     /// After `agent`, and not yet escaped.
     pub(super) args: Vec<String>,
@@ -100,7 +100,7 @@ pub(super) fn volumes(agents: &[Sidecar]) -> Vec<Value> {
         json!({"name": POD, "downwardAPI": field("labels")}),
         json!({"name": TOKEN, "projected": {"sources": token}}),
     ];
-    let of_checkers = agents.iter().flat_map(|agent| &agent.checker).flat_map(Checker::volumes);
+    let of_checkers = agents.iter().flat_map(|agent| &agent.checker).flat_map(CheckerContainer::volumes);
     own.flatten().map(memory).chain(of_checkers).chain(common).collect()
 }
 

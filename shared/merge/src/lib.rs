@@ -1,4 +1,4 @@
-//! From layers to files. [`pipeline`] is the way in; each module here uses only those before it in this list.
+//! From layers to files. [`generate`] and [`check`] are the ways in; each module here uses only those before it in this list.
 //!
 //! 1. [`budget`], [`memory`]: what merging may take, and what it has taken.
 //! 2. `tree`: the one tree that every file is parsed to.
@@ -8,19 +8,19 @@
 //! 6. `guard`: refuses a merged tree in which a weaker layer could undo a policy.
 //! 7. `schema`: refuses a merged tree that breaks a policy's bounds.
 //! 8. [`generation`]: every file, with its explanation and its diff.
-//! 9. `isolation`: which layers to go on with, when some are at fault.
 
 pub mod budget;
 mod format;
 pub mod generation;
 mod guard;
-pub mod isolation;
 pub mod layer;
 pub mod memory;
 mod merge;
 pub mod options;
-pub mod pipeline;
+mod pipeline;
 mod rules;
 mod schema;
 pub mod scope;
 mod tree;
+
+pub use self::pipeline::{Extent, check, generate, is_unchecked};

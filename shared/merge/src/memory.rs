@@ -2,7 +2,7 @@
 //!
 //! Refusing them beats being killed for them. Every price here is checked by the `cost` fuzzer.
 
-use laminate_model::{Object, Problem, Reason, limit};
+use laminate_model::{Need, Object, ObjectId, Place, Problem, Reason, limit};
 
 use super::budget::Cost;
 
@@ -42,9 +42,10 @@ pub fn layer_budget(memory_limit: Option<u64>) -> u64 {
     memory_limit.map_or(most, |limit| (limit.saturating_sub(BASE) / COPIES).clamp(1 << 20, most))
 }
 
-/// How much of a [`layer_budget`] may be in use once a layer that may be set aside is held. The rest is kept for policies.
-pub fn share_of_isolable(budget: u64) -> u64 {
-    budget / 4 * 3
+/// How much of a [`layer_budget`] the layers that may be set aside can take, when the others take `essential` bytes.
+/// A quarter is always kept for the next policy.
+pub fn room_for_isolable(budget: u64, essential: u64) -> u64 {
+    (budget / 4 * 3).min(budget.saturating_sub(essential))
 }
 
 /// The problem of holding more layers than [`layer_budget`] allows.
@@ -54,6 +55,7 @@ pub fn over_budget(bytes: u64, budget: u64) -> Problem {
         "the layers hold {bytes} KiB, past the limit of {budget} KiB that fits in the agent's memory"
     );
     Problem::error(Reason::Limit, message, "raise the agent's memory limit, or make the layers smaller")
+        .needing(Need::Memory)
 }
 
 /// The memory that `object` takes as a layer: its files, their names, and its annotations once they are read.
@@ -70,4 +72,30 @@ pub fn of_layer(object: &Object) -> u64 {
     });
     (1_500 + 400 * object.owners.len() + files.chain(names).chain(labels).chain(annotations).sum::<usize>())
         as u64
+}
+
+/// The memory that an agent's layers take, and the largest of them with its size.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct LayerMemory<'a> {
+    pub bytes: u64,
+    pub largest: Option<(u64, &'a ObjectId)>,
+}
+
+impl<'a> LayerMemory<'a> {
+    pub fn of(layers: impl IntoIterator<Item = (u64, &'a ObjectId)>) -> Self {
+        layers
+            .into_iter()
+            .fold(Self::default(), |all, layer| all.and(Self { bytes: layer.0, largest: Some(layer) }))
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self { bytes: self.bytes + other.bytes, largest: self.largest.max(other.largest) }
+    }
+
+    /// The problem of holding them, if they do not fit in `budget` bytes.
+    pub fn beyond(self, budget: u64) -> Option<Problem> {
+        let (_, largest) = self.largest.filter(|_| self.bytes > budget)?;
+        let problem = over_budget(self.bytes, budget).at(Place::of(largest));
+        Some(Problem { message: format!("{}, and this is the largest", problem.message), ..problem })
+    }
 }

@@ -279,12 +279,23 @@ pub struct Problem {
     /// A clause in lower case with no full stop, like `remedy`.
     pub message: String,
     pub remedy: String,
+    #[serde(skip)]
+    pub need: Option<Need>,
+}
+
+/// What a remedy asks for, so that a caller who knows more of the user's setting can give a better one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    Permission,
+    Memory,
+    StackLabel,
 }
 
 impl Problem {
     pub fn error(reason: Reason, message: impl Into<String>, remedy: impl Into<String>) -> Self {
         let (message, remedy) = (message.into(), remedy.into());
         Self {
+            need: None,
             severity: Severity::Error,
             reason,
             file: None,
@@ -293,6 +304,10 @@ impl Problem {
             message,
             remedy,
         }
+    }
+
+    pub fn needing(self, need: Need) -> Self {
+        Self { need: Some(need), ..self }
     }
 
     pub fn warning(reason: Reason, message: impl Into<String>, remedy: impl Into<String>) -> Self {

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use laminate_inject as inject;
+use laminate_merge::Extent;
 use laminate_merge::generation::Generation;
 use laminate_merge::layer::Layer;
-use laminate_merge::pipeline;
 use laminate_model::kubernetes::manifest::Finding;
 use laminate_model::{Escaped, Gap, Lookup, ObjectId, Phase, Place, Problem, Reason, Severity, label, text};
 use serde::Serialize;
@@ -20,7 +20,7 @@ pub struct CheckReport {
     pub warnings: usize,
     /// Errors first.
     pub problems: Vec<Entry>,
-    pub workloads: Vec<Verdict>,
+    pub workloads: Vec<WorkloadPhase>,
     /// How many were checked.
     pub layers: usize,
     pub publications: usize,
@@ -36,7 +36,7 @@ pub struct Entry {
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Verdict {
+pub struct WorkloadPhase {
     #[serde(flatten)]
     pub id: AgentId,
     /// The one that its agent would be in.
@@ -44,7 +44,7 @@ pub struct Verdict {
 }
 
 #[derive(Default)]
-struct Checker {
+struct Findings {
     found: BTreeMap<Finding, BTreeSet<AgentId>>,
     /// The layers that some workload takes, and those whose files have been read on the way.
     taken: BTreeSet<ObjectId>,
@@ -55,37 +55,37 @@ struct Checker {
 
 /// Checks every workload, and then every layer that no workload has shown to be sound.
 pub fn everything(cluster: &ClusterState) -> CheckReport {
-    let (mut checker, index) = (Checker::default(), LayerIndex::of(&cluster.snapshot));
+    let (mut findings, index) = (Findings::default(), LayerIndex::of(&cluster.snapshot));
     for workload in cluster.distinct_workloads() {
         let id = AgentId { workload: workload.id.clone(), agent: None };
         if !workload.findings.is_empty() {
-            workload.findings.iter().for_each(|finding| checker.add(finding.clone(), Some(&id)));
-            checker.report.workloads.push(Verdict { id, phase: Phase::Invalid });
+            workload.findings.iter().for_each(|finding| findings.add(finding.clone(), Some(&id)));
+            findings.report.workloads.push(WorkloadPhase { id, phase: Phase::Invalid });
         }
         workload
             .consumers
             .iter()
-            .for_each(|consumer| checker.consumer(cluster, &index, consumer, Some(workload)));
+            .for_each(|consumer| findings.consumer(cluster, &index, consumer, Some(workload)));
     }
     for item in &cluster.manifests.others {
         let warnings = inject::warnings(item.value());
-        warnings.into_iter().for_each(|warning| checker.add(Finding::new(warning, item.locate(&[])), None));
+        warnings.into_iter().for_each(|warning| findings.add(Finding::new(warning, item.locate(&[])), None));
     }
-    checker.other_layers(cluster);
-    unused_stacks(cluster).for_each(|warning| checker.add(cluster.locate(warning), None));
-    checker.report.partial.extend(cluster.snapshot.gaps.iter().map(Gap::describe));
-    checker.finish(cluster)
+    findings.other_layers(cluster);
+    unused_stacks(cluster).for_each(|warning| findings.add(cluster.locate(warning), None));
+    findings.report.partial.extend(cluster.snapshot.gaps.iter().map(Gap::describe));
+    findings.finish(cluster)
 }
 
 /// Checks these agents alone, and the publications on the way to them.
 pub fn only(cluster: &ClusterState, consumers: &[Consumer]) -> CheckReport {
-    let (mut checker, index) = (Checker::default(), LayerIndex::of(&cluster.snapshot));
+    let (mut findings, index) = (Findings::default(), LayerIndex::of(&cluster.snapshot));
     for consumer in consumers {
         let workload = cluster.workloads.iter().find(|workload| workload.id == consumer.id.workload);
-        checker.consumer(cluster, &index, consumer, workload);
+        findings.consumer(cluster, &index, consumer, workload);
     }
-    checker.report.layers = checker.taken.len();
-    checker.finish(cluster)
+    findings.report.layers = findings.taken.len();
+    findings.finish(cluster)
 }
 
 /// A warning for each layer whose stack no workload takes. Manifests that have no workload at all are only a part of the picture.
@@ -145,7 +145,7 @@ fn lacking_for_actions(
     lacking.map(warning).collect()
 }
 
-impl Checker {
+impl Findings {
     fn add(&mut self, mut finding: Finding, met_by: Option<&AgentId>) {
         // An agent only warns of it, so as not to stop for a selector that it has always accepted.
         if finding.problem.reason == Reason::BadSelector {
@@ -169,7 +169,7 @@ impl Checker {
             self.merged.extend(ids());
         }
         let phase = outcome.phase();
-        self.report.workloads.push(Verdict { id: consumer.id.clone(), phase });
+        self.report.workloads.push(WorkloadPhase { id: consumer.id.clone(), phase });
         self.report.partial.extend(outcome.partial);
         let for_actions = lacking_for_actions(cluster, consumer, outcome.generation.as_ref());
         for problem in outcome.problems.into_iter().chain(for_actions) {
@@ -205,7 +205,9 @@ impl Checker {
                 Some(layer) if layer.pods.is_empty() && !self.taken.contains(&object.id) => {
                     stacks.entry((&object.id.namespace, stack)).or_default().push(layer);
                 }
-                Some(layer) if !copied => problems.extend(pipeline::problems(&[layer], memory)),
+                Some(layer) if !copied => {
+                    problems.extend(laminate_merge::check(&[layer], Extent::Part, memory))
+                }
                 _ => {}
             }
         }
@@ -214,13 +216,18 @@ impl Checker {
             let has_app = layers.iter().any(|layer| !layer.weight.is_policy());
             let alone = |layer: &Layer| Layer { schemas: layer.schemas.skipped(), ..layer.clone() };
             let alone = (!has_app).then(|| Vec::from_iter(layers.iter().map(alone)));
-            problems.extend(pipeline::problems_of_stack(alone.as_ref().unwrap_or(layers), memory));
-            let refusal = cluster
-                .checker
-                .as_ref()
-                .and_then(|checker| checker.0(&pipeline::generate(layers).ok()?).err());
+            problems.extend(laminate_merge::check(
+                alone.as_ref().unwrap_or(layers),
+                Extent::WholeStack,
+                memory,
+            ));
+            let refusal = cluster.checker.as_ref().and_then(|checker| {
+                let files =
+                    laminate_merge::generate(layers, Default::default(), &Generation::default()).ok()?;
+                checker.run(&files).problem(checker.output(&files))
+            });
             problems.extend(
-                refusal.map(|problem| layers.iter().take(10).map(Layer::place).fold(*problem, Problem::at)),
+                refusal.map(|problem| layers.iter().take(10).map(Layer::place).fold(problem, Problem::at)),
             );
         }
         problems.retain(|problem| problem.places.iter().all(|place| is_asked_about(&place.object)));

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use laminate_merge::generation::Generation;
 use laminate_merge::layer::{Candidate, Request, Secrets, Selection};
-use laminate_merge::pipeline::{self, Agent, Built, Held};
+use laminate_merge::memory::LayerMemory;
 use laminate_model::{Gap, Kind, ObjectId, Reason, Snapshot, label};
+use laminate_sidecar::admission::preview::Inputs;
 
 use super::Consumer;
 
@@ -25,7 +25,7 @@ struct Layers<'a> {
     /// Those whose `pods` selector demands a label, by that label, and the others.
     by_label: BTreeMap<Label, Vec<&'a ObjectId>>,
     others: Vec<&'a ObjectId>,
-    held: BTreeMap<Kind, Held<'a>>,
+    held: BTreeMap<Kind, LayerMemory<'a>>,
 }
 
 impl<'a> LayerIndex<'a> {
@@ -41,7 +41,7 @@ impl<'a> LayerIndex<'a> {
                 stacks.entry(&id.namespace).or_default().entry(stack).or_default(),
             );
             let held = layers.held.entry(id.kind).or_default();
-            *held = held.and(Held::of([(candidate.bytes, id)]));
+            *held = held.and(LayerMemory::of([(candidate.bytes, id)]));
             layers.all.push(id);
             // Of the labels that it demands, take the one that the fewest layers so far are filed under.
             let filed = |key: &str, value: &String| {
@@ -66,17 +66,8 @@ impl<'a> LayerIndex<'a> {
         consumer.ask(|request| request.select(self.candidates(request), self.gaps))
     }
 
-    pub fn build(&self, consumer: &Consumer, agent: Agent, previous: &Generation) -> Built {
-        consumer.ask(|request| {
-            pipeline::build_from(
-                self.candidates(request),
-                self.gaps,
-                self.held(request),
-                request,
-                agent,
-                previous,
-            )
-        })
+    pub fn inputs(&self, request: Request) -> Inputs<'_> {
+        Inputs { candidates: self.candidates(request), gaps: self.gaps, held: self.held(request) }
     }
 
     fn stacks(&self, request: Request) -> Vec<&Layers<'a>> {
@@ -137,7 +128,7 @@ impl<'a> LayerIndex<'a> {
         found(&ids)
     }
 
-    fn held(&self, request: Request) -> Held<'_> {
+    fn held(&self, request: Request) -> LayerMemory<'_> {
         let whole = |kind: &Kind| *kind == Kind::ConfigMap || request.query.secrets == Secrets::All;
         let stacks =
             self.stacks(request).into_iter().flat_map(|layers| &layers.held).filter(|(kind, _)| whole(kind));
@@ -150,6 +141,8 @@ impl<'a> LayerIndex<'a> {
         let named =
             named.filter_map(|id| self.by_id.get(&id)).filter(|own| request.query.has_stack_of(&own.object));
         let named = named.chain(self.extra(request).into_iter().filter(|own| request.watches(&own.object)));
-        stacks.fold(Held::of(named.map(|own| (own.bytes, &own.object.id))), |all, (_, held)| all.and(*held))
+        stacks.fold(LayerMemory::of(named.map(|own| (own.bytes, &own.object.id))), |all, (_, held)| {
+            all.and(*held)
+        })
     }
 }

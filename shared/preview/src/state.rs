@@ -2,19 +2,20 @@
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use laminate_merge::generation::Generation;
-use laminate_merge::layer::{Layer, Selection};
+use laminate_merge::layer::{Candidate, Layer, Request, Selection};
 use laminate_merge::memory;
-use laminate_merge::pipeline::{self, Agent, Built, Checker};
 use laminate_model::contract::is_ours;
 use laminate_model::kubernetes::manifest::{Finding, Item, Location, Manifests};
 use laminate_model::kubernetes::{Budgets, Grants, Resources, secret};
 use laminate_model::{
-    Escaped, Namespace, Object, ObjectId, Phase, Place, Problem, Progress, Reason, Snapshot,
+    Escaped, Namespace, Need, Object, ObjectId, Phase, Place, Problem, Progress, Reason, Snapshot,
 };
 use laminate_publication as publication;
 use laminate_publication::{Config, rollout};
+use laminate_sidecar::admission::preview::{Agent, Built, Checker, Inputs};
 
 use super::index::LayerIndex;
 use super::installation::{self, WEBHOOK, agent_resources};
@@ -39,7 +40,7 @@ pub struct ClusterState {
     /// `None` unless they were read.
     pub grants: Option<Grants>,
     /// The one that the user has named. One that a manifest names is never run.
-    pub checker: Option<Checker>,
+    pub checker: Option<Arc<dyn Checker>>,
     /// A container that has crashed, and started again after this time, may be about to crash again.
     pub recently: Option<String>,
     /// What the webhook gives an agent whose template names no resources.
@@ -145,7 +146,9 @@ impl ClusterState {
                 self.consumers().any(|own| own.takes_unlabelled(object) && own.extra.matches(object))
             })
         };
-        findings.retain(|own| !own.asks_for_stack() || !own.problem.places.iter().any(is_selected));
+        findings.retain(|own| {
+            own.problem.need != Some(Need::StackLabel) || !own.problem.places.iter().any(is_selected)
+        });
         self.findings = findings;
     }
 
@@ -185,22 +188,23 @@ impl ClusterState {
         self.assumed_memory.or(self.agent_resources.memory_limit()).unwrap_or(memory::NO_LIMIT)
     }
 
-    fn agent<'a>(&'a self, consumer: &Consumer, in_force: &'a [Layer]) -> Agent<'a> {
+    fn agent<'a>(&'a self, consumer: &Consumer, request: Request<'a>, in_force: &'a [Layer]) -> Agent<'a> {
         let memory = if consumer.containers.is_empty() {
             Some(self.unknown_agents_memory())
         } else {
             consumer.memory_limit
         };
-        Agent { memory, copies: consumer.copies, in_force, checker: self.checker.as_ref() }
+        Agent { request, memory, copies: consumer.copies, in_force, checker: self.checker.as_ref() }
     }
 
     /// Merges the layers that can be seen. `like` saves merging again the files that it has in common.
     pub fn outcome(&self, consumer: &Consumer, like: &Generation) -> Outcome {
-        Self::judge(
-            consumer,
-            consumer
-                .ask(|request| pipeline::build_for(&self.snapshot, request, self.agent(consumer, &[]), like)),
-        )
+        let built = consumer.ask(|request| {
+            let candidates = Candidate::all(&self.snapshot, request);
+            self.agent(consumer, request, &[])
+                .build(Inputs::of(&candidates, &self.snapshot.gaps, request), like)
+        });
+        Self::judge(consumer, built)
     }
 
     /// The same for one of many, without the layers that were passed over. Its pods run with those `in_force`.
@@ -211,7 +215,11 @@ impl ClusterState {
         in_force: &[Layer],
         like: &Generation,
     ) -> Outcome {
-        Self::judge(consumer, index.build(consumer, self.agent(consumer, in_force), like))
+        Self::judge(
+            consumer,
+            consumer
+                .ask(|request| self.agent(consumer, request, in_force).build(index.inputs(request), like)),
+        )
     }
 
     fn judge(consumer: &Consumer, built: Built) -> Outcome {
@@ -219,13 +227,9 @@ impl ClusterState {
         let (unseen, mut problems): (Vec<Problem>, Vec<Problem>) =
             problems.into_iter().partition(|problem| problem.reason == Reason::Unreadable);
         if consumer.containers.is_empty() {
-            let of_memory = |problem: &&mut Problem| {
-                problem.reason == Reason::Limit && problem.remedy.contains("memory limit")
-            };
-            problems
-                .iter_mut()
-                .filter(of_memory)
-                .for_each(|problem| problem.remedy += " and pass that as --memory-limit");
+            for problem in problems.iter_mut().filter(|problem| problem.need == Some(Need::Memory)) {
+                problem.remedy += "; pass a higher limit as --memory-limit";
+            }
         }
         let folders = consumer.folders.iter().map(|folder| {
             format!(

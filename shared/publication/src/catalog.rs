@@ -9,7 +9,7 @@ use super::Config;
 use super::collect::Collecting;
 use super::entry::{Publication, State};
 use super::inventory::{Inventory, Occupant};
-use super::payload::{Checker, Payload};
+use super::payload::{Payload, PayloadCache};
 use super::search::{Found, Search};
 use super::source::Source;
 use super::stage::Stage;
@@ -40,13 +40,13 @@ pub struct Publications {
     search_gaps: Vec<(Arc<Search>, Gap)>,
     /// About the configuration as a whole.
     pub warnings: Vec<Problem>,
-    checker: Checker,
+    checker: PayloadCache,
 }
 
 impl Publications {
     /// None yet. A source that takes more than `memory` to check is copied unchecked, with a warning.
     pub(super) fn checked_within(memory: u64) -> Self {
-        Self { checker: Checker::new(memory), ..Self::default() }
+        Self { checker: PayloadCache::new(memory), ..Self::default() }
     }
 
     /// Reads the publications in one snapshot. A rule's source in another cluster is unreadable, unless the
@@ -112,7 +112,7 @@ impl Publications {
         Self { checker, ..next }
     }
 
-    fn collect(&mut self, before: &Self, sources: &Sources<'_>, config: &Config, checker: &mut Checker) {
+    fn collect(&mut self, before: &Self, sources: &Sources<'_>, config: &Config, checker: &mut PayloadCache) {
         for collector in &config.rules.collectors {
             let (search, inventory) = (&collector.search, sources.inventory);
             let Some(found) = sources.found.get(search) else { continue };

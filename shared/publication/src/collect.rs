@@ -9,7 +9,7 @@ use laminate_model::{ObjectId, Place, Problem, Reason};
 use super::Config;
 use super::entry::{Collected, Publication, unreadable};
 use super::inventory::Inventory;
-use super::payload::Checker;
+use super::payload::PayloadCache;
 use super::rules::Collector;
 use super::search::{Found, Match, Share};
 
@@ -29,7 +29,7 @@ impl<'a> Collecting<'a> {
     pub fn publications(
         &self,
         admits: impl Fn(&str) -> bool,
-        checker: &mut Checker,
+        checker: &mut PayloadCache,
     ) -> Vec<Arc<Publication>> {
         let (kept, none) = (self.kept(), BTreeMap::new());
         let matches: Vec<&Match> = self.found.matches.values().collect();
@@ -69,7 +69,7 @@ impl<'a> Collecting<'a> {
         &self,
         own: &[&Match],
         kept: &BTreeMap<&ObjectId, u64>,
-        checker: &mut Checker,
+        checker: &mut PayloadCache,
     ) -> Vec<Arc<Publication>> {
         let share = self.collector.search.share;
         let mut used = Share::of(own.iter().map(|found| found.bytes));
@@ -107,7 +107,12 @@ impl<'a> Collecting<'a> {
         cause.or((!is_whole).then_some("it is being read again")).map(|cause| unreadable(&object.id, cause))
     }
 
-    fn publication(&self, found: &Match, hold: Option<Problem>, checker: &mut Checker) -> Arc<Publication> {
+    fn publication(
+        &self,
+        found: &Match,
+        hold: Option<Problem>,
+        checker: &mut PayloadCache,
+    ) -> Arc<Publication> {
         let is_unchanged = |known: &&&Arc<Publication>| {
             known.object.as_ref().is_some_and(|old| Arc::ptr_eq(old, &found.object))
                 && known.collected.as_ref().is_some_and(|collected| collected.hold == hold)

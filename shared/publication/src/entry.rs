@@ -11,7 +11,7 @@ use laminate_model::{
 use super::Config;
 use super::declaration::{Declaration, Patterns, missed_narrowings};
 use super::inventory::Replica;
-use super::payload::{self, Checker, Payload};
+use super::payload::{self, Payload, PayloadCache};
 use super::rules::{Bounds, Collector, Rule};
 use super::source::Source;
 use super::stage::Stage;
@@ -66,7 +66,7 @@ impl Publication {
         object: &Arc<Object>,
         gap: Option<&Gap>,
         config: &Config,
-        checker: &mut Checker,
+        checker: &mut PayloadCache,
     ) -> Option<Self> {
         let place = || Place::of(&object.id);
         let mut problems = Vec::new();
@@ -111,7 +111,12 @@ impl Publication {
 
     /// The source belongs to someone else, so its own labels and annotations count for nothing: they would
     /// let its owner choose a stack and a weight in our namespaces.
-    pub(super) fn of_rule(rule: &Rule, found: Lookup<'_>, config: &Config, checker: &mut Checker) -> Self {
+    pub(super) fn of_rule(
+        rule: &Rule,
+        found: Lookup<'_>,
+        config: &Config,
+        checker: &mut PayloadCache,
+    ) -> Self {
         let (id, mut publication) = (&rule.source.object, Self::held_by_rule(rule));
         match found {
             Lookup::Present(object) => {
@@ -164,7 +169,7 @@ impl Publication {
         mut collected: Collected,
         object: &Arc<Object>,
         config: &Config,
-        checker: &mut Checker,
+        checker: &mut PayloadCache,
     ) -> Self {
         let mut publication = match collected.by.rule_for(&object.id) {
             Ok(rule) => {
@@ -244,7 +249,7 @@ impl Publication {
         }
     }
 
-    fn fill(&mut self, object: &Object, layer: Option<&Layer>, config: &Config, checker: &mut Checker) {
+    fn fill(&mut self, object: &Object, layer: Option<&Layer>, config: &Config, checker: &mut PayloadCache) {
         self.problems.extend(payload::refusal(object));
         if config.roles_only && self.declaration.take_if(|own| own.reads_namespaces()).is_some() {
             let message = "`to-selector`, `on-request` and `rollout-first` need to read namespaces, which Roles-only mode cannot";

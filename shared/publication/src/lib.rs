@@ -34,7 +34,7 @@ pub use entry::Publication;
 pub use inventory::{Inventory, Occupant, Replica};
 use laminate_model::{Labels, Object, Place, Problem, Reason, Snapshot};
 pub use payload::Payload;
-pub use plan::{Plan, Step, Verdict, Write, decide, plan};
+pub use plan::{Plan, SlotDecision, Step, Write, decide, plan};
 pub use rules::Rules;
 pub use search::{Match, Search};
 pub use source::Source;
@@ -95,7 +95,7 @@ pub fn ignored(object: &Object, config: &Config) -> Option<Problem> {
 /// Empty if it is not marked for publishing.
 pub fn check(object: &Arc<Object>, memory: u64) -> Vec<Problem> {
     let publication =
-        Publication::of_object(object, None, &Config::default(), &mut payload::Checker::new(memory));
+        Publication::of_object(object, None, &Config::default(), &mut payload::PayloadCache::new(memory));
     publication.map(|publication| publication.problems).unwrap_or_default()
 }
 

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use laminate_merge::layer::Layer;
 use laminate_merge::memory::DEFAULT_LIMIT;
-use laminate_merge::{pipeline, scope};
+use laminate_merge::{Extent, scope};
 use laminate_model::kubernetes::secret;
 use laminate_model::{
     Kind, Object, ObjectId, Owner, Place, Problem, Problems, Reason, Severity, annotation, label, text,
@@ -38,7 +38,7 @@ pub struct Payload {
 
 /// Checks sources' files, and remembers the outcome for as long as their content stays the same.
 #[derive(Debug, Clone)]
-pub(super) struct Checker {
+pub(super) struct PayloadCache {
     /// The memory that one check may take.
     pub memory: u64,
     /// From the last reading of the sources, and from this one.
@@ -46,7 +46,7 @@ pub(super) struct Checker {
     now: HashMap<Digest, Arc<Payload>>,
 }
 
-impl Checker {
+impl PayloadCache {
     pub fn new(memory: u64) -> Self {
         Self { memory, before: HashMap::new(), now: HashMap::new() }
     }
@@ -64,7 +64,7 @@ impl Checker {
     }
 }
 
-impl Default for Checker {
+impl Default for PayloadCache {
     fn default() -> Self {
         Self::new(DEFAULT_LIMIT)
     }
@@ -77,7 +77,7 @@ impl Payload {
         declaration: &Declaration,
         layer: &Layer,
         config: &Config,
-        checker: &mut Checker,
+        checker: &mut PayloadCache,
         problems: &mut Vec<Problem>,
     ) -> Option<Arc<Self>> {
         let mut object = shape(source, declaration).map_err(|found| problems.extend(found)).ok()?;
@@ -280,7 +280,7 @@ fn check_syntax(layer: &Layer, declaration: &Declaration, memory: u64) -> Vec<Pr
     if layer.object.label(label::STACK).is_none() {
         return Vec::new();
     }
-    let mut problems = pipeline::problems(std::slice::from_ref(layer), memory);
+    let mut problems = laminate_merge::check(std::slice::from_ref(layer), Extent::Part, memory);
     for key in problems.iter_mut().flat_map(|problem| &mut problem.places).flat_map(|place| &mut place.key) {
         if let Some(original) = declaration.keys.as_ref().and_then(|keys| keys.get(key)) {
             key.clone_from(original);

@@ -31,7 +31,7 @@ impl Write {
 }
 
 #[derive(Debug, Clone)]
-pub struct Verdict<'a> {
+pub struct SlotDecision<'a> {
     /// The publication that has the slot, if one does.
     pub winner: Option<&'a Publication>,
     pub write: Option<Write>,
@@ -39,14 +39,18 @@ pub struct Verdict<'a> {
     pub blocked: Option<Problem>,
 }
 
-impl Verdict<'_> {
+impl SlotDecision<'_> {
     const LEAVE: Self = Self { winner: None, write: None, blocked: None };
 }
 
 /// Decides one slot. It takes time only for the publications of that name.
-pub fn decide<'a>(slot: &ObjectId, inventory: &Inventory, publications: &'a Publications) -> Verdict<'a> {
+pub fn decide<'a>(
+    slot: &ObjectId,
+    inventory: &Inventory,
+    publications: &'a Publications,
+) -> SlotDecision<'a> {
     let Some(namespace) = inventory.namespaces.get(&slot.namespace).filter(|own| !own.terminating) else {
-        return Verdict::LEAVE;
+        return SlotDecision::LEAVE;
     };
     let occupant = inventory.occupants.get(slot);
     let replica = occupant.and_then(Occupant::replica);
@@ -65,21 +69,21 @@ pub fn decide<'a>(slot: &ObjectId, inventory: &Inventory, publications: &'a Publ
     if let Some((replica, stable)) =
         maker.and_then(|(replica, own)| Some((replica, own.payload_in(&slot.namespace)?)))
     {
-        return Verdict { write: repair(replica, stable), ..Verdict::LEAVE };
+        return SlotDecision { write: repair(replica, stable), ..SlotDecision::LEAVE };
     }
 
     let Some(winner) = winner else {
         if let Some(write) =
             replica.filter(|_| gap.is_none()).and_then(|own| mark_anew(own, contenders.clone()))
         {
-            return Verdict { write: Some(write), ..Verdict::LEAVE };
+            return SlotDecision { write: Some(write), ..SlotDecision::LEAVE };
         }
         let unwanted = |replica: &&Replica| {
             gap.is_none() && contenders.count() == 0 && may_prune(slot, replica, publications)
         };
-        return replica.filter(unwanted).map_or(Verdict::LEAVE, |replica| prune(slot, replica));
+        return replica.filter(unwanted).map_or(SlotDecision::LEAVE, |replica| prune(slot, replica));
     };
-    let blocked = |winner, problem| Verdict { winner, write: None, blocked: Some(problem) };
+    let blocked = |winner, problem| SlotDecision { winner, write: None, blocked: Some(problem) };
     if let Some(gap) = gap {
         return blocked(None, unreadable(slot, &gap.cause));
     }
@@ -104,7 +108,7 @@ pub fn decide<'a>(slot: &ObjectId, inventory: &Inventory, publications: &'a Publ
             return blocked(Some(winner), problem.at(Place::of(slot)));
         }
     };
-    Verdict { winner: Some(winner), write, blocked: None }
+    SlotDecision { winner: Some(winner), write, blocked: None }
 }
 
 /// The publications that want `slot`, the strongest first.
@@ -162,14 +166,14 @@ fn may_prune(slot: &ObjectId, replica: &Replica, publications: &Publications) ->
 }
 
 /// `kubectl get -o yaml` copies a replica's label and annotation into a user's own object.
-fn prune(slot: &ObjectId, replica: &Replica) -> Verdict<'static> {
+fn prune(slot: &ObjectId, replica: &Replica) -> SlotDecision<'static> {
     if !replica.copied {
-        return Verdict { write: Some(Write::Delete(replica.clone())), ..Verdict::LEAVE };
+        return SlotDecision { write: Some(Write::Delete(replica.clone())), ..SlotDecision::LEAVE };
     }
     let message = "it is marked as a replica, but this publisher never wrote it, so it is not pruned";
     let remedy = format!("delete it, or remove its label {}", label::PUBLISHER);
     let problem = Problem::warning(Reason::Clash, message, remedy).at(Place::of(slot));
-    Verdict { blocked: Some(problem), ..Verdict::LEAVE }
+    SlotDecision { blocked: Some(problem), ..SlotDecision::LEAVE }
 }
 
 /// A collected source's author must not be able to keep an old weight or scope by keeping the source invalid.
@@ -230,7 +234,7 @@ pub struct Step {
 pub fn plan(inventory: &Inventory, publications: &Publications) -> Plan {
     let mut plan = Plan::default();
     for slot in inventory.slots(publications, None) {
-        let Verdict { write, blocked, .. } = decide(&slot, inventory, publications);
+        let SlotDecision { write, blocked, .. } = decide(&slot, inventory, publications);
         plan.blocked.extend(blocked);
         plan.steps.extend(write.map(|write| Step { slot, write }));
     }

@@ -35,7 +35,7 @@ impl FromStr for CheckCommand {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Verdict {
+pub enum CheckResult {
     Accepted,
     /// With the exit status.
     Rejected(i32),
@@ -48,7 +48,7 @@ pub enum Verdict {
     KilledContainer,
 }
 
-impl Verdict {
+impl CheckResult {
     /// `output` says where to find what the checker wrote, which may quote a Secret.
     pub fn problem(&self, output: &str) -> Option<Problem> {
         let failed =
@@ -99,7 +99,7 @@ pub struct Request {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Answer {
     pub candidate: u64,
-    pub verdict: Verdict,
+    pub verdict: CheckResult,
 }
 
 /// Within `--check-dir`: the candidate's version of the `--sub-path` of this index. A mount of one file keeps to its

@@ -1,8 +1,10 @@
 //! What an agent decides: its settings, when to write, what to tell the app, and its status.
 
 pub mod access;
+pub mod admission;
 pub mod check;
 pub mod debounce;
+mod digest;
 pub mod impact;
 pub mod layout;
 pub mod machine;

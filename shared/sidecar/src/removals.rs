@@ -20,7 +20,7 @@ pub struct Removals {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Verdict {
+pub enum RemovalStep {
     /// Write nothing before then.
     Hold(Instant),
     /// Merge these. They can include layers that have just gone, and then it is time to ask `again`.
@@ -72,21 +72,21 @@ impl Removals {
 
     /// Everything waits for a removal, so that a layer and its replacement change places in one generation.
     /// Removals that never stop must not starve the rest: after twice the delay, the latest are merged as if still there.
-    pub fn verdict(&mut self, now: Instant) -> Verdict {
+    pub fn step(&mut self, now: Instant) -> RemovalStep {
         if let Some((_, until)) = self.gone_faulty.last().filter(|(_, until)| now < *until) {
-            return Verdict::Hold(*until);
+            return RemovalStep::Hold(*until);
         }
         self.gone.retain(|(_, until)| now < *until);
         let again = self.gone.last().map(|(_, until)| *until);
         if let Some(until) = again {
             let patience = *self.holding_since.get_or_insert(now) + self.delay * 2;
             if now < patience {
-                return Verdict::Hold(until.min(patience));
+                return RemovalStep::Hold(until.min(patience));
             }
         }
         self.holding_since = None;
         let layers = self.present.iter().chain(self.gone.iter().map(|(layer, _)| layer)).cloned().collect();
-        Verdict::Merge { layers, again }
+        RemovalStep::Merge { layers, again }
     }
 }
 
@@ -103,12 +103,12 @@ mod tests {
         names.split(' ').map(|name| Layer::read(&object(name), &mut Vec::new()).unwrap()).collect()
     }
 
-    fn after(steps: &[(u64, &str)], start: Instant) -> Verdict {
+    fn after(steps: &[(u64, &str)], start: Instant) -> RemovalStep {
         let mut removals = Removals::new(Duration::from_secs(2));
         let verdicts = steps.iter().map(|(ms, names)| {
             let now = start + Duration::from_millis(*ms);
             removals.observe(layers(names), now);
-            removals.verdict(now)
+            removals.step(now)
         });
         verdicts.collect::<Vec<_>>().pop().unwrap()
     }
@@ -117,27 +117,27 @@ mod tests {
     fn a_removal_holds_every_write_until_its_pause_is_over() {
         let start = Instant::now();
         let steps = [(0, "a b"), (1_000, "a"), (2_000, "a c"), (3_000, "a c")];
-        assert_eq!(after(&steps[..3], start), Verdict::Hold(start + Duration::from_secs(3)));
-        assert_eq!(after(&steps, start), Verdict::Merge { layers: layers("a c"), again: None });
+        assert_eq!(after(&steps[..3], start), RemovalStep::Hold(start + Duration::from_secs(3)));
+        assert_eq!(after(&steps, start), RemovalStep::Merge { layers: layers("a c"), again: None });
     }
 
     #[test]
     fn a_layer_that_comes_back_ends_the_pause() {
         let verdict = after(&[(0, "a b"), (1, "a"), (2, "a b")], Instant::now());
-        assert_eq!(verdict, Verdict::Merge { layers: layers("a b"), again: None });
+        assert_eq!(verdict, RemovalStep::Merge { layers: layers("a b"), again: None });
     }
 
     #[test]
     fn a_layer_that_was_never_valid_is_waited_for_if_it_goes_and_not_if_it_is_mended() {
         let (now, delay) = (Instant::now(), Duration::from_secs(2));
         let fault = [Problem::error(Reason::BadAnnotation, "", "").at(layers("b")[0].place())];
-        let merge = |names| Verdict::Merge { layers: layers(names), again: None };
-        for (names, verdict) in [("a", Verdict::Hold(now + delay)), ("a b", merge("a b"))] {
+        let merge = |names| RemovalStep::Merge { layers: layers(names), again: None };
+        for (names, verdict) in [("a", RemovalStep::Hold(now + delay)), ("a b", merge("a b"))] {
             let mut removals = Removals::new(delay);
             removals.observe_faults(&fault);
             removals.observe(layers(names), now);
-            assert_eq!(removals.verdict(now), verdict);
-            assert_eq!(removals.verdict(now + delay), merge(names));
+            assert_eq!(removals.step(now), verdict);
+            assert_eq!(removals.step(now + delay), merge(names));
         }
     }
 
@@ -146,6 +146,6 @@ mod tests {
         let start = Instant::now();
         let steps = [(0, "a b c d"), (0, "a b c"), (1_500, "a b"), (3_000, "a"), (4_000, "a x")];
         let again = Some(start + Duration::from_secs(5));
-        assert_eq!(after(&steps, start), Verdict::Merge { layers: layers("a x b"), again });
+        assert_eq!(after(&steps, start), RemovalStep::Merge { layers: layers("a x b"), again });
     }
 }

@@ -1,6 +1,7 @@
 //! What an agent says of itself at `/status`. Fields may be added; none changes or goes.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::Deref;
 
 use laminate_merge::layer::Layer;
@@ -94,6 +95,16 @@ pub struct RefusedLayer {
     pub reason: Reason,
     /// False for a layer that only waits behind another, or that is one of many in a new pod.
     pub at_fault: bool,
+}
+
+impl fmt::Display for RefusedLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let LayerStatus { id, resource_version: version, .. } = &self.layer;
+        match self.running_version.as_deref().unwrap_or("none") {
+            _ if version.is_empty() => write!(f, "{id}"),
+            running => write!(f, "{id} (version {version} is refused, and {running} runs)"),
+        }
+    }
 }
 
 impl AgentStatus {

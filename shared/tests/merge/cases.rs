@@ -1,11 +1,10 @@
 //! The worked cases in `cases.json`, which are model-labelled.
 
-use laminate_merge::pipeline::generate;
 use laminate_model::Kind;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::support::{lines, object, read, text};
+use crate::support::{generate, lines, object, read, text};
 
 #[derive(Deserialize)]
 struct Case {

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use laminate_merge::pipeline::generate;
 use laminate_model::{Kind, Object, ObjectId, annotation};
 use serde::Deserialize;
 
-use crate::support::{lines, read, text};
+use crate::support::{generate, lines, read, text};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

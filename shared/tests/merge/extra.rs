@@ -2,8 +2,8 @@
 
 use laminate_merge::generation::{Generation, diff};
 use laminate_merge::layer::Request;
-use laminate_merge::pipeline::{self, Built};
 use laminate_model::{Kind, Object, ObjectId, Snapshot, Weight};
+use laminate_shared::Built;
 use laminate_sidecar::spec::AgentSpec;
 
 use crate::support::{lines, text};
@@ -42,7 +42,7 @@ fn build_within(memory: Option<u64>, flags: &[&str], objects: impl IntoIterator<
         labels: None,
         isolate: spec.isolate,
     };
-    pipeline::build(&Snapshot::from_iter(objects), request, memory, &Generation::default())
+    laminate_shared::build(&Snapshot::from_iter(objects), request, memory, &Generation::default())
 }
 
 #[track_caller]

@@ -1,9 +1,8 @@
 //! However many layers are at fault, the teams that have none keep theirs.
 
-use laminate_merge::generation::Limits;
 use laminate_merge::layer::{LayerQuery, Request};
-use laminate_merge::pipeline::{Built, build, merge};
 use laminate_model::{Kind, Object, ObjectId, Snapshot, annotation, label};
+use laminate_shared::{Built, build};
 
 use crate::support::*;
 
@@ -289,14 +288,4 @@ fn conflicts_do_not_take_the_room_of_a_base_that_just_fits() {
     let fitting = sizes.partition_point(|settings| beside(*settings, |_| 1));
     assert!((2..sizes.len()).contains(&fitting), "{fitting}");
     assert!(beside(sizes[fitting - 2], |n| n));
-}
-
-#[test]
-fn a_conflict_of_many_removals_names_the_layer_that_gives_the_value() {
-    let removals = (0..12).map(|number| plain(&format!("b{number}"), "c: null"));
-    let base = Object::new(ObjectId::new(Kind::ConfigMap, "shop", "base")).with_file("app.yaml", "c: 0");
-    let layers = [base].into_iter().chain(removals).chain([plain("m", "c:"), plain("n", "c: 3")]);
-    let layers = Vec::from_iter(layers.map(read));
-    let problems = merge(&layers, Limits::of(32 << 20), &Default::default()).unwrap_err();
-    assert_eq!(problems[0].places[0].object.name, "n", "{}", lines(&problems));
 }

@@ -2,11 +2,20 @@
 
 use std::sync::Arc;
 
-use laminate_merge::layer::{Layer, LayerQuery, Secrets, Why, select};
-use laminate_merge::pipeline::{check, generate};
+use laminate_merge::layer::{Candidate, Layer, LayerQuery, Request, Secrets, Selection, Why};
 use laminate_model::{Gap, Kind, Labels, Object, ObjectId, Snapshot, Weight, annotation, label};
 
-use crate::support::{lines, object, read};
+use crate::support::{check, generate, lines, object, read};
+
+fn select(
+    snapshot: &Snapshot,
+    namespace: &str,
+    query: &LayerQuery,
+    labels: Option<&laminate_model::Labels>,
+) -> Selection {
+    let request = Request { namespace, query, extra: &Default::default(), labels, isolate: false };
+    request.select(&Candidate::all(snapshot, request), &snapshot.gaps)
+}
 
 fn plain(kind: Kind, name: &str) -> Object {
     Object::new(ObjectId::new(kind, "shop", name)).with_label(label::STACK, "web")

@@ -2,10 +2,9 @@
 
 use laminate_merge::generation::{Generation, Limits};
 use laminate_merge::memory::DEFAULT_LIMIT;
-use laminate_merge::pipeline::{generate, merge};
 use laminate_model::{Content, Kind, Reason};
 
-use crate::support::{Stack, lines, object, read, yaml};
+use crate::support::{Stack, generate, lines, object, read, yaml};
 
 #[track_caller]
 fn is_refused(stack: &Stack, limit: &str) {
@@ -92,7 +91,7 @@ fn a_huge_key_is_cut_short_in_a_settings_name() {
 /// The first error for one file, under the default memory limit.
 fn reason_of(file: &str, text: &str) -> Option<Reason> {
     let layers = Stack::of(file).layer(1, text).layers();
-    let merged = merge(&layers, Limits::of(DEFAULT_LIMIT), &Generation::default());
+    let merged = laminate_merge::generate(&layers, Limits::of(DEFAULT_LIMIT), &Generation::default());
     merged.err().map(|problems| problems[0].reason)
 }
 
@@ -139,7 +138,8 @@ fn the_empty_segments_of_a_policys_keys_count_as_work() {
             )
         };
         let layers = [layer("team", 1, "{\"y\":1}"), layer("policy", -1, &keys)];
-        merge(&layers, Limits::of(16 << 20), &Generation::default()).map_err(|problems| lines(&problems))
+        laminate_merge::generate(&layers, Limits::of(16 << 20), &Generation::default())
+            .map_err(|problems| lines(&problems))
     };
     outcome("a.").unwrap();
     assert!(outcome(".").unwrap_err().contains("more work"));

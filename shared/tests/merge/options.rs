@@ -1,9 +1,8 @@
 //! The `merge` annotation.
 
-use laminate_merge::pipeline::generate;
 use laminate_model::{Kind, annotation};
 
-use crate::support::{Stack, object, read, text, yaml};
+use crate::support::{Stack, generate, object, read, text, yaml};
 
 const BY_ID: &str = "lists: {l: {by: id}}";
 const APPEND: &str = "lists: {l: append}";

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use laminate_merge::generation::{Claim, Generation, Setting, Value, diff};
-use laminate_merge::pipeline::{generate, regenerate};
 use laminate_model::Kind;
 
-use crate::support::{Stack, object, read, text, yaml};
+use crate::support::{Stack, generate, object, read, regenerate, text, yaml};
 
 /// A secret value has a `!` after it, and no value is `-`.
 fn shown(value: &Option<Value>) -> String {

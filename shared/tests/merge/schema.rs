@@ -1,7 +1,6 @@
 //! A policy's bounds, in JSON Schema.
 
 use laminate_merge::layer::Layer;
-use laminate_merge::pipeline::{check, generate};
 use laminate_model::{Kind, annotation};
 
 use crate::support::*;
@@ -261,7 +260,7 @@ fn expanded_references_count_against_the_budget() {
         "anyOf: [{items: {$ref: '#'}}, {items: {$ref: '#'}}]".to_owned(),
     ] {
         let layers = [deep.layers().remove(0), policy(Kind::ConfigMap, "app.yaml", &schema)];
-        let said = lines(&laminate_merge::pipeline::merge(&layers, limits, &Default::default()).unwrap_err());
+        let said = lines(&laminate_merge::generate(&layers, limits, &Default::default()).unwrap_err());
         assert!(said.starts_with("limit"), "{said}");
     }
     passes(&deep, &chain("{items: @}"));
@@ -293,7 +292,7 @@ fn a_keyword_that_the_draft_ignores_is_refused() {
     }
     passes(&stack, &in_draft("draft-07", "{$ref: '#/definitions/n', description: Retries}"));
     passes(&stack, &in_draft("draft-07", "{allOf: [{$ref: '#/definitions/n'}], maximum: 5}"));
-    blames(&stack, "$defs: {n: {type: number}}\nproperties: {a: {$ref: '#/$defs/n', maximum: 0}}", "layer-0");
+    blames(&stack, "$defs: {n: {type: number}}\nproperties: {a: {$ref: '#/$defs/n', maximum: 0}}", "l0");
 }
 
 #[test]

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use laminate_merge::layer::Layer;
-use laminate_merge::pipeline::{check, regenerate};
 use laminate_model::{Kind, annotation};
 
 use crate::support::*;

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use laminate_merge::generation::diff;
 use laminate_merge::layer::Layer;
-use laminate_merge::pipeline::{check, generate};
 use laminate_model::{Kind, annotation};
 use laminate_publication::Rules;
 
-use crate::support::{Stack, lines, object, read, text, yaml};
+use crate::support::{Stack, check, generate, lines, object, read, text, yaml};
 
 #[test]
 fn an_option_that_matches_nothing_is_named_unless_the_layer_is_checked_alone() {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use laminate_merge::generation::Generation;
 use laminate_merge::layer::Layer;
-use laminate_merge::pipeline::generate;
 use laminate_model::{Content, Kind, Object, ObjectId, Problem, annotation};
 
 pub fn object(kind: Kind, name: &str, weight: i32) -> Object {
@@ -162,4 +161,17 @@ pub fn text(content: &Content) -> String {
 
 pub fn lines(problems: &[Problem]) -> String {
     problems.iter().map(|problem| format!("{problem}\n")).collect()
+}
+
+pub fn generate(layers: &[Layer]) -> Result<Generation, Vec<Problem>> {
+    regenerate(layers, &Generation::default())
+}
+
+pub fn regenerate(layers: &[Layer], previous: &Generation) -> Result<Generation, Vec<Problem>> {
+    laminate_merge::generate(layers, Default::default(), previous)
+}
+
+/// What the webhook and the publisher find in one layer.
+pub fn check(layer: &Layer) -> Vec<Problem> {
+    laminate_merge::check(std::slice::from_ref(layer), laminate_merge::Extent::Part, 128 << 20)
 }

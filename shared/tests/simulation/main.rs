@@ -4,7 +4,9 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "the helpers of tests fail as tests do")]
 
+mod admission;
 mod agent;
+mod pod;
 mod publisher;
 mod rollout;
 mod vetting;

@@ -373,3 +373,20 @@ fn a_team_that_oversteps_its_scope_is_set_aside_alone() {
     rig.ns.put(jobs("b", "b/web"));
     rig.wait_for("app.yaml", "jobs:\n  - name: own\n  - name: a/web\n  - name: b/web\n");
 }
+
+#[test]
+fn a_kill_during_a_check_leaves_neither_the_checker_nor_its_files() {
+    let rig = Rig::new(cluster!());
+    rig.ns.create(policy("password: hunter2\n"));
+    let (note, temporary) = (rig.dir.path().join("note"), temp_dir());
+    let check = json!(["sh", "-c", format!("sleep 600 & echo $! >{}; wait", note.display())]).to_string();
+    let agent = rig.command(&["--check", &check]).env("TMPDIR", temporary.path()).start();
+    eventually("the checker", || read(&note).ends_with('\n') && read(&note).trim().parse::<u32>().is_ok());
+    let stat = std::path::PathBuf::from(format!("/proc/{}/stat", read(&note).trim()));
+    let is_running = || std::fs::read_to_string(&stat).is_ok_and(|stat| stat.contains("(sleep) S"));
+    let folders = || std::fs::read_dir(temporary.path()).unwrap().count();
+    eventually("its child", is_running);
+    assert_eq!(folders(), 1);
+    agent.kill();
+    eventually("both to go", || !is_running() && folders() == 0);
+}

@@ -120,3 +120,14 @@ fn a_team_with_many_rejected_layers_does_not_use_up_the_checker_s_runs() {
         [false, true, true, true]
     );
 }
+
+#[test]
+fn a_layer_that_makes_the_checker_time_out_is_named_and_left_out() {
+    let input = stream(&[&web(&[("isolate", "true")]), &team("a", "a: 1\n"), &team("b", "b: slow\n")]);
+    let flags = ["--check", "[sh, -c, '! grep -q slow app.yaml || sleep 600']", "--check-timeout", "3s"];
+    let report = offline("check -f - -o json").args(flags).run_with_input(&input).json();
+    assert_eq!(report["problems"][0]["places"][0]["object"]["name"], "b");
+    let out = temp_dir();
+    offline("render -f - --out").arg(out.path()).args(flags).run_with_input(input).success();
+    assert_eq!(std::fs::read_to_string(out.path().join("app.yaml")).unwrap(), "a: 1\n");
+}

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use laminate_merge::generation::File;
-use laminate_merge::{layer, pipeline};
+use laminate_merge::layer;
 use laminate_model::{Problem, annotation};
 use serde::Deserialize;
 
@@ -95,7 +95,7 @@ impl Stack {
         if problems.iter().any(Problem::is_error) {
             return Err(problems);
         }
-        let generation = pipeline::generate(&layers)?;
+        let generation = laminate_merge::generate(&layers, Default::default(), &Default::default())?;
         let file = Arc::clone(&generation.files[&self.file]);
         problems.extend(generation.warnings);
         let text = |file: &File| String::from_utf8(file.content.expose().to_vec()).unwrap();

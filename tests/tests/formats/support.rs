@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use laminate_merge::generate;
 use laminate_merge::generation::Generation;
 use laminate_merge::layer::Layer;
-use laminate_merge::pipeline::generate;
 use laminate_model::{Kind, Object, ObjectId, annotation};
 use laminate_tests::{skip, tool};
 
@@ -16,7 +16,8 @@ pub fn config_map(name: &str) -> Object {
 pub fn generation(objects: impl IntoIterator<Item = Object>) -> Result<Generation, String> {
     let read = |object| Layer::read(&Arc::new(object), &mut Vec::new()).expect("the annotations are valid");
     let layers: Vec<Layer> = objects.into_iter().map(read).collect();
-    generate(&layers).map_err(|problems| problems.iter().map(|problem| format!("{problem}\n")).collect())
+    generate(&layers, Default::default(), &Default::default())
+        .map_err(|problems| problems.iter().map(|problem| format!("{problem}\n")).collect())
 }
 
 /// Merges `contents`, weakest first, under these merge options.

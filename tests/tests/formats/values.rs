@@ -2,7 +2,6 @@
 
 use laminate_merge::generation::Generation;
 use laminate_merge::layer::Request;
-use laminate_merge::pipeline;
 use laminate_model::{Kind, Object, ObjectId, Snapshot};
 use laminate_sidecar::spec::AgentSpec;
 
@@ -52,7 +51,7 @@ fn filled(format: &str, base: &str, setting: &str, value: &str) -> Option<String
         Request { namespace: "shop", query: &spec.wants, extra: &spec.extra, labels: None, isolate: false };
     let snapshot =
         Snapshot::from_iter([object(Kind::ConfigMap, "f", base), object(Kind::Secret, "k", value)]);
-    let generation = pipeline::build(&snapshot, request, None, &Generation::default()).generation?;
+    let generation = laminate_shared::build(&snapshot, request, None, &Generation::default()).generation?;
     Some(String::from_utf8(generation.files["f"].content.expose().to_vec()).unwrap())
 }
 

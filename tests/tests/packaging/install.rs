@@ -8,7 +8,17 @@ use laminate_tests::*;
 use crate::cargo;
 
 const EXAMPLE: &str = "deploy/examples/quickstart";
-const PACKAGES: [&str; 3] = ["laminate-yaml", "laminate-shared", "laminate-agent"];
+/// The binary comes last.
+const PACKAGES: [&str; 8] = [
+    "laminate-yaml",
+    "laminate-model",
+    "laminate-merge",
+    "laminate-sidecar",
+    "laminate-publication",
+    "laminate-inject",
+    "laminate-preview",
+    "laminate-agent",
+];
 
 #[test]
 #[ignore = "compiles every dependency anew"]
@@ -26,12 +36,12 @@ fn a_binary_installed_from_the_packaged_crates_renders_the_example() {
     let work = work.path();
     cargo(work)
         .args(["package", "--no-verify", "--allow-dirty", "--target-dir", "packed"])
-        .args(PACKAGES.iter().flat_map(|name| ["--package", name]))
+        .args(PACKAGES.iter().chain(&["laminate-shared"]).flat_map(|name| ["--package", name]))
         .arg("--manifest-path")
         .arg(repository().join("Cargo.toml"))
         .run()
         .success();
-    let [yaml, shared, agent] = PACKAGES.map(|name| {
+    let [libraries @ .., agent] = PACKAGES.map(|name| {
         let folder = format!("{name}-{}", env!("CARGO_PKG_VERSION"));
         tool("tar")
             .args(["-xzf", &format!("packed/package/{folder}.crate")])
@@ -43,10 +53,10 @@ fn a_binary_installed_from_the_packaged_crates_renders_the_example() {
 
     // The packaged libraries take the place of the published ones. All else stays as the lockfile has it.
     fs::create_dir(work.join(".cargo")).unwrap();
-    let patch =
-        format!("[patch.crates-io]\nlaminate-yaml.path = \"{yaml}\"\nlaminate-shared.path = \"{shared}\"\n");
-    fs::write(work.join(".cargo/config.toml"), patch).unwrap();
-    cargo(&work.join(&agent)).args(["update", "laminate-yaml", "laminate-shared"]).run().success();
+    let paths = PACKAGES.iter().zip(&libraries).map(|(name, folder)| format!("{name}.path = \"{folder}\"\n"));
+    fs::write(work.join(".cargo/config.toml"), format!("[patch.crates-io]\n{}", String::from_iter(paths)))
+        .unwrap();
+    cargo(&work.join(&agent)).arg("update").args(&PACKAGES[..libraries.len()]).run().success();
     install_and_render(work, &["--path", &agent]);
 }
 

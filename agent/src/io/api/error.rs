@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::time::Duration;
 
-use laminate_model::{Escaped, Problem, Reason};
+use laminate_model::{Escaped, Need, Problem, Reason};
 use serde::Deserialize;
 
 use super::Target;
@@ -140,6 +140,7 @@ impl ApiError {
             Some(401) => (Reason::Forbidden, "check the service account's token; this is retried"),
             _ => (Reason::Unreachable, "check the API server and the way to it; this is retried"),
         };
-        Problem::error(reason, self.to_string(), remedy)
+        let need = (self.code() == Some(403)).then_some(Need::Permission);
+        Problem { need, ..Problem::error(reason, self.to_string(), remedy) }
     }
 }

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use laminate_merge::layer::Layer;
-use laminate_merge::pipeline;
+use laminate_merge::{Extent, is_unchecked};
 use laminate_model::kubernetes::Wire;
 use laminate_model::{Kind, Object, Problem, Reason, annotation, label};
 use laminate_publication as publication;
 use laminate_publication::Config;
 use serde_json::value::RawValue;
 
-use super::{Request, Verdict};
+use super::{Request, Review};
 
 /// How many different `pods` selectors a layer is tried against. Each costs a merge.
 const MAX_AUDIENCES: usize = 16;
@@ -24,7 +24,7 @@ pub struct Candidate(Layer);
 ///
 /// A layer that takes more than `memory` to check passes with a warning, as does a source that the `publisher` would
 /// never see.
-pub fn validate(request: &Request, memory: u64, publisher: &Config) -> (Verdict, Option<Candidate>) {
+pub fn validate(request: &Request, memory: u64, publisher: &Config) -> (Review, Option<Candidate>) {
     let Some(kind) =
         [Kind::ConfigMap, Kind::Secret].into_iter().find(|kind| request.is_about(&kind.to_string()))
     else {
@@ -47,13 +47,13 @@ pub fn validate(request: &Request, memory: u64, publisher: &Config) -> (Verdict,
     // A source's files are checked under the names that its replicas have, and it is merged elsewhere.
     let layer = layer.filter(|_| !object.is_source());
     if let Some(layer) = &layer {
-        problems.extend(pipeline::problems(std::slice::from_ref(layer), memory));
+        problems.extend(laminate_merge::check(std::slice::from_ref(layer), Extent::Part, memory));
     }
     problems.sort();
     problems.dedup();
-    let verdict = Verdict::from(problems);
+    let verdict = Review::from(problems);
     let candidate =
-        layer.filter(|_| verdict.allows() && !pipeline::is_unchecked(&verdict.problems)).map(Candidate);
+        layer.filter(|_| verdict.allows() && !verdict.problems.iter().any(is_unchecked)).map(Candidate);
     (verdict, candidate)
 }
 
@@ -90,11 +90,10 @@ impl Candidate {
         let audiences = [Vec::new()].into_iter().chain(selective.into_values().take(MAX_AUDIENCES));
         let problems = audiences
             .take_while(|_| has_time())
-            .flat_map(|layers| pipeline::problems(&[&always[..], &layers].concat(), memory));
+            .flat_map(|layers| laminate_merge::check(&[&always[..], &layers].concat(), Extent::Part, memory));
         let involves_it = |problem: &Problem| problem.places.iter().any(|place| place.object == *own.id());
         let conflicts = problems.filter(|problem| {
-            problem.reason == Reason::Conflict && involves_it(problem)
-                || pipeline::is_unchecked(std::slice::from_ref(problem))
+            problem.reason == Reason::Conflict && involves_it(problem) || is_unchecked(problem)
         });
         let mut warnings: Vec<Problem> = conflicts.map(Problem::into_warning).collect();
         warnings.sort();

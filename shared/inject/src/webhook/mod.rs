@@ -49,7 +49,7 @@ struct GroupKind {
 
 /// What is said of one request. It is denied if a problem is an error.
 #[derive(Debug, Default)]
-pub struct Verdict {
+pub struct Review {
     pub problems: Vec<Problem>,
     /// The pod's new spec.
     spec: Option<Value>,
@@ -77,7 +77,7 @@ impl<'a> Request<'a> {
     }
 
     /// The `AdmissionReview` to send back.
-    pub fn answer(&self, verdict: Verdict) -> Value {
+    pub fn answer(&self, verdict: Review) -> Value {
         let lines = |errors: bool| -> Vec<String> {
             let problems = verdict.problems.iter().filter(|problem| problem.is_error() == errors);
             let more = problems.clone().count().saturating_sub(MAX_PROBLEMS);
@@ -101,23 +101,23 @@ impl<'a> Request<'a> {
     }
 }
 
-impl Verdict {
+impl Review {
     pub fn allows(&self) -> bool {
         !self.problems.iter().any(Problem::is_error)
     }
 }
 
-impl From<Vec<Problem>> for Verdict {
+impl From<Vec<Problem>> for Review {
     fn from(problems: Vec<Problem>) -> Self {
         Self { problems, spec: None }
     }
 }
 
 /// Injects a pod that is being created. Called again, it serves the containers that later webhooks added.
-pub fn mutate(request: &Request, options: &Options) -> Verdict {
+pub fn mutate(request: &Request, options: &Options) -> Review {
     let creates_pod = request.is_about("Pod") && request.operation == "CREATE";
     let Some(json) = request.object.filter(|_| creates_pod).map(RawValue::get) else {
-        return Verdict::default();
+        return Review::default();
     };
     let small = json.bytes().filter(|byte| b",[{".contains(byte)).count() <= MAX_POD_VALUES;
     let Some(pod) = small.then(|| serde_json::from_str::<Value>(json).ok()).flatten() else {
@@ -128,10 +128,9 @@ pub fn mutate(request: &Request, options: &Options) -> Verdict {
     // A pod that has its agent is never refused, since it also starts while the webhook is down.
     let has_agent = crate::has_agent(&Template::of_pod(&pod));
     match if has_agent { Ok(serve_late_containers(&pod)) } else { inject(&pod, options) } {
-        Ok(injection) => Verdict {
-            problems: injection.warnings,
-            spec: injection.changed.map(|mut pod| pod["spec"].take()),
-        },
+        Ok(injection) => {
+            Review { problems: injection.warnings, spec: injection.changed.map(|mut pod| pod["spec"].take()) }
+        }
         Err(problems) => problems.into(),
     }
 }

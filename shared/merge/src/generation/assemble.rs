@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use laminate_model::{ObjectId, Place, Problem, Problems, Reason, limit};
+use laminate_model::{Need, ObjectId, Place, Problem, Problems, Reason, limit};
 
 use super::bounds::Bounds;
 use super::inputs::{Caches, FileInputs, Made};
@@ -30,6 +30,12 @@ pub struct Limits {
     pub replaces: bool,
     /// How many more copies of the files are held: one for a checker to see, and one to go back to.
     pub copies: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self::of(memory::NO_LIMIT)
+    }
 }
 
 impl Limits {
@@ -345,7 +351,7 @@ impl<'a> Assembly<'a> {
         Box::new(Problem {
             file: costliest.and_then(|(_, (_, (_, file)))| file.map(str::to_owned)),
             places: Vec::from_iter(costliest.map(|(layer, _)| place(layer))),
-            ..Problem::error(Reason::Limit, message, remedy)
+            ..Problem::error(Reason::Limit, message, remedy).needing(Need::Memory)
         })
     }
 }

@@ -104,9 +104,9 @@ mod tests {
     use laminate_model::{Kind, Object, ObjectId};
 
     use super::*;
+    use crate::generate;
     use crate::generation::Generation;
     use crate::layer::Layer;
-    use crate::pipeline::regenerate;
     use crate::tree::Node;
 
     fn after(old: &Generation, files: &[(&str, &str)]) -> Generation {
@@ -114,7 +114,7 @@ mod tests {
             let object = Object::new(ObjectId::new(Kind::ConfigMap, "shop", &format!("l{index}")));
             Layer::read(&Arc::new(object.with_file(file, *text)), &mut Vec::new()).unwrap()
         };
-        regenerate(&Vec::from_iter(files.iter().enumerate().map(layer)), old).unwrap()
+        generate(&Vec::from_iter(files.iter().enumerate().map(layer)), Default::default(), old).unwrap()
     }
 
     #[test]

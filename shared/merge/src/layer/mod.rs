@@ -23,7 +23,7 @@ use laminate_model::{
 pub use query::{LayerQuery, Requirement, Secrets};
 pub use schemas::Schemas;
 pub(crate) use schemas::{SchemaAction, SchemaEntry};
-pub use select::{Candidate, Fault, PassedOver, Request, Selection, Why, select};
+pub use select::{Candidate, Fault, PassedOver, Request, Selection, Why};
 pub use values::{SecretKey, SecretValue, ValueSource};
 
 use crate::format::Format;
@@ -114,7 +114,7 @@ impl Layer {
     }
 
     /// Sorts layers as they apply: weakest first, then by name and kind.
-    pub(crate) fn order(&self) -> (Reverse<Weight>, &str, &ObjectId) {
+    pub fn order(&self) -> (Reverse<Weight>, &str, &ObjectId) {
         (Reverse(self.weight), &self.id().name, self.id())
     }
 

@@ -94,7 +94,7 @@ pub struct Requirement {
 }
 
 impl Requirement {
-    pub(crate) fn names(&self, id: &ObjectId) -> bool {
+    pub fn names(&self, id: &ObjectId) -> bool {
         self.name == id.name && self.kind.is_none_or(|kind| kind == id.kind)
     }
 

@@ -37,7 +37,7 @@ pub struct Fault {
 }
 
 impl Fault {
-    pub(crate) fn of(object: &Object, weight: Weight, cause: Problem) -> Self {
+    pub fn of(object: &Object, weight: Weight, cause: Problem) -> Self {
         Self { id: object.id.clone(), weight, version: object.version.clone(), cause }
     }
 }
@@ -80,7 +80,7 @@ impl Candidate {
     }
 
     /// The labelled objects of the request's namespace, those that it takes unlabelled, and every folder.
-    pub(crate) fn all(snapshot: &Snapshot, request: Request) -> Vec<Self> {
+    pub fn all(snapshot: &Snapshot, request: Request) -> Vec<Self> {
         let objects = [Kind::ConfigMap, Kind::Secret]
             .into_iter()
             .flat_map(|kind| snapshot.list(kind, request.namespace));
@@ -102,12 +102,6 @@ impl Candidate {
         problems.append(own);
         layer.as_ref()
     }
-}
-
-/// Selects among the folders of `snapshot` and its objects in `namespace`. `pod` is `None` where the labels are unknown.
-pub fn select(snapshot: &Snapshot, namespace: &str, query: &LayerQuery, pod: Option<&Labels>) -> Selection {
-    let request = Request { namespace, query, extra: ExtraSources::none(), labels: pod, isolate: false };
-    request.select(&Candidate::all(snapshot, request), &snapshot.gaps)
 }
 
 /// What one agent asks for.

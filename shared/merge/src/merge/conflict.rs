@@ -8,10 +8,6 @@ use crate::format::is_indivisible;
 use crate::options::annotation_for;
 use crate::tree::{ListRule, Node, Style, Value};
 
-/// Where more than these agree with the first claim, a conflict starts from one that does not, and so names them all.
-/// Otherwise `isolate` would learn of one with each try.
-const MANY: usize = 8;
-
 pub(super) struct Conflict<'a> {
     /// The first claim, then those that disagree with it.
     claims: Vec<WriteId<'a>>,
@@ -78,16 +74,8 @@ impl<'a> Merge<'a> {
         let Some(first) = removal().or_else(|| words().find(|claim| self.is_decisive(*claim))) else {
             return;
         };
-        let against = |first: WriteId<'a>| -> Vec<WriteId<'a>> {
-            words().filter(|other| *other != first && !self.agree(first, *other, false)).collect()
-        };
-        let (mut first, mut claims) = (first, against(first));
-        if let Some(&other) = claims.iter().min_by_key(|claim| !self.is_decisive(**claim))
-            && let more = against(other)
-            && more.len() > claims.len() + MANY
-        {
-            (first, claims) = (other, more);
-        }
+        let mut claims: Vec<_> =
+            words().filter(|other| *other != first && !self.agree(first, *other, false)).collect();
         if !claims.is_empty() {
             claims.insert(0, first);
             // Two are named in their layers' order. Of more, the one that disagrees with all stays first.

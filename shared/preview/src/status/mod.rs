@@ -9,8 +9,8 @@ mod publications;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use laminate_merge::Extent;
 use laminate_merge::layer::Layer;
-use laminate_merge::pipeline;
 use laminate_model::{Gap, Object, ObjectId, Phase, Problem, Progress, Severity, Weight, label};
 use laminate_publication::{Config, RolloutState, RolloutStatus, Source};
 use laminate_sidecar::status::StatusPage;
@@ -175,7 +175,7 @@ pub fn report(
         let mut problems = Vec::new();
         let layer = unlabelled.or_else(|| Layer::read(object, &mut problems));
         problems.extend(layer.iter().flat_map(|layer| {
-            pipeline::problems(std::slice::from_ref(layer), cluster.unknown_agents_memory())
+            laminate_merge::check(std::slice::from_ref(layer), Extent::Part, cluster.unknown_agents_memory())
         }));
         // A layer that is sound alone may still be the one that its pods stop at.
         if !problems.iter().any(Problem::is_error) {

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use laminate_merge::Extent;
 use laminate_merge::layer::{Layer, Schemas};
-use laminate_merge::pipeline;
+use laminate_merge::memory::DEFAULT_LIMIT;
 use laminate_model::contract::{self, PREFIX};
 use laminate_model::kubernetes::{resources, selector};
 use laminate_model::{Kind, Object, ObjectId, Place, Problem, Reason, annotation, label};
@@ -301,11 +302,13 @@ fn layer(settings: Object) -> Result<Layer, String> {
     let mut problems = Vec::new();
     let layer = Layer::read(&Arc::new(settings), &mut problems);
     // Its schemas are in the source's data.
-    problems.extend(
-        layer
-            .iter()
-            .flat_map(|layer| pipeline::check(&Layer { schemas: Schemas::default(), ..layer.clone() })),
-    );
+    problems.extend(layer.iter().flat_map(|layer| {
+        laminate_merge::check(
+            &[Layer { schemas: Schemas::default(), ..layer.clone() }],
+            Extent::Part,
+            DEFAULT_LIMIT,
+        )
+    }));
     let describe = |problem: &Problem| {
         let name = problem.places.iter().find_map(|place| place.annotation.as_deref());
         in_field(name.unwrap_or(annotation::MERGE), &problem.message)

@@ -4,15 +4,14 @@
 //! when to merge; `output` when to write and repair; `actions` when to tell the app; and `vetting`, for an agent
 //! that asks for it, which files may be written.
 
-mod accepted;
 mod actions;
 mod local;
+mod meter;
 mod output;
 mod page;
 mod protocol;
 mod retry;
 mod rollback;
-mod round;
 mod vetting;
 mod watches;
 
@@ -20,20 +19,20 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use laminate_merge::generation::{Generation, Limits};
-use laminate_merge::layer::{Fault, Layer, Request};
+use laminate_merge::layer::{Fault, Layer};
 use laminate_merge::memory::NO_LIMIT;
-use laminate_merge::pipeline;
 use laminate_model::{Phase, Problem, Reason};
 
 use self::actions::ActionRunner;
 pub use self::local::Local;
+pub use self::meter::{Held, Meter};
 use self::output::{Output, Switched};
 pub use self::protocol::{Effect, Entry, Event, OpenFolder, Start, Stored};
-use self::vetting::{Next, Vetting};
-pub use self::watches::{Held, Meter, Watch, Watches};
+use self::vetting::{Context, Next, Vetting};
+pub use self::watches::{Watch, Watches};
 use super::check::is_rejection;
 use super::debounce::Debounce;
-use super::removals::{Removals, Verdict};
+use super::removals::{RemovalStep, Removals};
 use super::spec::AgentSpec;
 use super::status::LayerStatus;
 
@@ -68,6 +67,8 @@ pub struct AgentMachine<'a> {
     merge_at: Option<Instant>,
     /// Whether a merge is due, and waits for a verdict on earlier files.
     is_deferred: bool,
+    /// Whether the admission queue may make a try. It gets one for each tick, so that the driver sees to all else between two.
+    may_try: bool,
     merge_problems: Vec<Problem>,
     /// The layers of the write that is under way.
     writing: Writing,
@@ -113,6 +114,7 @@ impl<'a> AgentMachine<'a> {
             removals: Removals::new(spec.removal_delay),
             merge_at: None,
             is_deferred: false,
+            may_try: false,
             merge_problems: Vec::new(),
             writing: Writing::Layers(Vec::new()),
             applied: None,
@@ -125,7 +127,7 @@ impl<'a> AgentMachine<'a> {
 
     pub fn step(&mut self, event: Event, now: Instant) -> Vec<Effect<'a>> {
         match event {
-            Event::Tick => {}
+            Event::Tick => self.may_try = true,
             Event::Watched(index, update) => {
                 // A fault may be for lack of the room that an edit frees.
                 let edit =
@@ -167,7 +169,8 @@ impl<'a> AgentMachine<'a> {
                 self.actions.finished(Err(problem), now, &mut self.effects);
             }
             Event::Checked(verdict) => {
-                self.vetting.iter_mut().for_each(|own| own.checked(verdict.clone(), now, &mut self.effects))
+                self.vetting.iter_mut().for_each(|own| own.checked(verdict.clone(), now, &mut self.effects));
+                self.may_try = true;
             }
         }
         self.advance(now);
@@ -190,7 +193,7 @@ impl<'a> AgentMachine<'a> {
             self.debounce.due(),
             self.merge_at,
             self.output.deadline(),
-            self.vetting.as_ref().and_then(|own| own.deadline(now)),
+            self.vetting.as_ref().filter(|_| self.selected).and_then(|vetting| vetting.deadline(now)),
             local,
             sync,
         ];
@@ -222,12 +225,12 @@ impl<'a> AgentMachine<'a> {
             }
             let is_due =
                 self.debounce.take(now) | self.merge_at.take_if(|at| *at <= now).is_some() | self.is_deferred;
-            self.is_deferred = is_due && self.vetting.as_mut().is_some_and(|own| own.defers(now));
-            if self.is_deferred || !is_due && !self.vetting.as_mut().is_some_and(|own| own.take_retry(now)) {
+            let is_blocked = self.vetting.as_ref().is_some_and(|vetting| vetting.is_blocked(now));
+            self.is_deferred = is_due && is_blocked;
+            if is_blocked || !self.selected || !is_due && !self.try_next(now) {
                 break;
-            }
-            if self.selected {
-                self.converge(!is_due, now);
+            } else if is_due {
+                self.converge(now);
             }
         }
         self.output.end_retry();
@@ -244,16 +247,26 @@ impl<'a> AgentMachine<'a> {
         self.spec.rollback && self.actions.owes_http()
     }
 
+    /// Has the admission queue make a try, if it may. Returns whether it did.
+    fn try_next(&mut self, now: Instant) -> bool {
+        let limits = (self.vetting.is_some() && std::mem::take(&mut self.may_try)).then(|| self.limits());
+        let Some((vetting, limits)) = self.vetting.as_mut().zip(limits) else { return false };
+        vetting.try_next(Context { limits, on_disk: self.output.current(), now }, &mut self.effects);
+        true
+    }
+
     /// Carries out the next decision of the vetting. Returns whether there was one.
     fn vet(&mut self, now: Instant) -> bool {
-        let Some((limits, may_object)) =
-            self.vetting.as_ref().map(|_| (self.limits(), self.app_may_object()))
-        else {
-            return false;
-        };
-        let Some(vetting) = &mut self.vetting else { return false };
-        vetting.settle(may_object, &self.output, now, &mut self.effects);
-        match vetting.advance(limits, &self.output, now, &mut self.effects) {
+        let facts = self.vetting.as_ref().map(|_| (self.limits(), self.app_may_object()));
+        let Some((vetting, (limits, may_object))) = self.vetting.as_mut().zip(facts) else { return false };
+        vetting.settle(may_object, &self.output, &mut self.effects);
+        let context = Context { limits, on_disk: self.output.current(), now };
+        let is_overdue = context.on_disk.is_none() && self.sync_deadline <= now;
+        let next = vetting.restore(now).or_else(|| {
+            (self.selected && !vetting.is_blocked(now))
+                .then(|| vetting.conclude(context, is_overdue, &mut self.effects))?
+        });
+        match next {
             None => return false,
             Some(Next::Write(new, layers)) => self.write(new, layers, now),
             Some(Next::Restore(accepted, layers)) => self.put(accepted, Writing::Listed(layers), now),
@@ -270,18 +283,9 @@ impl<'a> AgentMachine<'a> {
         // Do not merge until every watch has listed: one kind's new layers would meet another's old ones.
         self.selected = false;
         if !self.watches.is_complete() {
-            self.vetting.iter_mut().for_each(|own| own.interrupt());
             return;
         }
-        let (namespace, folders) =
-            (self.spec.namespace.as_deref().unwrap_or_default(), self.local.candidates());
-        let request = Request {
-            namespace,
-            query: &self.spec.wants,
-            extra: &self.spec.extra,
-            labels: self.local.labels(),
-            isolate: self.spec.isolate,
-        };
+        let (request, folders) = (self.spec.request(self.local.labels()), self.local.candidates());
         let selection = request.select(self.watches.candidates().chain(&folders), &self.local.gaps());
         (self.synced, self.selected) = (true, selection.is_usable());
         (self.selection_problems, self.faults) = (selection.problems, selection.faults);
@@ -297,17 +301,20 @@ impl<'a> AgentMachine<'a> {
         }
     }
 
-    fn converge(&mut self, is_retry: bool, now: Instant) {
+    fn converge(&mut self, now: Instant) {
         let layers: Vec<Layer>;
-        (layers, self.merge_at) = match self.removals.verdict(now) {
-            Verdict::Hold(until) => return self.merge_at = Some(until),
-            Verdict::Merge { layers, again } => (layers, again),
+        (layers, self.merge_at) = match self.removals.step(now) {
+            RemovalStep::Hold(until) => return self.merge_at = Some(until),
+            RemovalStep::Merge { layers, again } => (layers, again),
         };
         if let Some(vetting) = &mut self.vetting {
-            return vetting.begin(layers, &self.faults, is_retry);
+            return vetting.update(layers, &self.faults);
         }
-        match pipeline::merge(&layers, self.limits(), self.output.current().unwrap_or(&Generation::default()))
-        {
+        match laminate_merge::generate(
+            &layers,
+            self.limits(),
+            self.output.current().unwrap_or(&Generation::default()),
+        ) {
             Ok(new) => self.write(Arc::new(new), layers, now),
             Err(problems) => self.merge_problems = problems,
         }

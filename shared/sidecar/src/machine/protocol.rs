@@ -8,9 +8,9 @@ use laminate_model::kubernetes::Update;
 use laminate_model::{Labels, Problem};
 
 use super::local::Local;
-use super::watches::Held;
+use super::meter::Held;
 use crate::access::{Folder, Writer};
-use crate::check::Verdict;
+use crate::check::CheckResult;
 use crate::impact::{Action, Changes, Notice, PendingChanges};
 use crate::record::Record;
 
@@ -65,7 +65,7 @@ pub enum Event {
     ActionFinished(Result<(), Box<Problem>>),
     /// In its place: the app has answered the `http` action with this status, which is no 2xx.
     ActionAnswered(u16, Box<Problem>),
-    Checked(Verdict),
+    Checked(CheckResult),
 }
 
 /// To be carried out in order.
@@ -125,7 +125,7 @@ pub enum Entry<'a> {
     RolledBack {
         generation: u64,
     },
-    Checked(Verdict),
+    Checked(CheckResult),
     Changed(Changes),
     Ran {
         action: &'a Action,

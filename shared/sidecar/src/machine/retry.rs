@@ -1,25 +1,17 @@
-//! When refused layers get another chance.
+//! When the checker is asked again about what it has refused.
 
 use std::time::{Duration, Instant};
 
-use laminate_model::Backoff;
-
-use crate::check::Verdict;
+use laminate_model::{Backoff, Reason};
 
 #[derive(Debug)]
 pub(super) struct Retries {
-    next: Option<Retry>,
+    /// With the reason of the refusal.
+    next: Option<(Instant, Reason)>,
     /// A rejection is retried too, since `nginx -t` also fails while DNS does.
     after_rejection: Backoff,
     after_failure: Backoff,
     random: fastrand::Rng,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Retry {
-    pub at: Instant,
-    /// Whether the checker is asked again about files that it has refused.
-    pub asks_again: bool,
 }
 
 impl Retries {
@@ -32,44 +24,25 @@ impl Retries {
         }
     }
 
-    pub fn next(&self) -> Option<Retry> {
-        self.next
+    pub fn deadline(&self) -> Option<Instant> {
+        self.next.map(|(at, _)| at)
     }
 
-    pub fn take_due(&mut self, now: Instant) -> Option<Retry> {
-        self.next.take_if(|retry| retry.at <= now)
+    pub fn take_due(&mut self, now: Instant) -> bool {
+        self.next.take_if(|(at, _)| *at <= now).is_some()
     }
 
-    /// For layers that were only passed over.
-    pub fn at_once(&mut self, now: Instant) {
-        self.next = Some(Retry { at: now, asks_again: false });
-    }
-
-    /// For a checker that could not run at all.
-    pub fn after_outage(&mut self, now: Instant) {
-        self.next = Some(Retry { at: now + self.after_failure.next(self.random.u8(..)), asks_again: true });
-    }
-
-    /// For a round that ended with these verdicts, and may have left layers untried.
-    pub fn after_round<'v>(
-        &mut self,
-        verdicts: impl Iterator<Item = &'v Verdict>,
-        has_untried: bool,
-        now: Instant,
-    ) {
-        let refusals = verdicts.filter(|verdict| **verdict != Verdict::Accepted);
-        let backoff = match refusals.map(|verdict| !matches!(verdict, Verdict::Rejected(_))).max() {
-            Some(true) => &mut self.after_failure,
-            _ if has_untried => &mut self.after_failure,
-            Some(false) => &mut self.after_rejection,
-            None => {
-                self.after_rejection.reset();
-                self.after_failure.reset();
-                return self.next = None;
-            }
+    /// Plans a retry for a refusal of this reason, unless one is planned. With no refusal left, the waits begin anew.
+    pub fn plan(&mut self, refusal: Option<Reason>, now: Instant) {
+        let Some(reason) = refusal else {
+            self.after_rejection.reset();
+            self.after_failure.reset();
+            return self.next = None;
         };
-        let at = now + backoff.next(self.random.u8(..));
-        let at = self.next.filter(|retry| retry.asks_again).map_or(at, |retry| retry.at.min(at));
-        self.next = Some(Retry { at, asks_again: true });
+        if self.next.is_none_or(|(_, planned)| planned != reason) {
+            let backoff =
+                if reason == Reason::Rejected { &mut self.after_rejection } else { &mut self.after_failure };
+            self.next = Some((now + backoff.next(self.random.u8(..)), reason));
+        }
     }
 }

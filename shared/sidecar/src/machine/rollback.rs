@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use laminate_merge::generation::Generation;
 
-use crate::record::Digest;
+use crate::digest::Digest;
 
 /// How long newer layers wait for the app's answer to the restored files.
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
-use laminate_merge::layer::{Candidate, Edit, ExtraSources, Fault, LayerQuery, Request};
-use laminate_merge::{memory, pipeline};
+use laminate_merge::layer::{Candidate, Edit, Fault};
+use laminate_merge::memory::{self, LayerMemory};
 use laminate_model::kubernetes::Update;
-use laminate_model::{Kind, Object, ObjectId, Problem, Reason, Weight, label};
+use laminate_model::{Kind, Need, Problem, label};
 
+use super::meter::{Held, Meter};
 use crate::spec::AgentSpec;
 use crate::status::StreamStatus;
 
@@ -30,53 +29,6 @@ pub struct Watch {
     objects: BTreeMap<String, Held>,
     listed: bool,
     failure: Option<Box<Problem>>,
-}
-
-/// Counts the bytes held, so that a flood of large layers is dropped as it arrives and not after.
-#[derive(Debug)]
-pub struct Meter {
-    budget: u64,
-    used: AtomicU64,
-    /// Set with `isolate`.
-    query: Option<Box<(LayerQuery, ExtraSources)>>,
-}
-
-/// An object whose size counts on a [`Meter`] until it is dropped.
-#[derive(Debug)]
-pub struct Held {
-    id: ObjectId,
-    bytes: u64,
-    /// `None` if there was no room for it.
-    candidate: Option<Box<Candidate>>,
-    reservation: Option<Reservation>,
-    /// If there was no room for it and it may be set aside: its weight and its version.
-    dropped: Option<Box<(Weight, String)>>,
-}
-
-#[derive(Debug)]
-struct Reservation(Arc<Meter>, u64);
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        self.0.used.fetch_sub(self.1, Relaxed);
-    }
-}
-
-impl Meter {
-    pub fn hold(self: &Arc<Self>, object: Object) -> Held {
-        let candidate = Candidate::new(Arc::new(Object { other_annotations: BTreeMap::new(), ..object }));
-        let (id, bytes) = (candidate.object.id.clone(), candidate.bytes);
-        let reservation = Reservation(Arc::clone(self), bytes);
-        let isolable = self.query.as_deref().and_then(|(query, extra)| {
-            Request { namespace: "", query, extra, labels: None, isolate: true }.isolable(&candidate.object)
-        });
-        let room = if isolable.is_some() { memory::share_of_isolable(self.budget) } else { self.budget };
-        let reservation = (self.used.fetch_add(bytes, Relaxed) + bytes <= room).then_some(reservation);
-        let dropped = isolable
-            .filter(|_| reservation.is_none())
-            .map(|weight| Box::new((weight, candidate.object.version.clone())));
-        Held { id, bytes, candidate: reservation.as_ref().map(|_| Box::new(candidate)), reservation, dropped }
-    }
 }
 
 impl Watches {
@@ -101,20 +53,23 @@ impl Watches {
             spec.wants.secrets.names().iter().filter(|name| !unlabelled.contains(&(Kind::Secret, name)));
         all.extend(secrets.map(|name| watch(Kind::Secret, Some(name), label)));
         all.extend(unlabelled.iter().map(|(kind, name)| watch(*kind, Some(name), "")));
-        let budget = memory::layer_budget(spec.memory_limit);
-        Self {
-            all,
-            meter: Arc::new(Meter {
-                budget,
-                used: AtomicU64::new(0),
-                query: spec.isolate.then(|| Box::new((spec.wants.clone(), spec.extra.clone()))),
-            }),
-            overlap: !spec.extra.is_empty(),
-        }
+        Self { all, meter: Meter::new(spec), overlap: !spec.extra.is_empty() }
     }
 
     /// Returns the edit, if `update` is one, and there was room for both versions.
     pub(super) fn apply(&mut self, index: usize, update: Update<Held>) -> Option<Edit> {
+        let mut edit = self.apply_to_watch(index, update);
+        // The largest of the layers that may be set aside make way for a base or a policy.
+        while self.meter.is_overfull() {
+            let all = self.all.iter_mut().flat_map(|watch| watch.objects.values_mut());
+            let isolable = all.filter(|held| held.isolable.is_some() && held.reservation.is_some());
+            let Some(largest) = isolable.max_by_key(|held| held.bytes) else { break };
+            (largest.candidate, largest.reservation, edit) = (None, None, None);
+        }
+        edit
+    }
+
+    fn apply_to_watch(&mut self, index: usize, update: Update<Held>) -> Option<Edit> {
         let watch = self.all.get_mut(index)?;
         match update {
             Update::Listed(listed) => watch.replace(listed),
@@ -126,7 +81,7 @@ impl Watches {
             Update::Gone(held) => drop(watch.objects.remove(&held.id.name)),
             Update::Expired => watch.lose(None),
             Update::Failed(mut problem) => {
-                if problem.reason == Reason::Forbidden && problem.remedy.contains("Role") {
+                if problem.need == Some(Need::Permission) {
                     problem.remedy = "apply the Role that `laminate rbac` prints for this workload, or bind the \
                                       chart's ClusterRole (laminate-agent, or RELEASE-laminate-agent) to its service \
                                       account with a RoleBinding; this is retried".into();
@@ -139,13 +94,11 @@ impl Watches {
 
     /// Whether to list again, because objects were dropped for lack of room and now there is enough.
     pub(super) fn relist_if_room(&mut self) -> bool {
-        let aside =
-            || self.held().filter(|held| held.dropped.is_some()).map(|held| held.bytes).reduce(|a, b| a + b);
-        let fits = |aside: u64| {
-            self.is_listed() && self.bytes() + aside <= memory::share_of_isolable(self.meter.budget)
+        let is_aside = self.held().any(|held| held.isolable.is_some() && held.candidate.is_none());
+        let relist = match self.has_dropped() {
+            true => self.bytes_of(false) <= self.meter.budget,
+            false => is_aside && self.is_listed() && self.bytes_of(true) <= self.meter.room_for_isolable(),
         };
-        let relist = self.has_dropped() && self.bytes() <= self.meter.budget && aside().is_none()
-            || aside().is_some_and(fits);
         self.all.iter_mut().filter(|_| relist).for_each(|watch| watch.lose(None));
         relist
     }
@@ -159,10 +112,9 @@ impl Watches {
 
     /// The layers that are set aside for lack of room.
     pub(super) fn faults(&self) -> Vec<Fault> {
-        let (room, total) =
-            (memory::share_of_isolable(self.meter.budget), self.held().map(|held| held.bytes).sum::<u64>());
+        let (room, total) = (self.meter.room_for_isolable(), self.bytes_of(true));
         let fault = |held: &Held| {
-            let (weight, version) = *held.dropped.clone()?;
+            let (weight, version) = *held.isolable.clone()?;
             Some(Fault {
                 id: held.id.clone(),
                 weight,
@@ -170,7 +122,12 @@ impl Watches {
                 cause: memory::over_budget(total.max(room + 1), room),
             })
         };
-        self.held().filter_map(fault).collect()
+        self.held().filter(|held| held.candidate.is_none()).filter_map(fault).collect()
+    }
+
+    /// What the layers that may be set aside, or the others, would take if there were room for them all.
+    fn bytes_of(&self, isolable: bool) -> u64 {
+        self.held().filter(|held| held.isolable.is_some() == isolable).map(|held| held.bytes).sum()
     }
 
     pub(super) fn is_listed(&self) -> bool {
@@ -183,11 +140,18 @@ impl Watches {
     }
 
     pub(super) fn bytes(&self) -> u64 {
-        self.held().filter(|held| held.dropped.is_none()).map(|held| held.bytes).sum()
+        self.held()
+            .filter(|held| held.isolable.is_none() || held.candidate.is_some())
+            .map(|held| held.bytes)
+            .sum()
     }
 
     pub(super) fn problems(&self) -> impl Iterator<Item = Problem> {
-        let sizes = || pipeline::Held::of(self.held().map(|held| (held.bytes, &held.id)));
+        let sizes = || {
+            LayerMemory::of(
+                self.held().filter(|held| held.isolable.is_none()).map(|held| (held.bytes, &held.id)),
+            )
+        };
         let too_large = self.has_dropped().then(sizes).and_then(|sizes| sizes.beyond(self.meter.budget));
         self.all.iter().filter_map(|watch| watch.failure.as_deref().cloned()).chain(too_large)
     }
@@ -208,7 +172,7 @@ impl Watches {
     }
 
     fn has_dropped(&self) -> bool {
-        self.is_listed() && self.held().any(|held| held.reservation.is_none() && held.dropped.is_none())
+        self.is_listed() && self.held().any(|held| held.reservation.is_none() && held.isolable.is_none())
     }
 
     fn held(&self) -> impl Iterator<Item = &Held> {

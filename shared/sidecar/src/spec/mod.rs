@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use clap::{Arg, Args, Command, FromArgMatches};
 pub use flags::{AgentFlags, BadFlag};
-use laminate_merge::layer::{ExtraSources, LayerQuery, Secrets};
-use laminate_model::{Kind, Weight};
+use laminate_merge::layer::{ExtraSources, LayerQuery, Request, Secrets};
+use laminate_model::{Kind, Labels, Weight};
 pub use listen::Listen;
 pub use logging::{LogFormat, LogLevel, Logging};
 pub use settings::{SETTINGS, Setting, Takes, Trait};
@@ -79,6 +79,12 @@ impl AgentSpec {
             self.on_change.endpoints().filter_map(|endpoint| Some(&endpoint.request.tls.as_ref()?.ca_file));
         let merged = files.filter_map(|file| file.strip_prefix(self.mount_path.as_ref()?).ok()?.to_str());
         merged.filter(|file| !self.layout.hides(file)).map(str::to_owned).collect()
+    }
+
+    /// What the agent asks for, if its pod has these `labels`.
+    pub fn request<'a>(&'a self, labels: Option<&'a Labels>) -> Request<'a> {
+        let namespace = self.namespace.as_deref().unwrap_or_default();
+        Request { namespace, query: &self.wants, extra: &self.extra, labels, isolate: self.isolate }
     }
 
     pub fn needs_api(&self) -> bool {

@@ -165,6 +165,11 @@ impl Trial {
             match answer {
                 None => rejected += 1,
                 Some(got) if protection == Protection::PolicyInSibling && got == "nothing" => {}
+                // To .NET, what lies below a setting leaves its value alone.
+                Some(got)
+                    if protection == Protection::PolicyInSibling
+                        && reader.0 == "dotnet"
+                        && got.starts_with("{\"") => {}
                 // The policy deletes the setting, and so does the sibling.
                 Some(got)
                     if protection == Protection::PolicyInSibling

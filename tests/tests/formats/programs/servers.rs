@@ -62,7 +62,11 @@ pub fn rabbitmq(mut rabbitmq: Command, folder: &Path, text: &str) -> Report {
     let output = rabbitmq.run();
     let printed = output.stdout.replace(folder.to_str().unwrap(), "");
     let pairs = printed.lines().filter_map(|line| line.strip_prefix('=')?.split_once(' '));
-    let settings: Settings = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+    // The log's settings are a map, whose order differs from run to run.
+    let settings: Settings = pairs
+        .filter(|(name, _)| *name != "log")
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect();
     if output.code == Some(0) { Ok(settings) } else { Err(printed + &output.stderr) }
 }
 

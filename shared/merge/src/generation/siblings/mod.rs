@@ -20,7 +20,7 @@ use crate::budget::{Account, Budget, Cost};
 use crate::format::Format;
 use crate::memory::PART;
 use crate::options::annotation_for_list;
-use crate::rules::Part;
+use crate::rules::{Part, Rules};
 use crate::tree::ListRule;
 
 type Files = BTreeMap<String, Arc<File>>;
@@ -147,23 +147,26 @@ fn compare(
 fn misreadings(file: &File, sibling: Sibling<'_>, other: &File, budget: &Budget) -> Vec<Problem> {
     let Sibling { path, format } = sibling;
     // Spring has one reader, and its profiles may have several documents.
-    let Some(inputs) = file.inputs.as_ref().filter(|_| format.dialect().is_conditional.is_none()) else {
+    if format.dialect().is_conditional.is_some() {
         return Vec::new();
-    };
-    let policies = inputs.parts.iter().filter(|part| part.weight.is_policy() && part.setting.is_none());
+    }
+    let policies = file.parts().iter().filter(|part| part.weight.is_policy() && part.setting.is_none());
     let weighted = other.parts().iter().filter(|part| part.weight.is_weighted() && part.setting.is_none());
     let mut problems = Vec::new();
     for part in weighted.take_while(|_| !budget.is_spent()) {
         let held = budget.held().bytes;
-        let (parts, rules): (Vec<Part>, _) =
-            ([part].into_iter().chain(policies.clone()).cloned().collect(), inputs.rules.clone());
+        // No options, since they could take the layer's text out of the guard's sight.
+        let (parts, rules) =
+            (Vec::from_iter([part].into_iter().chain(policies.clone()).cloned()), Rules::default());
         let text: usize = parts.iter().map(|part| PART + part.content.len()).sum();
-        budget.spend(Cost::new(PART * parts.len(), 20 * text + 100 * rules.len()));
+        budget.spend(Cost::new(PART * parts.len(), 20 * text + 1_000));
         let together = FileInputs { parts, rules, schemas: Vec::new(), format, trees: Trees::default() };
         together.content(path, &[], budget, &mut problems, |_| {});
         budget.release(budget.held().bytes.saturating_sub(held));
-        // Any error counts, since it may have kept the guard from looking.
-        problems.retain(Problem::is_error);
+        // Any error of the layer's counts, since it may have kept the guard from looking.
+        problems.retain(|problem| {
+            problem.is_error() && problem.places.iter().any(|place| place.object == part.layer)
+        });
         if !problems.is_empty() {
             break;
         }

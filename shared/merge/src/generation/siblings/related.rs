@@ -1,5 +1,6 @@
 //! Which files a program reads together. Files that merely lie side by side are not related.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Files;
@@ -29,6 +30,10 @@ pub(super) fn siblings<'f>(
             budget.bytes(200);
         }
     };
+    let names: LazyCell<Vec<(&str, &File, Name)>, _> = LazyCell::new(|| {
+        budget.spend(Cost::new(files.keys().map(|path| 200 + 2 * path.len()).sum(), 200 * files.len()));
+        files.iter().map(|(path, file)| (path.as_str(), &**file, Name::of(path))).collect()
+    });
     for policy in of_policies {
         let Some(file) = files.get(*policy) else { continue };
         let (name, format) = (Name::of(policy), read_as(policy, file));
@@ -38,17 +43,20 @@ pub(super) fn siblings<'f>(
         {
             continue;
         }
+        let others = || {
+            let priced =
+                |(path, ..): &&(&str, &File, Name)| budget.steps(60 + 2 * (path.len() + policy.len()));
+            names.iter().take_while(|_| !budget.is_spent()).inspect(priced)
+        };
         // A drop-in is read as the file is that it belongs to.
-        let mains = files.iter().filter(|_| name.folder.ends_with(".d/")).take_while(|_| !budget.is_spent());
-        let mut mains = mains.inspect(|(path, _)| budget.steps(30 + 4 * (path.len() + policy.len())));
-        let main = mains.find_map(|(path, main)| {
-            by_convention(read_as(path, main), &Name::of(path), &name)
-                .filter(|_| !path.starts_with(&name.folder))
-        });
-        let format = main.unwrap_or(format);
-        for path in files.keys().take_while(|_| !budget.is_spent()) {
-            budget.steps(30 + 2 * (path.len() + policy.len()));
-            if let Some(theirs) = by_convention(format, &name, &Name::of(path)) {
+        let mut mains = others()
+            .take_while(|_| name.folder.ends_with(".d/"))
+            .filter(|(.., main)| main.folder != name.folder);
+        let format = mains
+            .find_map(|(path, file, main)| by_convention(read_as(path, file), main, &name))
+            .unwrap_or(format);
+        for (path, _, other) in others() {
+            if let Some(theirs) = by_convention(format, &name, other) {
                 add(policy, format, Sibling { path, format: theirs });
             }
         }
@@ -90,6 +98,7 @@ fn read_as(path: &str, file: &File) -> Format {
 struct Name {
     /// With its last slash.
     folder: String,
+    whole: String,
     stem: String,
     extension: String,
 }
@@ -99,11 +108,12 @@ impl Name {
         let (folder, name) = split_folder(path);
         let name = name.to_ascii_lowercase();
         let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
-        Self { folder: folder.to_owned(), stem: stem.to_owned(), extension: extension.to_owned() }
-    }
-
-    fn whole(&self) -> String {
-        format!("{}.{}", self.stem, self.extension)
+        Self {
+            folder: folder.to_owned(),
+            whole: name.clone(),
+            stem: stem.to_owned(),
+            extension: extension.to_owned(),
+        }
     }
 }
 
@@ -134,25 +144,25 @@ fn by_convention(format: Format, policy: &Name, other: &Name) -> Option<Format> 
         }
         Format::Dotnet => is_beside && other.extension == "json" && extends(&other.stem, &policy.stem, '.'),
         Format::Env => {
-            let (policy, name) = (policy.whole(), other.whole());
+            let (policy, name) = (&*policy.whole, &*other.whole);
             let is_local = policy.starts_with(".env.")
                 && name.starts_with(".env.")
-                && [&*policy, &*name].contains(&".env.local");
+                && [policy, name].contains(&".env.local");
             let is_sample =
                 ["example", "sample", "dist", "template", "defaults"].contains(&&*other.extension);
-            let is_env = Format::of_extension(&name) == Format::Raw && !is_sample;
-            is_beside && is_env && policy.starts_with(".env") && (extends(&name, &policy, '.') || is_local)
+            let is_env = Format::of_extension(name) == Format::Raw && !is_sample;
+            is_beside && is_env && policy.starts_with(".env") && (extends(name, policy, '.') || is_local)
         }
         _ if format.syntax().is_none() && format != Format::Toml => false,
         // As `telegraf.d/` is to `telegraf.conf`, and `my.cnf.d/` to `my.cnf`.
-        _ if [policy.stem.clone(), policy.whole()]
-            .iter()
-            .any(|name| below == Some(&format!("{name}.d/"))) =>
+        _ if below
+            .and_then(|below| below.strip_suffix(".d/"))
+            .is_some_and(|name| name == policy.stem || name == policy.whole) =>
         {
             other.extension == if policy.extension.is_empty() { "conf" } else { &policy.extension }
         }
         _ if is_beside && policy.folder.ends_with(".d/") => other.extension == policy.extension,
-        Format::Postgresql => is_beside && other.whole() == "postgresql.auto.conf",
+        Format::Postgresql => is_beside && other.whole == "postgresql.auto.conf",
         _ => {
             let (folders, extension): (&[&str], &str) = match format {
                 Format::Mysql => (&["conf.d/", "mysql.conf.d/", "mariadb.conf.d/"], "cnf"),

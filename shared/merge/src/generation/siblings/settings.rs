@@ -122,7 +122,10 @@ impl Settings {
         let parsed = format.parse(text, part, &arena, budget).ok()?;
         let mut walk = Walk { settings: self, format, budget, has_tagged_key: false };
         parsed.documents.iter().for_each(|root| walk.entries(root, "", &Path::default()));
-        Some(parsed.flaws.is_empty() && !walk.has_tagged_key)
+        // Node ends a line of `.env` at U+2028 and U+2029, even in a comment.
+        let hides_lines =
+            format == Format::Env && text.windows(3).any(|bytes| matches!(bytes, [0xe2, 0x80, 0xa8 | 0xa9]));
+        Some(parsed.flaws.is_empty() && !walk.has_tagged_key && !hides_lines)
     }
 }
 
@@ -152,7 +155,8 @@ impl Walk<'_> {
             } else {
                 entry.key.name.to_owned()
             });
-            if entry.is_map() {
+            // To .NET, an empty map is a null.
+            if entry.is_map() && (self.format != Format::Dotnet || !entry.children().is_empty()) {
                 self.entries(entry, &name, &path);
             } else if !name.starts_with(SPRING_CONDITION) {
                 self.leaf(entry, name, &path);

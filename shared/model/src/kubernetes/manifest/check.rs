@@ -34,13 +34,13 @@ pub(super) fn data_fields(kind: Kind) -> [&'static str; 2] {
     if kind == Kind::Secret { ["stringData", "data"] } else { ["data", "binaryData"] }
 }
 
-pub(super) struct Checker<'a> {
+pub(super) struct FieldValidator<'a> {
     item: &'a Item,
     id: Option<&'a ObjectId>,
     pub(super) findings: Vec<Finding>,
 }
 
-impl<'a> Checker<'a> {
+impl<'a> FieldValidator<'a> {
     pub(super) fn new(item: &'a Item, id: Option<&'a ObjectId>) -> Self {
         Self { item, id, findings: Vec::new() }
     }

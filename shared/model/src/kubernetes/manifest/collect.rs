@@ -6,13 +6,15 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::check::{Checker, data_fields};
+use super::check::{FieldValidator, data_fields};
 use super::{Document, Finding, Item, Location};
 use crate::contract::{self, PREFIX};
 use crate::keys::unknown_keys;
 use crate::kubernetes::template::Template;
 use crate::kubernetes::wire::{Metadata, Wire};
-use crate::{Kind, Namespace, Object, ObjectId, Place, Problem, Reason, Snapshot, annotation, label, text};
+use crate::{
+    Kind, Namespace, Need, Object, ObjectId, Place, Problem, Reason, Snapshot, annotation, label, text,
+};
 
 #[derive(Debug, Clone, Default)]
 pub struct Manifests {
@@ -64,7 +66,7 @@ impl Manifests {
     fn add_object(&mut self, item: &Item, kind: Kind, namespace: &str) -> Vec<Finding> {
         let namespace = item.text("/metadata/namespace").unwrap_or(namespace);
         let id = ObjectId::new(kind, namespace, item.text("/metadata/name").unwrap_or_default());
-        let mut checker = Checker::new(item, Some(&id).filter(|id| !id.name.is_empty()));
+        let mut checker = FieldValidator::new(item, Some(&id).filter(|id| !id.name.is_empty()));
         let object = object(item, &id, &mut checker);
         let mut findings = checker.findings;
         findings.extend(object.iter().flat_map(|object| near_misses(item, object)));
@@ -118,7 +120,7 @@ impl Manifests {
     }
 
     fn add_namespace(&mut self, item: &Item) -> Vec<Finding> {
-        let mut checker = Checker::new(item, None);
+        let mut checker = FieldValidator::new(item, None);
         checker.metadata("Namespace", contract::is_namespace_name);
         let metadata = decode::<Metadata>(item, "/metadata", &mut checker);
         if let Some(metadata) = metadata {
@@ -133,7 +135,7 @@ impl Manifests {
     }
 }
 
-fn object(item: &Item, id: &ObjectId, checker: &mut Checker<'_>) -> Option<Object> {
+fn object(item: &Item, id: &ObjectId, checker: &mut FieldValidator<'_>) -> Option<Object> {
     checker.object(id.kind);
     let mut wire: Wire = decode(item, "", checker)?;
     wire.metadata.namespace.clone_from(&id.namespace);
@@ -151,7 +153,7 @@ fn object(item: &Item, id: &ObjectId, checker: &mut Checker<'_>) -> Option<Objec
 }
 
 /// Decodes the part of `item` at `pointer`, unless it has been refused already.
-fn decode<T: DeserializeOwned>(item: &Item, pointer: &str, checker: &mut Checker<'_>) -> Option<T> {
+fn decode<T: DeserializeOwned>(item: &Item, pointer: &str, checker: &mut FieldValidator<'_>) -> Option<T> {
     let mut value = checker.passed().then(|| item.value().clone())?;
     // An API server reads a label with nothing after its colon as empty.
     let labels = value.pointer_mut("/metadata/labels").and_then(Value::as_object_mut);
@@ -221,13 +223,16 @@ fn unread_layer(item: &Item) -> Option<Finding> {
 /// Warnings for an object that was meant to be a layer or a publication, and that no watch would ever see.
 fn near_misses(item: &Item, object: &Object) -> Vec<Finding> {
     let mut problems = unknown_keys(object);
-    let mut warn = |message: String, remedy: String| {
-        problems.push(Problem::warning(Reason::UnknownKey, message, remedy).at(Place::of(&object.id)));
+    let mut warn = |message: String, remedy: String, need: Option<Need>| {
+        problems.push(Problem {
+            need,
+            ..Problem::warning(Reason::UnknownKey, message, remedy).at(Place::of(&object.id))
+        });
     };
     let is_reported = |key: &str| contract::is_ours(key) || contract::has_wrong_domain(key);
     for key in object.labels.keys().filter(|key| !is_reported(key) && key.contains("amin")) {
         if let Some(near) = text::nearest(key, label::OF_OBJECT) {
-            warn(format!("the label {key} means nothing"), format!("did you mean {near}?"));
+            warn(format!("the label {key} means nothing"), format!("did you mean {near}?"), None);
         }
     }
     for (needed, annotations) in [
@@ -238,17 +243,13 @@ fn near_misses(item: &Item, object: &Object) -> Vec<Finding> {
     ] {
         let idle = annotations.iter().find(|name| object.annotation(name).is_some());
         if let Some(idle) = idle.filter(|_| object.label(needed).or(object.annotation(needed)).is_none()) {
-            warn(format!("{idle} {NEEDS_LABEL} {needed}"), "add that label".to_owned());
+            let need = (needed == label::STACK).then_some(Need::StackLabel);
+            warn(
+                format!("{idle} has no effect without the label {needed}"),
+                "add that label".to_owned(),
+                need,
+            );
         }
     }
     problems.into_iter().map(|problem| Finding::new(problem, item.locate(&[]))).collect()
-}
-
-const NEEDS_LABEL: &str = "has no effect without the label";
-
-impl Finding {
-    /// Whether it says that an object has a layer's annotation, and is in no stack.
-    pub fn asks_for_stack(&self) -> bool {
-        self.problem.message.ends_with(&format!("{NEEDS_LABEL} {}", label::STACK))
-    }
 }

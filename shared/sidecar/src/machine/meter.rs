@@ -1,0 +1,83 @@
+//! Counts the memory of the layers, so that a flood of large ones is dropped as it arrives and not after.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use laminate_merge::layer::Candidate;
+use laminate_merge::memory;
+use laminate_model::{Object, ObjectId, Weight};
+
+use crate::spec::AgentSpec;
+
+#[derive(Debug)]
+pub struct Meter {
+    pub(super) budget: u64,
+    /// The layers that may be set aside are counted apart, so that they never take a policy's room.
+    essential: AtomicU64,
+    isolable: AtomicU64,
+    /// Set with `isolate`.
+    spec: Option<Box<AgentSpec>>,
+}
+
+/// An object whose size counts on a [`Meter`] until it is dropped.
+#[derive(Debug)]
+pub struct Held {
+    pub(super) id: ObjectId,
+    pub(super) bytes: u64,
+    /// `None` if there was no room for it.
+    pub(super) candidate: Option<Box<Candidate>>,
+    pub(super) reservation: Option<Reservation>,
+    /// If it may be set aside: its weight and its version.
+    pub(super) isolable: Option<Box<(Weight, String)>>,
+}
+
+#[derive(Debug)]
+pub(super) struct Reservation {
+    meter: Arc<Meter>,
+    bytes: u64,
+    is_isolable: bool,
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.meter.counter(self.is_isolable).fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+impl Meter {
+    pub(super) fn new(spec: &AgentSpec) -> Arc<Self> {
+        let (budget, (essential, isolable)) = (memory::layer_budget(spec.memory_limit), Default::default());
+        Arc::new(Self { budget, essential, isolable, spec: spec.isolate.then(|| Box::new(spec.clone())) })
+    }
+
+    pub fn hold(self: &Arc<Self>, object: Object) -> Held {
+        let candidate = Candidate::new(Arc::new(Object { other_annotations: BTreeMap::new(), ..object }));
+        let (object, bytes) = (&candidate.object, candidate.bytes);
+        let weight = self.spec.as_ref().and_then(|spec| spec.request(None).isolable(object));
+        let is_isolable = weight.is_some();
+        let room = if is_isolable { self.room_for_isolable() } else { self.budget };
+        let fits = self.counter(is_isolable).fetch_add(bytes, Relaxed) + bytes <= room;
+        Held {
+            id: object.id.clone(),
+            bytes,
+            isolable: weight.map(|weight| Box::new((weight, object.version.clone()))),
+            reservation: Some(Reservation { meter: Arc::clone(self), bytes, is_isolable }).filter(|_| fits),
+            candidate: fits.then(|| Box::new(candidate)),
+        }
+    }
+
+    fn counter(&self, is_isolable: bool) -> &AtomicU64 {
+        if is_isolable { &self.isolable } else { &self.essential }
+    }
+
+    pub(super) fn room_for_isolable(&self) -> u64 {
+        memory::room_for_isolable(self.budget, self.essential.load(Relaxed))
+    }
+
+    /// Whether a base or a policy has taken room that the layers which may be set aside had.
+    pub(super) fn is_overfull(&self) -> bool {
+        self.isolable.load(Relaxed) > self.room_for_isolable()
+    }
+}
