@@ -17,7 +17,7 @@ fn no_layer_takes_more_memory_or_steps_than_the_budget_allows() {
     const LIMIT: u64 = 16 << 20;
     for format in &pieces::FORMATS {
         let (mut search, mut merged, mut most) = (search::Search::new(format, LIMIT, 1), 0, 0.0_f64);
-        for round in 0..150 {
+        for round in 0..400 {
             if round >= 30 && merged >= 3 {
                 break;
             }

@@ -46,15 +46,15 @@ pub(super) fn text(report: &AuditReport, style: Style) -> Vec<String> {
         rows.row_with_notes([cell(&row.id), value, Cell::or_dash(set_by), schemas(row)], notes);
     }
     let mut without = Table::new(["WITHOUT THE POLICY", "POLICY", "WHY"]);
-    for own in &report.without_policy {
-        let why = match own.reason {
+    for workload in &report.without_policy {
+        let why = match workload.reason {
             "no-agent" => "it has no agent",
             "other-stack" => "it takes other stacks",
             "secret-not-read" => "its agent does not read this Secret",
             "other-pods" => "the policy is for other pods",
             _ => "the replica has not arrived",
         };
-        without.row([cell(&own.workload), cell(short(&own.policy)), cell(why)]);
+        without.row([cell(&workload.workload), cell(short(&workload.policy)), cell(why)]);
     }
     let nothing =
         report.workloads.is_empty().then(|| format!("No workload has the file {}.", Escaped(&report.file)));

@@ -105,7 +105,7 @@ async fn read_agents(
     };
     if choice.is_specific() {
         let in_manifests = choice.workload.as_ref().and_then(|name| {
-            let within = |own: &str| choice.namespace.as_deref().is_none_or(|named| named == own);
+            let within = |other: &str| choice.namespace.as_deref().is_none_or(|named| named == other);
             declared.workloads.iter().find(|workload| workload.is(name) && within(&workload.id.namespace))
         });
         let namespace = in_manifests.map_or(namespace, |workload| &workload.id.namespace);

@@ -70,14 +70,15 @@ fn text(report: &ExplainReport, revealed: bool, style: Style) -> Vec<String> {
 
     let mut not_selected = Table::new(["NOT SELECTED", "NAMESPACE", "WHY"]);
     for layer in &report.not_selected {
-        let elsewhere = Some(&layer.id.namespace).filter(|own| **own != report.workload.workload.namespace);
+        let elsewhere =
+            Some(&layer.id.namespace).filter(|namespace| **namespace != report.workload.workload.namespace);
         not_selected.row([
             cell(short(&layer.id)),
             cell(elsewhere.map_or("", String::as_str)),
             cell(Escaped(&layer.message)),
         ]);
     }
-    let claims = report.settings.iter().flat_map(|own| own.beaten.iter().chain([&own.winner]));
+    let claims = report.settings.iter().flat_map(|setting| setting.beaten.iter().chain([&setting.winner]));
     let masked = !revealed && claims.into_iter().any(|claim| claim.layer.id.kind.is_secret());
     let hint = masked
         .then(|| style.paint(Tone::Faint, "Values from Secrets are hidden; --show-secrets shows them."));
@@ -89,7 +90,7 @@ fn text(report: &ExplainReport, revealed: bool, style: Style) -> Vec<String> {
 /// The file, with the winning layer beside each setting.
 fn annotated(text: &str, settings: &[Setting], style: Style) -> Vec<String> {
     let mut by_line: BTreeMap<usize, Vec<&Setting>> = BTreeMap::new();
-    for (line, setting) in settings.iter().filter_map(|own| Some((own.line?, own))) {
+    for (line, setting) in settings.iter().filter_map(|setting| Some((setting.line?, setting))) {
         by_line.entry(line as usize).or_default().push(setting);
     }
     let lines = text.trim_start_matches('\u{feff}').lines();

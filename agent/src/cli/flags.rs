@@ -94,7 +94,7 @@ impl Subject {
     }
 }
 
-/// The publisher's own flags. In a cluster they are read from its Deployment unless given.
+/// The publisher's flags. In a cluster they are read from its Deployment unless given.
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Publisher")]
 pub(super) struct Publishing {

@@ -86,7 +86,9 @@ fn write(
     let volume = match volume {
         Some(volume) => volume,
         None => volume.insert(
-            Volume::open(&flags.out).and_then(|own| own.laid_out(&layout)).context("cannot use --out")?,
+            Volume::open(&flags.out)
+                .and_then(|volume| volume.laid_out(&layout))
+                .context("cannot use --out")?,
         ),
     };
     let changed = !volume.holds(&merged.generation);

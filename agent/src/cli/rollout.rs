@@ -136,7 +136,7 @@ impl Found {
             Instant::now() + PATIENCE / 4,
         );
         let is_meant = |object: &Object| {
-            let progress = record::progress_in(object).filter(|own| own.source.object == id)?;
+            let progress = record::progress_in(object).filter(|progress| progress.source.object == id)?;
             let name = RecordName::around(&object.id, object.label(label::ROLLOUT_RECORD)?)?;
             which.replica.as_ref().is_none_or(|replica| *replica == progress.name).then_some((name, progress))
         };
@@ -161,7 +161,9 @@ impl Found {
                 several => {
                     let places: Vec<String> = several
                         .iter()
-                        .map(|(name, own)| format!("as {} in {}", Escaped(&own.name), name.progress()))
+                        .map(|(name, published)| {
+                            format!("as {} in {}", Escaped(&published.name), name.progress())
+                        })
                         .collect();
                     bail!(
                         "{id} has several rollouts ({}); pick with --as, --instance or --rollout-namespace",
@@ -205,8 +207,8 @@ impl Found {
 async fn order(flags: &Order, verb: Verb, done: &str) -> Result<ExitCode> {
     let mut found = Found::find(&flags.which).await?;
     found
-        .wait_until("the source's latest change", |own| {
-            rollout::has_seen(&own.progress, own.source.as_deref())
+        .wait_until("the source's latest change", |current| {
+            rollout::has_seen(&current.progress, current.source.as_deref())
         })
         .await?;
     let id = found.name.commands();
@@ -216,7 +218,9 @@ async fn order(flags: &Order, verb: Verb, done: &str) -> Result<ExitCode> {
     manifest["data"] = serde_json::json!({COMMAND: serde_json::to_string(&command)?});
     found.reader.api.update::<IgnoredAny>(&Target::object(&id), &manifest).await?;
     found
-        .wait_until("the command, which stays in the record", |own| own.progress.command == command.number)
+        .wait_until("the command, which stays in the record", |current| {
+            current.progress.command == command.number
+        })
         .await?;
     if found.progress.version != command.version {
         bail!(

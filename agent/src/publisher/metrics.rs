@@ -24,27 +24,31 @@ pub(super) struct Metrics {
 impl Metrics {
     pub fn registry(&self) -> Registry {
         let mut registry = crate::io::telemetry::registry();
-        let own = registry.sub_registry_with_prefix("publisher");
-        own.register("leader", "Whether this copy holds the Lease", self.leader.clone());
-        own.register(
+        let prefixed = registry.sub_registry_with_prefix("publisher");
+        prefixed.register("leader", "Whether this copy holds the Lease", self.leader.clone());
+        prefixed.register(
             "rules_valid",
             "Whether the rules file as it stands is in force",
             self.rules_valid.clone(),
         );
-        own.register("stale_streams", "Watches that are not current", self.stale_streams.clone());
-        own.register("publication_phase", "1 for the phase that a publication is in", self.phase.clone());
-        own.register("targets", "A publication's target namespaces, by state", self.targets.clone());
-        own.register(
+        prefixed.register("stale_streams", "Watches that are not current", self.stale_streams.clone());
+        prefixed.register(
+            "publication_phase",
+            "1 for the phase that a publication is in",
+            self.phase.clone(),
+        );
+        prefixed.register("targets", "A publication's target namespaces, by state", self.targets.clone());
+        prefixed.register(
             "rollout_state",
             "1 for the state that a publication's rollout is in",
             self.rollout_state.clone(),
         );
-        own.register(
+        prefixed.register(
             "rollout_progress",
             "A rollout's versions, waves and failures",
             self.rollout_progress.clone(),
         );
-        own.register("writes", "Writes to replicas", self.writes.clone());
+        prefixed.register("writes", "Writes to replicas", self.writes.clone());
         // A series that begins at 1 shows no increase.
         for verb in ["create", "update", "replace", "delete"] {
             ["ok", "conflict", "error"].into_iter().for_each(|result| drop(self.writes(verb, result)));
@@ -60,7 +64,8 @@ impl Metrics {
         let number = |count: usize| i64::try_from(count).unwrap_or(i64::MAX);
         self.leader.set(status.leader.into());
         self.rules_valid.set(
-            (!status.problems.iter().any(|own| own.reason == Reason::BadRules && own.is_error())).into(),
+            (!status.problems.iter().any(|problem| problem.reason == Reason::BadRules && problem.is_error()))
+                .into(),
         );
         self.stale_streams.set(number(status.streams.iter().filter(|stream| !stream.live).count()));
         self.phase.clear();

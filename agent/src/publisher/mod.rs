@@ -31,14 +31,14 @@ pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let (rules_file, rules) = rules::RulesFile::open(settings.rules.clone())?;
     settings.machine.config.rules = rules;
 
-    let api = Api::new(Cluster::own());
+    let api = Api::new(Cluster::of_process());
     let own_namespace = api.own_namespace().await?;
     if settings.machine.rollout_namespace.is_empty() {
         settings.machine.rollout_namespace.clone_from(&own_namespace);
     }
     let lease_namespace = settings.lease_namespace.as_ref().unwrap_or(&own_namespace);
     // With connections of its own, since a connection works only while its runtime does.
-    let lease_api = Api::new(Cluster::own());
+    let lease_api = Api::new(Cluster::of_process());
     let mut elector = lease::Elector::new(
         &lease_api,
         lease_namespace,

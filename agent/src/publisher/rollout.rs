@@ -45,7 +45,7 @@ impl RolloutClient {
     pub fn new(api: &Api) -> Self {
         Self {
             api: api.clone(),
-            agents: Api::new(Cluster::own()),
+            agents: Api::new(Cluster::of_process()),
             next_request: Rc::new(Cell::new(Instant::now())),
         }
     }
@@ -184,11 +184,11 @@ impl RolloutClient {
             let agents: Option<Vec<AgentOfPod<'_>>> = agents.as_ref().map(|agents| {
                 agents
                     .iter()
-                    .map(|own| AgentOfPod {
-                        container: &own.container,
-                        serves: &own.serves,
-                        spec: &own.spec,
-                        sub_path_mounts: own.sub_path_mounts(&template),
+                    .map(|agent| AgentOfPod {
+                        container: &agent.container,
+                        serves: &agent.serves,
+                        spec: &agent.spec,
+                        sub_path_mounts: agent.sub_path_mounts(&template),
                     })
                     .collect()
             });

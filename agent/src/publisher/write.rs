@@ -148,8 +148,8 @@ impl Writer {
         let OwnerName { api_version, kind, name } = owner;
         let served = or_absent(self.api.get::<Discovery>(&Target::new(&api_version, "")).await)?;
         let mut resources = served.into_iter().flat_map(|page| page.resources);
-        let Some(resource) =
-            resources.find(|own| own.kind == kind && own.namespaced && !own.name.contains('/'))
+        let Some(resource) = resources
+            .find(|resource| resource.kind == kind && resource.namespaced && !resource.name.contains('/'))
         else {
             let message = format!("its owner's kind, {kind}, is not a namespaced kind of {api_version}");
             return fail(Reason::MissingOwner, message, "install that API, or correct the rule");

@@ -19,7 +19,7 @@ use crate::io::command::LocalChecker;
 use crate::io::files::at;
 use crate::io::volume::Volume;
 
-/// How long the container has to answer, beyond its command's own time limit.
+/// How long the container has to answer, beyond its command's time limit.
 const GRACE: Duration = Duration::from_secs(5);
 
 /// The agent's end of the connection to the checker's container.

@@ -98,7 +98,7 @@ impl<'a> Driver<'a> {
             let now = self.feed(event);
             let mut status = self.machine.status(now);
             status.changed_sub_paths.extend(
-                self.volume.iter().flat_map(|own| own.changed_since_first(&self.spec.extra.sub_paths)),
+                self.volume.iter().flat_map(|volume| volume.changed_since_first(&self.spec.extra.sub_paths)),
             );
             self.reporter.publish(status, self.machine.files());
             if let Some(exit) = self.exit.take() {
@@ -222,10 +222,10 @@ impl<'a> Driver<'a> {
         self.watches.clear();
         let (wanted, namespace) =
             (self.machine.watches(), self.spec.namespace.as_deref().unwrap_or_default());
-        for (index, own) in wanted.all.iter().enumerate() {
-            let target = Target::of(own.kind).within(namespace).labelled(&own.selector);
-            let target = own.name.iter().fold(target, |target, name| target.named(name));
-            let (kind, meter) = (own.kind, Arc::clone(&wanted.meter));
+        for (index, planned) in wanted.all.iter().enumerate() {
+            let target = Target::of(planned.kind).within(namespace).labelled(&planned.selector);
+            let target = planned.name.iter().fold(target, |target, name| target.named(name));
+            let (kind, meter) = (planned.kind, Arc::clone(&wanted.meter));
             let read = move |json: &str| read_object(kind, json).map(|object| meter.hold(object));
             let updates = watch(self.api, target, self.spec.watch_timeout, read);
             self.watches.push(updates.map(move |update| Event::Watched(index, update)).boxed());

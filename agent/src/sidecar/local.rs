@@ -1,4 +1,4 @@
-//! Reads what comes from the pod's own disk: `--layer-dir` folders and the `--pod-labels` file.
+//! Reads what comes from the pod's disk: `--layer-dir` folders and the `--pod-labels` file.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -42,10 +42,10 @@ pub async fn run(flags: &AgentFlags) -> anyhow::Result<ExitCode> {
     process::hide_from_neighbours();
     spec.memory_limit = spec.memory_limit.or_else(memory::limit);
 
-    let api = Api::new(Cluster::own());
+    let api = Api::new(Cluster::of_process());
     if spec.needs_api() {
-        let own = api.own_namespace().await?;
-        spec.namespace.get_or_insert(own);
+        let pod_namespace = api.own_namespace().await?;
+        spec.namespace.get_or_insert(pod_namespace);
     }
     let pod = own_pod(&spec, &api).await;
     let reporter = StatusReporter::new(&spec, &api, pod.as_ref());

@@ -1,4 +1,4 @@
-//! The agent's own process: who it is, and what others may see of it.
+//! The agent's process: who it is, and what others may see of it.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -49,9 +49,9 @@ pub fn children() -> Vec<Pid> {
 
 /// Whether a process of ours has started `pid`, as it does an app's checker.
 pub fn is_of_checker(pid: Pid) -> bool {
-    let own = name_and_parent(rustix::process::getpid()).map(|(name, _)| name);
+    let this_process = name_and_parent(rustix::process::getpid()).map(|(name, _)| name);
     let ancestors = std::iter::successors(name_and_parent(pid), |(_, parent)| name_and_parent((*parent)?));
-    ancestors.skip(1).take(1_000).any(|(name, _)| name == "laminate" || Some(name) == own)
+    ancestors.skip(1).take(1_000).any(|(name, _)| name == "laminate" || Some(name) == this_process)
 }
 
 fn name_and_parent(pid: Pid) -> Option<(String, Option<Pid>)> {

@@ -7,7 +7,7 @@ use laminate_preview::short;
 use laminate_sidecar::impact::{Action, Changes, Level};
 use laminate_sidecar::machine::Entry;
 use laminate_sidecar::spec::AgentSpec;
-use laminate_sidecar::status::StatusPage;
+use laminate_sidecar::status::{RefusedLayer, StatusPage};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -174,12 +174,14 @@ fn metrics(status: &StatusPage, files: usize, counters: &Counters) -> Registry {
             .get_or_create(&vec![("reason", problem.reason.to_string()), ("severity", severity.to_owned())])
             .inc();
     }
-    for own in status.refused.iter().filter(|own| own.at_fault) {
+    for RefusedLayer { layer, reason, running_version, .. } in
+        status.refused.iter().filter(|refused| refused.at_fault)
+    {
         let labels = vec![
-            ("layer", label(&short(&own.layer.id))),
-            ("reason", own.reason.to_string()),
-            ("refused_version", label(&own.layer.resource_version)),
-            ("running_version", label(own.running_version.as_deref().unwrap_or_default())),
+            ("layer", label(&short(&layer.id))),
+            ("reason", reason.to_string()),
+            ("refused_version", label(&layer.resource_version)),
+            ("running_version", label(running_version.as_deref().unwrap_or_default())),
         ];
         refused.get_or_create(&labels).set(1);
     }

@@ -134,10 +134,11 @@ async fn serve(flags: Run) -> Result<()> {
                 () = shutdown.requested() => return Ok(()),
             }
             let Ok(Request { candidate }) = serde_json::from_str(&line) else { break };
-            let (awaited, own) = (Arc::new(()), flags.clone());
+            let (awaited, run_flags) = (Arc::new(()), flags.clone());
             let waiter = Arc::downgrade(&awaited);
-            let mut run =
-                tokio::task::spawn_blocking(move || check(&own, candidate, &|| waiter.strong_count() > 0));
+            let mut run = tokio::task::spawn_blocking(move || {
+                check(&run_flags, candidate, &|| waiter.strong_count() > 0)
+            });
             let (verdict, is_stopping) = tokio::select! {
                 verdict = &mut run => (verdict.unwrap_or_else(|error| CheckResult::CannotRun(error.to_string())), false),
                 () = shutdown.requested() => (CheckResult::CannotRun("its container is stopping".to_owned()), true),

@@ -12,7 +12,7 @@ use laminate_model::{contract, port, text};
 use laminate_publication::Config;
 use laminate_sidecar::spec::{Listen, Logging};
 
-use super::rotate::Own;
+use super::rotate::WebhookObjects;
 use crate::io::Usage;
 
 #[derive(Debug, clap::Args)]
@@ -87,7 +87,7 @@ pub(crate) struct Flags {
 /// Where the serving certificate comes from.
 pub(super) enum Source {
     Mounted(PathBuf),
-    Own(Own),
+    SelfIssued(WebhookObjects),
 }
 
 fn name(text: &str) -> Result<String, &'static str> {
@@ -124,7 +124,7 @@ impl Flags {
             (None, Some(secret), Some(host), false) => {
                 let schedule = Schedule::new(self.cert_duration, self.cert_renew_before);
                 let schedule = schedule.map_err(|message| Usage(message.to_owned()))?;
-                Ok(Source::Own(Own { secret, host, configurations, schedule }))
+                Ok(Source::SelfIssued(WebhookObjects { secret, host, configurations, schedule }))
             }
             _ => Err(Usage(
                 "give either --cert-dir alone, or --cert-secret and --cert-host with --mutating-configuration, \

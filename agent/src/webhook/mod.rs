@@ -26,7 +26,7 @@ pub(crate) async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     telemetry::start_logging(flags.logging);
     let (probes, admissions) = (Server::bind(flags.listen)?, Server::bind(flags.listen_tls)?);
 
-    let api = Api::new(Cluster::own());
+    let api = Api::new(Cluster::of_process());
     let metrics = Arc::new(metrics::Metrics::new());
     let serving = Arc::new(tls::Serving::default());
     let stopping = Arc::new(AtomicBool::new(false));
@@ -50,7 +50,7 @@ pub(crate) async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let keep_certificate = async {
         match source {
             Source::Mounted(folder) => tls::follow(&folder, &serving, &metrics).await,
-            Source::Own(own) => rotate::keep(&api, &own, &serving, &metrics).await,
+            Source::SelfIssued(objects) => rotate::keep(&api, &objects, &serving, &metrics).await,
         }
     };
     let pages = probe_pages(Arc::clone(&serving), Arc::clone(&stopping), Arc::clone(&metrics));

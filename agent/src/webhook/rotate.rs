@@ -1,4 +1,4 @@
-//! Keeps the webhook's own certificates in their Secret, and their CAs in the `caBundle`.
+//! Keeps the webhook's certificates in their Secret, and their CAs in the `caBundle`.
 //!
 //! Every replica does the same, and the API server's optimistic locking settles who writes.
 
@@ -23,7 +23,7 @@ use crate::io::telemetry::ProblemLog;
 /// The wait after losing a write to another replica, and between tries before the first certificate.
 const SOON: Duration = Duration::from_millis(500);
 
-pub(super) struct Own {
+pub(super) struct WebhookObjects {
     pub(super) secret: String,
     pub(super) host: String,
     /// Each as its resource and name.
@@ -31,11 +31,16 @@ pub(super) struct Own {
     pub(super) schedule: Schedule,
 }
 
-pub(super) async fn keep(api: &Api, own: &Own, serving: &Serving, metrics: &Metrics) -> Infallible {
+pub(super) async fn keep(
+    api: &Api,
+    objects: &WebhookObjects,
+    serving: &Serving,
+    metrics: &Metrics,
+) -> Infallible {
     let api = api.with_deadline(Duration::from_secs(10));
     let (mut trust, mut log) = (Trust::default(), ProblemLog::default());
     loop {
-        let failure = reconcile(&api, own, &mut trust).await.map(|pair| serving.serve(pair)).err();
+        let failure = reconcile(&api, objects, &mut trust).await.map(|pair| serving.serve(pair)).err();
         let refusal = failure.as_ref().and_then(|error| error.downcast_ref::<ApiError>());
         let lost_race = refusal.and_then(ApiError::code) == Some(409);
         if !lost_race {
@@ -44,20 +49,20 @@ pub(super) async fn keep(api: &Api, own: &Own, serving: &Serving, metrics: &Metr
             log.update(forbidden.or(failure.as_ref().map(other)).as_slice());
             metrics.certificate_current.set(failure.is_none().into());
         }
-        let period = own.schedule.period();
+        let period = objects.schedule.period();
         tokio::time::sleep(if lost_race || !serving.is_ready() { period.min(SOON) } else { period }).await;
     }
 }
 
-async fn reconcile(api: &Api, own: &Own, trust: &mut Trust) -> anyhow::Result<CertifiedKey> {
+async fn reconcile(api: &Api, objects: &WebhookObjects, trust: &mut Trust) -> anyhow::Result<CertifiedKey> {
     // Read before the Secret. A replica that stalls in between then fails to write, where the other
     // order would let it put an old bundle over a new one.
     let mut configurations = Vec::new();
-    for (resource, name) in &own.configurations {
+    for (resource, name) in &objects.configurations {
         let target = Target::new("admissionregistration.k8s.io/v1", resource).named(name);
         configurations.push((api.get::<Value>(&target).await?, target));
     }
-    let all = certificates(api, own).await?;
+    let all = certificates(api, objects).await?;
     let bundle = Value::from(BASE64_STANDARD.encode(all.bundle()));
     for (current, target) in configurations {
         let mut wanted = current.clone();
@@ -70,24 +75,26 @@ async fn reconcile(api: &Api, own: &Own, trust: &mut Trust) -> anyhow::Result<Ce
             tracing::info!("updated the caBundle of {target}");
         }
     }
-    let chosen = trust.choose(&all, own.schedule, now()).context("the Secret holds no certificate")?;
+    let chosen = trust.choose(&all, objects.schedule, now()).context("the Secret holds no certificate")?;
     pair(chosen).map_err(|cause| anyhow!(cause))
 }
 
 /// What the Secret holds, once a certificate that is due has been added to it.
-async fn certificates(api: &Api, own: &Own) -> anyhow::Result<Certificates> {
+async fn certificates(api: &Api, objects: &WebhookObjects) -> anyhow::Result<Certificates> {
     let secrets = Target::of(Kind::Secret).within(&api.own_namespace().await?);
-    let target = secrets.clone().named(&own.secret);
+    let target = secrets.clone().named(&objects.secret);
     let existing: Option<serde_json::Map<String, Value>> = match api.get(&target).await {
         Err(error) if error.code() == Some(404) => None,
         other => Some(other?),
     };
     let stored = existing.as_ref().and_then(|secret| secret.get("data")?[KEY].as_str());
     let stored = stored.and_then(|text| BASE64_STANDARD.decode(text).ok()).unwrap_or_default();
-    let mut all = Certificates::read(&stored, &own.host, now(), |each| pair(each).is_ok())
+    let mut all = Certificates::read(&stored, &objects.host, now(), |each| pair(each).is_ok())
         .map_err(|cause| anyhow!("cannot use {target}: {cause}"))?;
-    if all.is_due(own.schedule, now()) {
-        all.add(issue(&own.host, now(), own.schedule.duration()).context("cannot make a certificate")?);
+    if all.is_due(objects.schedule, now()) {
+        all.add(
+            issue(&objects.host, now(), objects.schedule.duration()).context("cannot make a certificate")?,
+        );
         let content = json!({KEY: serde_json::to_string(&all)?});
         let _: IgnoredAny = match existing {
             Some(mut secret) => {
@@ -95,7 +102,7 @@ async fn certificates(api: &Api, own: &Own) -> anyhow::Result<Certificates> {
                 api.update(&target, &secret.into()).await?
             }
             None => {
-                api.create(&secrets, &json!({"metadata": {"name": own.secret}, "stringData": content}))
+                api.create(&secrets, &json!({"metadata": {"name": objects.secret}, "stringData": content}))
                     .await?
             }
         };

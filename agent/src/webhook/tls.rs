@@ -58,7 +58,7 @@ impl fmt::Debug for Serving {
     }
 }
 
-/// Reads a chain and its key. The PEM reader's own errors are dropped, as they quote a line.
+/// Reads a chain and its key. The PEM reader's errors are dropped, as they quote a line.
 pub(super) fn pair(chain: &[u8], key: &[u8]) -> Result<CertifiedKey, &'static str> {
     let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<Vec<_>, _>>().ok();
     let chain = chain.filter(|chain| !chain.is_empty()).ok_or("the certificate is not PEM")?;

@@ -1,4 +1,4 @@
-//! Points the mounts of a pod's own ConfigMap, Secret or projected volume at the merged files.
+//! Points the mounts of a pod's ConfigMap, Secret or projected volume at the merged files.
 //!
 //! The volume stays in the pod, for the containers that start before the agent. The agent gets a copy of its definition
 //! as `--adopt`, which is also all that a later injection needs to undo this.
@@ -48,8 +48,9 @@ pub(super) fn read(
         )
     })?;
     let mounting: Vec<&Value> = containers(spec)
-        .filter(|own| {
-            serves.iter().any(|served| served == name(own)) && mounts_of(own, wanted).next().is_some()
+        .filter(|container| {
+            serves.iter().any(|served| served == name(container))
+                && mounts_of(container, wanted).next().is_some()
         })
         .collect();
     if mounting.is_empty() {
@@ -101,8 +102,11 @@ fn definition(volume: &Value, spec: &Value) -> Value {
         widen(&mut volume);
     }
     // The API server fills this in, and a pod is to get the same arguments as its template.
-    for source in
-        volume.as_object_mut().into_iter().flat_map(|own| own.values_mut()).filter_map(Value::as_object_mut)
+    for source in volume
+        .as_object_mut()
+        .into_iter()
+        .flat_map(|fields| fields.values_mut())
+        .filter_map(Value::as_object_mut)
     {
         source.retain(|field, value| field != "defaultMode" || *value != DEFAULT_MODE);
     }
@@ -113,7 +117,7 @@ fn definition(volume: &Value, spec: &Value) -> Value {
 pub(super) fn problems(template: &Template, container: &Value, agent: &Sidecar) -> Vec<Problem> {
     let Some(volume) = agent.adopts() else { return Vec::new() };
     let app = name(container);
-    let own = mounts_of(container, &agent.files).map(|_| {
+    let adopted_mounts = mounts_of(container, &agent.files).map(|_| {
         let message = format!("container {app}: it mounts {}, and the agent adopts {volume}", agent.files);
         template.problem(Reason::BadTemplate, message, format!("mount {volume} instead"))
     });
@@ -129,7 +133,7 @@ pub(super) fn problems(template: &Template, container: &Value, agent: &Sidecar) 
     };
     let adopted = || mounts_of(container, volume).filter(|_| agent.serves(app));
     let shut_out = adopted().next().and_then(|_| other_owner(template, container, agent));
-    own.chain(adopted().filter_map(frozen)).chain(shut_out).collect()
+    adopted_mounts.chain(adopted().filter_map(frozen)).chain(shut_out).collect()
 }
 
 /// kubelet's files are root's, and ours are the agent's. Without `DAC_OVERRIDE`, root cannot read another's private file.
@@ -138,7 +142,9 @@ fn other_owner(template: &Template, container: &Value, agent: &Sidecar) -> Optio
     let is_shut_out = agent.spec.extra.adopted.as_ref()?.is_private()
         && run_as(spec, container, "runAsUser").is_none()
         && spec["securityContext"]["fsGroup"].is_null()
-        && dropped.iter().any(|own| ["ALL", "DAC_OVERRIDE"].contains(&&*string(own).to_ascii_uppercase()));
+        && dropped
+            .iter()
+            .any(|capability| ["ALL", "DAC_OVERRIDE"].contains(&&*string(capability).to_ascii_uppercase()));
     let message = format!(
         "container {}: the adopted files will be the agent's and not root's, and their mode then keeps it out",
         name(container)

@@ -75,7 +75,7 @@ pub(super) fn sort<'a>(
     problems: &mut Vec<Problem>,
 ) -> (Annotations<'a>, Vec<Annotations<'a>>) {
     let blank = |owner| Annotations { template: *template, owner, values: BTreeMap::new() };
-    let (mut shared, mut own) = (blank(None), BTreeMap::new());
+    let (mut shared, mut by_container) = (blank(None), BTreeMap::new());
     for (written, value) in template.annotations() {
         let (short, owner) = split(written);
         let known = names().find(|name| *name == short);
@@ -83,19 +83,20 @@ pub(super) fn sort<'a>(
             problems.extend((written != label::INJECT).then(|| unknown(template, written, short)));
             continue;
         };
-        let agent = owner.map_or(&mut shared, |name| own.entry(name).or_insert_with(|| blank(owner)));
+        let agent =
+            owner.map_or(&mut shared, |name| by_container.entry(name).or_insert_with(|| blank(owner)));
         agent.values.insert(name, (written, value.as_str().unwrap_or_default().trim()));
         if !matches!(value, Value::String(_) | Value::Null) {
             problems.push(agent.error(name, "its value is not text", "put it in quotes"));
         }
     }
-    for agent in own.values_mut() {
+    for agent in by_container.values_mut() {
         for (name, value) in shared.values.iter().filter(|(name, _)| !is_particular(name)) {
             agent.values.entry(name).or_insert(*value);
         }
     }
     problems.extend(template.labels().keys().filter_map(|label| mislaid(template, label)));
-    (shared, own.into_values().collect())
+    (shared, by_container.into_values().collect())
 }
 
 /// One of our keys, as its name without the prefix and its container.
@@ -164,7 +165,7 @@ impl<'a> Annotations<'a> {
         }
     }
 
-    /// Whether a container's own agent takes it from the shared agent.
+    /// Whether a container's agent takes it from the shared agent.
     pub(super) fn is_inherited(&self, name: &str) -> bool {
         self.to_drop_inherited(name).is_some()
     }

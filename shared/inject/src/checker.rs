@@ -1,4 +1,4 @@
-//! The containers that run the app's own checker: one that prepares its folders, and one from the app's image.
+//! The containers that run the app's checker: one that prepares its folders, and one from the app's image.
 //!
 //! A checker runs on tenants' text, and `nginx -t` can load code. So it gets the app's user and environment, and nothing
 //! through which to reach further: no token, no mount that it can write and another container can read, no added privilege.
@@ -85,8 +85,8 @@ impl CheckerContainer {
         ]
     }
 
-    /// Those that go before `own`, the agent's container.
-    pub(super) fn containers(&self, spec: &Value, agent: &Checked, own: &Value) -> [Value; 2] {
+    /// Those that go before the `agent_container`.
+    pub(super) fn containers(&self, spec: &Value, agent: &Checked, agent_container: &Value) -> [Value; 2] {
         let in_volume = |folder: &str| format!("{}/{folder}", mounts::VOLUME_DIR);
         let points =
             agent.spec.layout.mount_points.iter().map(|point| escape(&format!("--mount-point={point}")));
@@ -95,11 +95,11 @@ impl CheckerContainer {
             .map(|count| format!("--single-files={count}"));
         let mut prepare = json!({
             "name": self.prepare,
-            "image": own["image"],
+            "image": agent_container["image"],
             "args": ["checker", "prepare", format!("--tools={TOOLS_DIR}"), format!("--out={}", in_volume(mounts::SUB_FOLDER)), format!("--check-dir={}", in_volume(FOLDER))],
             "volumeMounts": [{"name": agent.files, "mountPath": mounts::VOLUME_DIR}, {"name": self.tools, "mountPath": TOOLS_DIR}],
-            "resources": own["resources"],
-            "securityContext": own["securityContext"],
+            "resources": agent_container["resources"],
+            "securityContext": agent_container["securityContext"],
             "terminationMessagePolicy": "FallbackToLogsOnError",
         });
 
@@ -156,7 +156,8 @@ impl CheckerContainer {
             let file = mounts::sub_path(mount)
                 .filter(|_| name(mount) == agent.files)
                 .and_then(|(_, file)| relative_path(file).ok());
-            let single = agent.spec.extra.sub_paths.iter().position(|own| Some(own) == file.as_ref());
+            let single =
+                agent.spec.extra.sub_paths.iter().position(|sub_path| Some(sub_path) == file.as_ref());
             // kubelet would make a folder of a part that is not there yet.
             if let Some(index) = single {
                 Some(read_only(agent.files, path, format!("{FOLDER}/{}", single_file(index))))
@@ -181,7 +182,7 @@ impl CheckerContainer {
                 Some(mount)
             }
         };
-        let own = [
+        let checker_mounts = [
             candidate(agent.mount_path),
             read_only(agent.files, CONTROL_DIR, format!("{FOLDER}/{CONTROL}")),
             json!({"name": self.tools, "mountPath": TOOLS_DIR, "readOnly": true}),
@@ -189,7 +190,8 @@ impl CheckerContainer {
             no_token(TOKEN_DIR),
             json!({"name": self.scratch, "mountPath": SCRATCH_DIR, "subPath": "own"}),
         ];
-        own.into_iter()
+        checker_mounts
+            .into_iter()
             .chain(items(&agent.app["volumeMounts"]).iter().enumerate().filter_map(inherited))
             .collect()
     }

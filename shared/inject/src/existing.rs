@@ -36,11 +36,14 @@ impl Agent {
             .ok()?;
             (name(mount).starts_with(FILES) && self.spec.extra.sub_paths.contains(&file)).then_some(file)
         };
-        let served =
-            containers(pod.spec()).filter(|own| self.serves.iter().any(|served| served == name(own)));
+        let served = containers(pod.spec())
+            .filter(|container| self.serves.iter().any(|served| served == name(container)));
         served
-            .flat_map(|own| {
-                items(&own["volumeMounts"]).iter().filter_map(file).map(|file| (name(own).to_owned(), file))
+            .flat_map(|container| {
+                items(&container["volumeMounts"])
+                    .iter()
+                    .filter_map(file)
+                    .map(|file| (name(container).to_owned(), file))
             })
             .collect()
     }
@@ -173,7 +176,7 @@ pub(super) fn without_agents(spec: &Value) -> Value {
     }
     let of_checkers = items(&spec["initContainers"])
         .iter()
-        .filter(|own| checker::is_ours(own))
+        .filter(|container| checker::is_ours(container))
         .flat_map(checker::own_volumes);
     let volumes: BTreeSet<&str> = ours.iter().map(|(volume, _)| volume.as_str()).chain(of_checkers).collect();
 

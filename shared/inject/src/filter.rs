@@ -63,7 +63,7 @@ pub fn filter(documents: &[Arc<Document>], options: &Options) -> Output {
     output
 }
 
-/// In the document's own syntax, and under its opening comments, where Helm names the template.
+/// In the document's syntax, and under its opening comments, where Helm names the template.
 fn rewrite(document: &Document, value: &Value) -> String {
     if document.syntax == Syntax::Json {
         return format!("{value:#}\n");
@@ -100,7 +100,10 @@ fn shut_out(object: &Value, private: &[Layer]) -> Vec<Problem> {
         let reaches = |layer: &&Layer| {
             let near = layer.id().namespace == template.namespace().unwrap_or_default();
             (near || layer.object.is_source())
-                && layer.object.label(label::STACK).is_some_and(|stack| stacks.iter().any(|own| own == stack))
+                && layer
+                    .object
+                    .label(label::STACK)
+                    .is_some_and(|stack| stacks.iter().any(|taken| taken == stack))
                 && !(shares_group && layer.mode.is_some_and(|mode| mode & 0o040 != 0))
         };
         warnings.extend(private.iter().filter(reaches).map(|layer| {

@@ -55,9 +55,10 @@ pub(super) fn problems(stage: Stage, template: &Template, spec: &Value, agents: 
 fn names(template: &Template, spec: &Value, agents: &[Sidecar]) -> Vec<Problem> {
     let volumes = sidecar::volumes(agents);
     let volumes: BTreeSet<&str> = volumes.iter().map(name).collect();
-    let mut own = BTreeSet::new();
-    let twice: Vec<&str> = agents.iter().flat_map(Sidecar::names).filter(|name| !own.insert(*name)).collect();
-    let taken_containers = containers(spec).map(name).filter(|name| own.contains(name)).chain(twice);
+    let mut seen = BTreeSet::new();
+    let twice: Vec<&str> =
+        agents.iter().flat_map(Sidecar::names).filter(|name| !seen.insert(*name)).collect();
+    let taken_containers = containers(spec).map(name).filter(|name| seen.contains(name)).chain(twice);
     let taken_volumes = items(&spec["volumes"]).iter().map(name).filter(|name| volumes.contains(name));
     let taken = |what: &str, name: &str| {
         template.problem(
@@ -115,11 +116,12 @@ pub(super) fn taken_path(
 /// All of an agent's containers see the same mount points.
 fn mount_points(template: &Template, agent: &Sidecar) -> Option<Problem> {
     let (layout, points) = (&agent.spec.layout, &agent.spec.layout.mount_points);
-    let below_file = points.iter().filter(|own| !own.is_folder).find(|file| {
+    let below_file = points.iter().filter(|point| !point.is_folder).find(|file| {
         points.iter().any(|other| other != *file && Path::new(&other.path).starts_with(&file.path))
     });
-    let unlistable = points.iter().find(|own| own.path.contains([',', '\n']) || own.path.trim() != own.path);
-    let path = below_file.or(unlistable).map(|own| &own.path).or(agent
+    let unlistable =
+        points.iter().find(|point| point.path.contains([',', '\n']) || point.path.trim() != point.path);
+    let path = below_file.or(unlistable).map(|point| &point.path).or(agent
         .spec
         .extra
         .sub_paths
@@ -171,8 +173,9 @@ fn checkers(template: &Template, spec: &Value, agents: &[Sidecar]) -> Vec<Proble
                 format!("have the command read them in {}", agent.mount_path),
             );
         }
-        if let Some((.., other)) =
-            checked[..index].iter().find(|(_, own, other)| own == command && other["image"] != app["image"])
+        if let Some((.., other)) = checked[..index]
+            .iter()
+            .find(|(_, other_command, other)| other_command == command && other["image"] != app["image"])
         {
             warn(
                 format!("it takes the checker of container {}, which has another image", name(other)),

@@ -34,7 +34,7 @@ pub(crate) fn serve_late_containers(pod: &Value) -> Injection {
         for container in
             containers_mut(&mut spec).filter(|each| name(each) != agent.name && !checker::is_ours(each))
         {
-            if earlier.iter().any(|own| own == name(container)) {
+            if earlier.iter().any(|earlier_name| earlier_name == name(container)) {
                 if let Some(volume) = agent.adopts() {
                     mounts::leave_sub_folder(container, &agent.files);
                     mounts::move_mounts(container, &agent.files, volume);
@@ -42,7 +42,7 @@ pub(crate) fn serve_late_containers(pod: &Value) -> Injection {
                 warnings.extend(unmount_early(&template, container, &agent.files));
                 continue;
             }
-            let running = running.iter().find(|own| own.container == agent.name).map(|own| &own.spec);
+            let running = running.iter().find(|found| found.container == agent.name).map(|found| &found.spec);
             let lacking = unprepared(&template, container, agent, &planned, running);
             mounts::leave_sub_folder(container, &agent.files);
             if lacking.is_none() {
@@ -82,7 +82,7 @@ fn unprepared(
         mounts::mounts_of(container, agent.adopts().unwrap_or_default()).filter_map(mounts::sub_path);
     let point = points.difference(&running.layout.mount_points).next().map(|point| &*point.path);
     let path = point.or(parts
-        .find(|(_, file)| !running.extra.sub_paths.iter().any(|own| own == file))
+        .find(|(_, file)| !running.extra.sub_paths.iter().any(|sub_path| sub_path == file))
         .map(|(_, file)| file))?;
     let message = format!(
         "container {}: it was added after the agent, which does not prepare its mount of {path}",

@@ -19,9 +19,9 @@ pub(super) fn mount_points(
     agent: &Sidecar,
     agents: &[Sidecar],
 ) -> BTreeSet<MountPoint> {
-    let serving = || agents.iter().filter(|own| own.serves(name(container)));
+    let serving = || agents.iter().filter(|agent| agent.serves(name(container)));
     let mut all: Vec<(&str, bool)> =
-        serving().filter(|own| own.adopts().is_none()).map(|own| (&*own.mount_path, true)).collect();
+        serving().filter(|agent| agent.adopts().is_none()).map(|agent| (&*agent.mount_path, true)).collect();
     all.extend(
         items(&container["volumeMounts"])
             .iter()
@@ -49,10 +49,10 @@ pub(super) fn mount_points(
 fn is_folder(spec: &Value, mount: &Value) -> bool {
     fn has_path_below(value: &Value, folder: &str) -> bool {
         match value {
-            Value::Array(all) => all.iter().any(|own| has_path_below(own, folder)),
+            Value::Array(all) => all.iter().any(|item| has_path_below(item, folder)),
             Value::Object(fields) => {
                 string(&value["path"]).starts_with(folder)
-                    || fields.values().any(|own| has_path_below(own, folder))
+                    || fields.values().any(|field| has_path_below(field, folder))
             }
             _ => false,
         }

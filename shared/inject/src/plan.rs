@@ -34,8 +34,8 @@ pub(super) fn plan(stage: Stage, template: &Template, spec: &Value) -> Result<Pl
     }
     let (mut spec, mut problems) = (spec.clone(), Vec::new());
     if stage == Stage::Preview && json::misshapen(&spec).is_none() {
-        let (shared, own) = annotations::sort(template, &mut Vec::new());
-        let all = [&shared].into_iter().chain(&own);
+        let (shared, by_container) = annotations::sort(template, &mut Vec::new());
+        let all = [&shared].into_iter().chain(&by_container);
         problems.extend(all.filter_map(|annotations| mesh::assume_injected(&mut spec, annotations)));
     }
     let agents = read(template, &spec, &mut problems);
@@ -56,8 +56,8 @@ pub(super) fn read(template: &Template, spec: &Value, problems: &mut Vec<Problem
         problems.push(template.problem(Reason::BadTemplate, message, "correct the manifest"));
         return Vec::new();
     }
-    let (shared, own) = annotations::sort(template, problems);
-    let owners: BTreeSet<&str> = own.iter().filter_map(|agent| agent.owner).collect();
+    let (shared, by_container) = annotations::sort(template, problems);
+    let owners: BTreeSet<&str> = by_container.iter().filter_map(|agent| agent.owner).collect();
     let has_layers = |container: &Value| {
         shared.get(key::STACK).or(shared.get(key::SELECTOR)).is_some()
             || shared
@@ -65,8 +65,10 @@ pub(super) fn read(template: &Template, spec: &Value, problems: &mut Vec<Problem
                 .is_some_and(|volume| mounts::mounts_of(container, volume).next().is_some())
     };
     let mut rest = containers(spec).filter(|container| !owners.contains(name(container)));
-    let wants_shared = own.is_empty() || shared.needs_agent() || rest.any(has_layers);
-    if let Some(problem) = annotations::too_many_agents(template, own.len() + usize::from(wants_shared)) {
+    let wants_shared = by_container.is_empty() || shared.needs_agent() || rest.any(has_layers);
+    if let Some(problem) =
+        annotations::too_many_agents(template, by_container.len() + usize::from(wants_shared))
+    {
         problems.push(problem);
         return Vec::new();
     }
@@ -74,7 +76,7 @@ pub(super) fn read(template: &Template, spec: &Value, problems: &mut Vec<Problem
     let declared = containers(spec).flat_map(|container| items(&container["ports"]));
     let mut ports: BTreeSet<u64> = declared.filter_map(|port| port["containerPort"].as_u64()).collect();
     let mut agents = Vec::new();
-    for annotations in wants_shared.then_some(&shared).into_iter().chain(&own) {
+    for annotations in wants_shared.then_some(&shared).into_iter().chain(&by_container) {
         match agent(template, annotations, spec, &owners, &mut ports) {
             Ok(agent) => agents.push(agent),
             Err(problem) if problems.contains(&problem) => {}
@@ -197,7 +199,9 @@ fn args(
         has_state |= arg.is_some() && (setting.has(Trait::IsAction) || setting.has(Trait::Remembers));
         args.extend(arg);
     }
-    args.extend(adoption.iter().flat_map(|own| &own.sub_paths).map(|file| format!("--sub-path={file}")));
+    args.extend(
+        adoption.iter().flat_map(|adopted| &adopted.sub_paths).map(|file| format!("--sub-path={file}")),
+    );
     args.push(format!("--out={}/{}", mounts::VOLUME_DIR, mounts::SUB_FOLDER));
     args.push(format!("--mount-path={mount_path}"));
     args.push(format!("--pod-labels={}/labels", names::POD_DIR));

@@ -35,13 +35,13 @@ fn set_quantity(owner: &mut Value, side: &str, resource: &str, value: Value) {
 
 /// The most that the containers request at any one time.
 fn peak_request(spec: &Value, resource: &str) -> f64 {
-    let own = |container: &Value| request(container, resource).unwrap_or_default();
+    let requested = |container: &Value| request(container, resource).unwrap_or_default();
     let (mut running, mut peak) = (0.0, 0.0_f64);
     for container in items(&spec["initContainers"]) {
-        peak = peak.max(running + own(container));
-        running += if container["restartPolicy"] == "Always" { own(container) } else { 0.0 };
+        peak = peak.max(running + requested(container));
+        running += if container["restartPolicy"] == "Always" { requested(container) } else { 0.0 };
     }
-    peak.max(running + items(&spec["containers"]).iter().map(own).sum::<f64>())
+    peak.max(running + items(&spec["containers"]).iter().map(requested).sum::<f64>())
 }
 
 /// An API server refuses a pod whose containers request more than the pod does. Its containers share what it
@@ -63,14 +63,14 @@ fn make_room(
     let is_full =
         exceeds(peak_request(spec, resource), room) && !exceeds(peak_request(before, resource), room);
     let has_defaults = |container: &&mut Value| {
-        agents.iter().any(|own| own.resources_of(name(container)).is_some_and(|(is_set, _)| !is_set))
+        agents.iter().any(|agent| agent.resources_of(name(container)).is_some_and(|(is_set, _)| !is_set))
     };
     for agent in containers_mut(spec).filter(has_defaults) {
         if is_full {
             set_quantity(agent, "requests", resource, "0".into());
         }
         let limits = quantity(agent, "limits", resource).zip(amount(&pod_limit).ok());
-        if limits.is_some_and(|(own, pods)| exceeds(own, pods)) {
+        if limits.is_some_and(|(of_agent, pods)| exceeds(of_agent, pods)) {
             set_quantity(agent, "limits", resource, pod_limit.clone());
         }
     }

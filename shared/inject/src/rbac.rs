@@ -88,7 +88,7 @@ fn rules_for_layers(specs: &[&AgentSpec]) -> Vec<Value> {
     for (kind, resource) in [(Kind::ConfigMap, "configmaps"), (Kind::Secret, "secrets")] {
         let lists =
             |spec: &&AgentSpec| if kind == Kind::Secret { spec.lists_secrets() } else { spec.lists_layers() };
-        let named = specs.iter().flat_map(|spec| spec.named()).filter(|(own, _)| *own == kind);
+        let named = specs.iter().flat_map(|spec| spec.named()).filter(|(named_kind, _)| *named_kind == kind);
         let (named, mut rule) =
             (BTreeSet::from_iter(named.map(|(_, name)| name)), rule("", resource, &["list", "watch"]));
         if specs.iter().any(lists) {
@@ -101,7 +101,7 @@ fn rules_for_layers(specs: &[&AgentSpec]) -> Vec<Value> {
     rules
 }
 
-/// These belong in the pod's own namespace, whichever one its agents watch.
+/// These belong in the pod's namespace, whichever one its agents watch.
 fn rules_for_pod(agents: &[Agent], events: bool) -> Vec<Value> {
     let mut rules = Vec::new();
     if agents.iter().any(|agent| agent.spec.on_change.evicts()) {

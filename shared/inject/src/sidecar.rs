@@ -69,8 +69,8 @@ pub(super) fn add(spec: &mut Value, agents: &[Sidecar], options: &Options) {
         edit_list(container, "volumeMounts", |list| list.extend(added));
     }
     edit_list(spec, "initContainers", |list| {
-        added.into_iter().rev().for_each(|(position, own)| {
-            drop(list.splice(position.min(list.len())..position.min(list.len()), own))
+        added.into_iter().rev().for_each(|(position, containers)| {
+            drop(list.splice(position.min(list.len())..position.min(list.len()), containers))
         });
     });
     edit_list(spec, "volumes", |list| list.extend(volumes(agents)));
@@ -85,7 +85,7 @@ pub(super) fn add(spec: &mut Value, agents: &[Sidecar], options: &Options) {
 pub(super) fn volumes(agents: &[Sidecar]) -> Vec<Value> {
     // In memory, so that no Secret reaches the node's disk.
     let memory = |name: &String| json!({"name": name, "emptyDir": {"medium": "Memory"}});
-    let own = agents
+    let agent_containers = agents
         .iter()
         .flat_map(|agent| [Some(&agent.files), agent.spec.state_dir.as_ref().map(|_| &agent.state)]);
     let field = |path: &str| json!({"items": [{"path": path, "fieldRef": {"fieldPath": format!("metadata.{path}")}}]});
@@ -101,7 +101,7 @@ pub(super) fn volumes(agents: &[Sidecar]) -> Vec<Value> {
         json!({"name": TOKEN, "projected": {"sources": token}}),
     ];
     let of_checkers = agents.iter().flat_map(|agent| &agent.checker).flat_map(CheckerContainer::volumes);
-    own.flatten().map(memory).chain(of_checkers).chain(common).collect()
+    agent_containers.flatten().map(memory).chain(of_checkers).chain(common).collect()
 }
 
 fn read_only(volume: &str, path: &str) -> Value {
@@ -161,7 +161,7 @@ impl Sidecar {
 
     /// The names of all its containers.
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
-        self.checker.iter().flat_map(|own| [&*own.prepare, &*own.run]).chain([&*self.name])
+        self.checker.iter().flat_map(|checker| [&*checker.prepare, &*checker.run]).chain([&*self.name])
     }
 
     /// For one of its containers: whether the template sets its resources, and by which annotation it would.
@@ -170,7 +170,7 @@ impl Sidecar {
             Some(checker) => Some((checker.resources.is_some(), &checker.resources_key)),
             None => self
                 .names()
-                .any(|own| own == container)
+                .any(|name| name == container)
                 .then_some((self.resources.is_some(), &self.resources_key)),
         }
     }
@@ -186,12 +186,15 @@ impl Sidecar {
 
     /// In the order that they start.
     fn containers(&self, spec: &Value, index: usize, options: &Options) -> Vec<Value> {
-        let own = self.container(spec, index, options);
+        let agent_container = self.container(spec, index, options);
         let app = self.app(spec).unwrap_or(&Value::Null);
         let checked = Checked { app, files: &self.files, mount_path: &self.mount_path, spec: &self.spec };
-        let before: Vec<Value> =
-            self.checker.iter().flat_map(|checker| checker.containers(spec, &checked, &own)).collect();
-        before.into_iter().chain([own]).collect()
+        let before: Vec<Value> = self
+            .checker
+            .iter()
+            .flat_map(|checker| checker.containers(spec, &checked, &agent_container))
+            .collect();
+        before.into_iter().chain([agent_container]).collect()
     }
 
     fn container(&self, spec: &Value, index: usize, options: &Options) -> Value {

@@ -33,7 +33,7 @@ impl Options {
     /// These options as an annotation, with one more that the first release refuses. That release would ignore a schema.
     pub fn marked_for_schemas(&self) -> String {
         let mut files =
-            Value::Object(self.0.iter().map(|(file, own)| (file.clone(), own.to_json())).collect());
+            Value::Object(self.0.iter().map(|(file, options)| (file.clone(), options.to_json())).collect());
         files["*"]["schema"] = true.into();
         files.to_string()
     }
@@ -80,7 +80,7 @@ impl FileOptions {
             ListRule::By(keys) => json!({"by": keys}),
         };
         let lists: Map<String, Value> =
-            self.lists.iter().map(|(list, own)| (list.clone(), rule(own))).collect();
+            self.lists.iter().map(|(list, list_rule)| (list.clone(), rule(list_rule))).collect();
         let fields = [
             ("format", self.format.map(|format| json!(format))),
             ("dots", self.dots.as_ref().map(|Dots::Literal| json!("literal"))),

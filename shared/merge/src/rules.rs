@@ -111,13 +111,13 @@ impl<'a> Declarations<'a> {
         let mut matched: BTreeMap<(&ObjectId, &str), BTreeSet<usize>> = BTreeMap::new();
         for (rules, used) in files {
             for (index, one) in rules.iter().enumerate() {
-                let own = used[used.partition_point(|(other, _)| *other < index)..]
+                let of_declaration = used[used.partition_point(|(other, _)| *other < index)..]
                     .iter()
                     .take_while(|(other, _)| *other == index);
                 matched
                     .entry((&one.layer, &one.pattern))
                     .or_default()
-                    .extend(own.map(|(_, pattern)| *pattern));
+                    .extend(of_declaration.map(|(_, pattern)| *pattern));
             }
         }
         for one in self.exact.values().chain(self.globs.values()).flatten() {
@@ -221,8 +221,11 @@ impl Rules {
             budget.bytes(if matches && used.borrow_mut().insert((declaration, *index)) { USED } else { 0 });
             matches
         };
-        let matching =
-            patterns.take_while(|_| !budget.is_spent()).filter(matches).map(|(_, own)| own).collect();
+        let matching = patterns
+            .take_while(|_| !budget.is_spent())
+            .filter(matches)
+            .map(|(_, declaration)| declaration)
+            .collect();
         budget.steps(15);
         budget.charge_to(before);
         matching

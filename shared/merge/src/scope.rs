@@ -41,13 +41,14 @@ pub(crate) struct Allowed {
 
 impl Allowed {
     pub fn of(scope: &Arc<Scope>, path: &str, budget: &Budget) -> Self {
-        let matching = scope.0.iter().enumerate().filter(|(_, own)| budget.glob(&own.file, path, &[]));
+        let matching =
+            scope.0.iter().enumerate().filter(|(_, pattern)| budget.glob(&pattern.file, path, &[]));
         Self { scope: Arc::clone(scope), patterns: matching.map(|(index, _)| 1 << index).sum() }
     }
 
     pub fn settings(&self) -> impl Iterator<Item = &[Step]> {
         let matching = self.scope.0.iter().enumerate().filter(|(index, _)| self.patterns >> index & 1 == 1);
-        matching.map(|(_, own)| &own.setting[..])
+        matching.map(|(_, pattern)| &pattern.setting[..])
     }
 
     pub fn is_nothing(&self) -> bool {
@@ -71,7 +72,7 @@ impl FromStr for Scope {
         };
         let written = text.trim_start_matches('\u{feff}').split(ends_pattern).map(str::trim);
         let patterns: Vec<Pattern> = written
-            .filter(|own| !own.is_empty())
+            .filter(|pattern| !pattern.is_empty())
             .take(MAX_PATTERNS + 1)
             .map(pattern)
             .collect::<Result<_, _>>()?;

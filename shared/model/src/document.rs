@@ -1,4 +1,4 @@
-//! Reads Laminate's own YAML settings, such as `--on-change`, into a type.
+//! Reads Laminate's YAML settings, such as `--on-change`, into a type.
 //!
 //! An error here may quote its input, so this is never for a layer's files.
 

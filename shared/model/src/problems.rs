@@ -59,8 +59,11 @@ impl Problems {
         fn objects(problem: &Problem) -> impl Iterator<Item = &ObjectId> {
             problem.places.iter().take(PLACES).map(|place| &place.object)
         }
-        let is_alike = |Kept { problem: own, is_repeat }: &Kept| {
-            !is_repeat && own.is_error() && own.reason == problem.reason && objects(own).eq(objects(problem))
+        let is_alike = |Kept { problem: kept, is_repeat }: &Kept| {
+            !is_repeat
+                && kept.is_error()
+                && kept.reason == problem.reason
+                && objects(kept).eq(objects(problem))
         };
         problem.is_error() && self.kept.iter().any(is_alike)
     }

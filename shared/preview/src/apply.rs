@@ -157,8 +157,9 @@ pub fn applied(
     let declared = live.workloads_of(&manifests, namespace);
     let replaced: BTreeSet<_> = declared.iter().map(|workload| workload.id.clone()).collect();
     let mut workloads = live.workloads.clone();
-    workloads.retain(|own| {
-        !replaced.contains(&own.id) && !own.controller.as_ref().is_some_and(|id| replaced.contains(id))
+    workloads.retain(|workload| {
+        !replaced.contains(&workload.id)
+            && !workload.controller.as_ref().is_some_and(|id| replaced.contains(id))
     });
     workloads.extend(declared);
 
@@ -168,7 +169,7 @@ pub fn applied(
     };
     let ignored = manifests.snapshot.objects.values().filter_map(|object| ignored(object, config));
     let brought: Vec<Problem> = problems(&snapshot, config)
-        .filter(|own| touched(own) || !known.contains(own))
+        .filter(|problem| touched(problem) || !known.contains(problem))
         .chain(ignored)
         .chain(refusals)
         .collect();

@@ -81,8 +81,10 @@ pub fn report(
     report.partial =
         cluster.partial.iter().cloned().chain(cluster.snapshot.gaps.iter().map(Gap::describe)).collect();
     let (index, policies) = (LayerIndex::of(&cluster.snapshot), policies(cluster, config, file));
-    let others = cluster.workloads.iter().filter(|own| {
-        !own.uses_laminate() && own.controller.is_none() && !own.pod.as_ref().is_some_and(|pod| pod.finished)
+    let others = cluster.workloads.iter().filter(|other| {
+        !other.uses_laminate()
+            && other.controller.is_none()
+            && !other.pod.as_ref().is_some_and(|pod| pod.finished)
     });
     let mut last = Generation::default();
     for workload in cluster.distinct_workloads().chain(others) {
@@ -155,19 +157,23 @@ fn why_not(
 ) -> Option<&'static str> {
     let stack = policy.object.label(label::STACK);
     let in_stack = || {
-        let watches = |own: &&Consumer| {
-            own.namespace == id.namespace && own.wants.stacks.iter().any(|own| Some(&**own) == stack)
+        let watches = |consumer: &&Consumer| {
+            consumer.namespace == id.namespace
+                && consumer.wants.stacks.iter().any(|consumer| Some(&**consumer) == stack)
         };
         workload.consumers.iter().filter(watches)
     };
-    let reading = || in_stack().filter(|own| id.kind != Kind::Secret || own.wants.secrets.includes(&id.name));
+    let reading =
+        || in_stack().filter(|consumer| id.kind != Kind::Secret || consumer.wants.secrets.includes(&id.name));
     if workload.consumers.is_empty() {
         Some("no-agent")
     } else if in_stack().next().is_none() {
         Some("other-stack")
     } else if reading().next().is_none() {
         Some("secret-not-read")
-    } else if reading().all(|own| own.labels.as_ref().is_some_and(|labels| !policy.pods.matches(labels))) {
+    } else if reading()
+        .all(|consumer| consumer.labels.as_ref().is_some_and(|labels| !policy.pods.matches(labels)))
+    {
         Some("other-pods")
     } else {
         (!cluster.snapshot.gaps.iter().any(|gap| gap.covers(id))).then_some("not-arrived")
@@ -213,24 +219,27 @@ fn describe(mut row: Row, file: &File, layers: &[Layer], setting: &str, reveal: 
     let Some(mut settings) = file.try_explain(reveal).map(|explanation| explanation.settings) else {
         return row;
     };
-    settings.retain(|own| is_asked_for(file, own, setting));
+    settings.retain(|found| is_asked_for(file, found, setting));
     let authors: BTreeSet<&ObjectId> = settings
         .iter()
-        .flat_map(|own| [&own.winner].into_iter().chain(own.losers.iter().filter(|_| own.combined)))
+        .flat_map(|found| [&found.winner].into_iter().chain(found.losers.iter().filter(|_| found.combined)))
         .map(|claim| &claim.layer)
         .collect();
     row.set_by =
         layers.iter().rev().filter(|layer| authors.contains(layer.id())).map(LayerName::from).collect();
-    row.state = match Vec::from_iter(settings.iter().filter_map(|own| Some((&own.path, own.value.as_ref()?))))
-        .as_slice()
-    {
-        [] if settings.is_empty() => SettingState::Unset,
-        [] => SettingState::Deleted,
-        [(path, value)] if !path.strip_prefix(setting).is_some_and(|rest| rest.starts_with(['.', '['])) => {
-            row.value = Some(Shown::of(value, reveal));
-            SettingState::Set
-        }
-        _ => SettingState::Several,
-    };
+    row.state =
+        match Vec::from_iter(settings.iter().filter_map(|found| Some((&found.path, found.value.as_ref()?))))
+            .as_slice()
+        {
+            [] if settings.is_empty() => SettingState::Unset,
+            [] => SettingState::Deleted,
+            [(path, value)]
+                if !path.strip_prefix(setting).is_some_and(|rest| rest.starts_with(['.', '['])) =>
+            {
+                row.value = Some(Shown::of(value, reveal));
+                SettingState::Set
+            }
+            _ => SettingState::Several,
+        };
     row
 }

@@ -135,7 +135,8 @@ fn lacking_for_actions(
         Lookup::Absent => true,
         Lookup::Unreadable(_) => false,
     });
-    let cas = consumer.ca_files.iter().filter(|file| files.is_some_and(|own| !own.files.contains_key(*file)));
+    let cas =
+        consumer.ca_files.iter().filter(|file| files.is_some_and(|files| !files.files.contains_key(*file)));
     let lacking =
         keys.map(|(_, key)| key.to_string()).chain(cas.map(|file| format!("the ca-file {}", Escaped(file))));
     let warning = |what: String| {

@@ -82,7 +82,8 @@ impl DiffReport {
     pub fn has_errors(&self) -> bool {
         self.problems.iter().any(|finding| finding.problem.is_error())
             || self.workloads.iter().any(|reach| {
-                reach.effect == Effect::Broken || reach.problems.iter().any(|own| own.problem.is_error())
+                reach.effect == Effect::Broken
+                    || reach.problems.iter().any(|finding| finding.problem.is_error())
             })
     }
 }
@@ -107,7 +108,7 @@ pub fn report(
         let distinct: BTreeSet<_> = [before, after]
             .into_iter()
             .flat_map(ClusterState::distinct_workloads)
-            .map(|own| &own.id)
+            .map(|workload| &workload.id)
             .collect();
         after.consumers().filter(|consumer| distinct.contains(&consumer.id.workload)).cloned().collect()
     });
@@ -125,7 +126,7 @@ pub fn report(
             .snapshot
             .gaps
             .iter()
-            .any(|gap| gap.namespace.as_ref().is_none_or(|own| *own == consumer.namespace));
+            .any(|gap| gap.namespace.as_ref().is_none_or(|unseen| *unseen == consumer.namespace));
         if !rolled && !hidden && !touched.contains(&consumer.namespace) {
             report.unchanged += 1;
             continue;
@@ -182,8 +183,11 @@ fn reach(
     let is_known = |problem: &Problem| {
         had.iter().any(|old| old.reason == problem.reason && old.places == problem.places)
     };
-    let problems: Vec<&Problem> =
-        new.problems.iter().filter(|own| own.reason != Reason::SetAside || !is_known(own)).collect();
+    let problems: Vec<&Problem> = new
+        .problems
+        .iter()
+        .filter(|problem| problem.reason != Reason::SetAside || !is_known(problem))
+        .collect();
     let sets_aside = problems.iter().any(|problem| problem.reason == Reason::SetAside);
     let effect = match (old.map(|old| &old.generation), &new.generation) {
         (Some(None), None) if had == new.problems => return None,
@@ -246,11 +250,11 @@ fn shown(change: generation::Change, consumer: &Consumer, reveal: bool) -> Chang
 
 fn objects(before: &ClusterState, after: &ClusterState) -> Vec<ObjectChange> {
     let unseen = |id| matches!(before.snapshot.get(id), Lookup::Unreadable(_));
-    let takers: Vec<&Consumer> = after.consumers().filter(|own| !own.extra.is_empty()).collect();
+    let takers: Vec<&Consumer> = after.consumers().filter(|consumer| !consumer.extra.is_empty()).collect();
     let (before, after) = (&before.snapshot.objects, &after.snapshot.objects);
     let ours = |object: &Object| {
         object.labels.keys().any(|key| contract::is_ours(key))
-            || takers.iter().any(|own| own.takes_unlabelled(object))
+            || takers.iter().any(|consumer| consumer.takes_unlabelled(object))
     };
     let change = |id| {
         let (old, new) = (before.get(id), after.get(id));

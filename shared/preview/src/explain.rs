@@ -119,14 +119,16 @@ pub fn report(
     let asked = |setting: &&generation::Setting| {
         query.setting.as_ref().is_none_or(|name| is_asked_for(file, setting, name))
     };
-    if let Some(name) = query.setting.as_ref().filter(|_| !explanation.settings.iter().any(|own| asked(&own)))
+    if let Some(name) =
+        query.setting.as_ref().filter(|_| !explanation.settings.iter().any(|found| asked(&found)))
     {
-        let hint = did_you_mean(name, explanation.settings.iter().flat_map(|own| with_parents(&own.path)));
+        let hint =
+            did_you_mean(name, explanation.settings.iter().flat_map(|found| with_parents(&found.path)));
         return Err(absent(format!("{} has no setting {}", Escaped(&query.file), Escaped(name)), hint));
     }
 
     let layers: BTreeMap<&ObjectId, LayerName> =
-        merged.selection.layers.iter().map(|own| (own.id(), own.into())).collect();
+        merged.selection.layers.iter().map(|layer| (layer.id(), layer.into())).collect();
     let shown = |value: &Option<generation::Value>| value.as_ref().map(|value| Shown::of(value, reveal));
     let claim = |claim: &generation::Claim| Claim {
         layer: LayerName {
@@ -139,13 +141,13 @@ pub fn report(
         location: cluster.location(&Place::of(&claim.layer).key(&claim.key).position(claim.position)),
         value: shown(&claim.value),
     };
-    let settings = explanation.settings.iter().filter(asked).map(|own| Setting {
-        setting: own.path.clone(),
-        line: own.line,
-        value: shown(&own.value),
-        winner: claim(&own.winner),
-        beaten: own.losers.iter().map(claim).collect(),
-        combined: own.combined,
+    let settings = explanation.settings.iter().filter(asked).map(|found| Setting {
+        setting: found.path.clone(),
+        line: found.line,
+        value: shown(&found.value),
+        winner: claim(&found.winner),
+        beaten: found.losers.iter().map(claim).collect(),
+        combined: found.combined,
     });
     let text = explanation.text.as_ref().filter(|_| query.setting.is_none());
     let about_it = |warning: &&Finding| warning.problem.file.as_ref().is_none_or(|path| *path == query.file);
@@ -190,11 +192,11 @@ fn not_selected(cluster: &ClusterState, consumer: &Consumer, passed_over: &[Pass
 
     let local = |object: &Object| object.id.namespace == consumer.namespace;
     let arrived: BTreeSet<ObjectId> =
-        objects.values().filter(|own| local(own)).filter_map(|own| source_of(own)).collect();
+        objects.values().filter(|object| local(object)).filter_map(|object| source_of(object)).collect();
     let stayed_away = objects.values().filter(|object| {
         let taken = object
             .label(label::STACK)
-            .is_some_and(|stack| consumer.wants.stacks.iter().any(|own| own == stack));
+            .is_some_and(|stack| consumer.wants.stacks.iter().any(|taken| taken == stack));
         taken && object.is_source() && !local(object) && !arrived.contains(&object.id)
     });
     let elsewhere = stayed_away.map(|object| NotSelected {

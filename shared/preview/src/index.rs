@@ -91,14 +91,18 @@ impl<'a> LayerIndex<'a> {
                 .range(id(kind, "")..)
                 .take_while(move |(id, _)| id.kind == kind && id.namespace == request.namespace)
         };
-        let all = [Kind::ConfigMap, Kind::Secret].into_iter().flat_map(of_kind).map(|(_, own)| own);
-        all.filter(|own| request.extra.matches(&own.object) || request.extra.names(&own.object.id)).collect()
+        let all =
+            [Kind::ConfigMap, Kind::Secret].into_iter().flat_map(of_kind).map(|(_, candidate)| candidate);
+        all.filter(|candidate| {
+            request.extra.matches(&candidate.object) || request.extra.names(&candidate.object.id)
+        })
+        .collect()
     }
 
     /// Every layer that the pod could take, and those that it lacks by name, since the message says where they are.
     fn candidates(&self, request: Request) -> Vec<&Candidate> {
         let mut ids: BTreeSet<&ObjectId> =
-            self.extra(request).into_iter().map(|own| &own.object.id).collect();
+            self.extra(request).into_iter().map(|candidate| &candidate.object.id).collect();
         for layers in self.stacks(request) {
             let filed = request
                 .labels
@@ -121,7 +125,9 @@ impl<'a> LayerIndex<'a> {
                     [Kind::ConfigMap, Kind::Secret].map(|kind| ObjectId::new(kind, request.namespace, name));
                 let named = named.iter().filter_map(|id| self.by_id.get(id));
                 ids.extend(
-                    named.filter(|own| own.object.label(label::STACK).is_some()).map(|own| &own.object.id),
+                    named
+                        .filter(|candidate| candidate.object.label(label::STACK).is_some())
+                        .map(|candidate| &candidate.object.id),
                 );
             }
         }
@@ -138,11 +144,14 @@ impl<'a> LayerIndex<'a> {
             .names()
             .iter()
             .map(|name| ObjectId::new(Kind::Secret, request.namespace, name));
-        let named =
-            named.filter_map(|id| self.by_id.get(&id)).filter(|own| request.query.has_stack_of(&own.object));
-        let named = named.chain(self.extra(request).into_iter().filter(|own| request.watches(&own.object)));
-        stacks.fold(LayerMemory::of(named.map(|own| (own.bytes, &own.object.id))), |all, (_, held)| {
-            all.and(*held)
-        })
+        let named = named
+            .filter_map(|id| self.by_id.get(&id))
+            .filter(|candidate| request.query.has_stack_of(&candidate.object));
+        let named = named
+            .chain(self.extra(request).into_iter().filter(|candidate| request.watches(&candidate.object)));
+        stacks.fold(
+            LayerMemory::of(named.map(|candidate| (candidate.bytes, &candidate.object.id))),
+            |all, (_, held)| all.and(*held),
+        )
     }
 }

@@ -74,18 +74,22 @@ pub(super) fn in_manifests<'a>(
 ) -> impl Iterator<Item = Value> + use<'a> {
     let selector: Selector = selector.parse().unwrap_or_default();
     let deployments = manifests.others.iter().filter(|item| item.kind == "Deployment").map(Item::to_object);
-    deployments.filter(move |own| {
-        Labels::deserialize(&own["metadata"]["labels"]).is_ok_and(|labels| selector.matches(&labels))
+    deployments.filter(move |deployment| {
+        Labels::deserialize(&deployment["metadata"]["labels"]).is_ok_and(|labels| selector.matches(&labels))
     })
 }
 
 /// The rules of the publishers among `manifests` that come with their rules file, taken together.
 /// `namespace` is the default one.
 pub fn rules_in(manifests: &Manifests, namespace: &str, instance: Option<&str>) -> Result<Rules, Finding> {
-    let (deployed, mut all) =
-        (in_manifests(manifests, SELECTOR).filter_map(|own| Deployed::read(&own)), Rules::default());
-    for own in deployed.filter(|own| instance.is_none_or(|instance| own.config.instance == instance)) {
-        let RulesFile::Mounted(mut id, key) = own.rules else { continue };
+    let (deployed, mut all) = (
+        in_manifests(manifests, SELECTOR).filter_map(|deployment| Deployed::read(&deployment)),
+        Rules::default(),
+    );
+    for publisher in
+        deployed.filter(|publisher| instance.is_none_or(|instance| publisher.config.instance == instance))
+    {
+        let RulesFile::Mounted(mut id, key) = publisher.rules else { continue };
         if id.namespace.is_empty() {
             namespace.clone_into(&mut id.namespace);
         }

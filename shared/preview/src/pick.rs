@@ -51,9 +51,10 @@ impl Choice {
         let all = self.all_agents(cluster)?;
         let Some(name) = &self.container else { return Ok(all) };
         let serving: Vec<Consumer> =
-            all.iter().filter(|own| own.containers.contains(name)).cloned().collect();
+            all.iter().filter(|consumer| consumer.containers.contains(name)).cloned().collect();
         if serving.is_empty() {
-            let hint = did_you_mean(name, all.iter().flat_map(|own| &own.containers).map(String::as_str));
+            let hint =
+                did_you_mean(name, all.iter().flat_map(|consumer| &consumer.containers).map(String::as_str));
             return Err(Unpicked::Unknown(format!(
                 "no agent serves a container named {}{hint}",
                 Escaped(name)
@@ -93,7 +94,7 @@ impl Choice {
     }
 
     fn admits(&self, namespace: &str) -> bool {
-        self.namespace.as_deref().is_none_or(|own| own == namespace)
+        self.namespace.as_deref().is_none_or(|chosen| chosen == namespace)
     }
 
     fn place(&self) -> String {
@@ -121,7 +122,8 @@ impl Choice {
 
     /// The namespace that has layers of the named stacks, if there is only one.
     fn home<'a>(&self, cluster: &'a ClusterState) -> Option<&'a str> {
-        let named = |(namespace, stack)| self.stacks.iter().any(|own| own == stack).then_some(namespace);
+        let named =
+            |(namespace, stack)| self.stacks.iter().any(|chosen| chosen == stack).then_some(namespace);
         let mut namespaces: BTreeSet<&str> = self.stacks_in(cluster).into_iter().filter_map(named).collect();
         namespaces.pop_first().filter(|_| namespaces.is_empty())
     }

@@ -46,8 +46,8 @@ impl Publishing {
     /// All that a publisher would report of them.
     pub(super) fn problems(&self) -> BTreeSet<Problem> {
         let failing = self.iter().flat_map(|(_, status)| &status.failing).map(|target| &target.problem);
-        let own = self.iter().flat_map(|(_, status)| &status.problems);
-        let all = own.chain(failing).chain(&self.publications.warnings).cloned();
+        let of_publications = self.iter().flat_map(|(_, status)| &status.problems);
+        let all = of_publications.chain(failing).chain(&self.publications.warnings).cloned();
         all.chain(unmet_requests(&self.inventory, &self.publications)).collect()
     }
 }

@@ -182,8 +182,9 @@ pub fn planned(before: &ClusterState, after: &ClusterState, config: &Config) -> 
             continue;
         }
         let namespaces = targets.into_iter().filter_map(|name| after.snapshot.namespaces.get_key_value(name));
-        let mut order =
-            strategy.order(namespaces.map(|(name, own)| (name, &own.labels, taken.contains(&slot(name)))));
+        let mut order = strategy.order(
+            namespaces.map(|(name, namespace)| (name, &namespace.labels, taken.contains(&slot(name)))),
+        );
         let mut waves: Vec<Vec<String>> = strategy
             .waves_of(order.len())
             .into_iter()

@@ -102,7 +102,7 @@ impl ClusterState {
     /// The objects and workloads of `manifests` as written. Every namespace that they use is taken to exist.
     pub fn declared(manifests: &Manifests, namespace: &str) -> Self {
         let agent_resources =
-            installation::in_manifests(manifests, WEBHOOK).find_map(|own| agent_resources(&own));
+            installation::in_manifests(manifests, WEBHOOK).find_map(|webhook| agent_resources(&webhook));
         let mut cluster = Self {
             snapshot: manifests.snapshot.clone(),
             agent_resources: agent_resources.unwrap_or_default(),
@@ -112,7 +112,7 @@ impl ClusterState {
         let used = cluster.snapshot.objects.keys().map(|id| &id.namespace);
         let used = used.chain(cluster.workloads.iter().map(|workload| &workload.id.namespace));
         let used: BTreeSet<String> =
-            used.chain(cluster.consumers().map(|own| &own.namespace)).cloned().collect();
+            used.chain(cluster.consumers().map(|consumer| &consumer.namespace)).cloned().collect();
         for name in used {
             cluster.snapshot.namespaces.entry(name).or_default();
         }
@@ -143,11 +143,12 @@ impl ClusterState {
         let mut findings = std::mem::take(&mut self.findings);
         let is_selected = |place: &Place| {
             self.snapshot.objects.get(&place.object).is_some_and(|object| {
-                self.consumers().any(|own| own.takes_unlabelled(object) && own.extra.matches(object))
+                self.consumers()
+                    .any(|consumer| consumer.takes_unlabelled(object) && consumer.extra.matches(object))
             })
         };
-        findings.retain(|own| {
-            own.problem.need != Some(Need::StackLabel) || !own.problem.places.iter().any(is_selected)
+        findings.retain(|finding| {
+            finding.problem.need != Some(Need::StackLabel) || !finding.problem.places.iter().any(is_selected)
         });
         self.findings = findings;
     }
@@ -167,7 +168,7 @@ impl ClusterState {
     ///
     /// A pod that takes other layers than its controller's template, as a relabelled canary does, counts itself.
     pub(super) fn distinct_workloads(&self) -> impl Iterator<Item = &Workload> {
-        let by_id: BTreeMap<_, _> = self.workloads.iter().map(|own| (&own.id, own)).collect();
+        let by_id: BTreeMap<_, _> = self.workloads.iter().map(|workload| (&workload.id, workload)).collect();
         let index = LazyCell::new(|| LayerIndex::of(&self.snapshot));
         let takes = move |workload: &Workload| -> Vec<Vec<ObjectId>> {
             let ids =
@@ -179,7 +180,7 @@ impl ClusterState {
             let finished = workload.pod.as_ref().is_some_and(|pod| pod.finished);
             workload.uses_laminate()
                 && !finished
-                && controller.is_none_or(|own| takes(own) != takes(workload))
+                && controller.is_none_or(|template| takes(template) != takes(workload))
         })
     }
 
@@ -259,7 +260,7 @@ impl ClusterState {
                 // These are the files that a new pod gets, with or without a layer that is set aside.
                 let found = found
                     .into_iter()
-                    .map(|own| Finding { problem: Box::new(own.problem.into_warning()), ..own });
+                    .map(|finding| Finding { problem: Box::new(finding.problem.into_warning()), ..finding });
                 Ok(Merged { selection, generation, warnings: Vec::from_iter(found), partial })
             }
             // A warning may well be the cause: a mislabelled layer is a missing one.
@@ -277,7 +278,7 @@ impl ClusterState {
 
     pub fn ensure_sound(&self) -> Result<(), Vec<Finding>> {
         let errors: Vec<Finding> =
-            self.findings.iter().filter(|own| own.problem.is_error()).cloned().collect();
+            self.findings.iter().filter(|finding| finding.problem.is_error()).cloned().collect();
         if errors.is_empty() { Ok(()) } else { Err(errors) }
     }
 
@@ -293,7 +294,7 @@ impl ClusterState {
             let source = self.snapshot.objects.get(&source_of(replica)?)?;
             // `keys` can rename a file on the way.
             let content = place.key.as_ref().and_then(|key| replica.data.get(key));
-            let mut same = source.data.iter().filter(|(_, own)| Some(*own) == content).map(|(key, _)| key);
+            let mut same = source.data.iter().filter(|(_, text)| Some(*text) == content).map(|(key, _)| key);
             let key = same.clone().find(|key| Some(*key) == place.key.as_ref()).or_else(|| same.next());
             self.manifests.locate(&Place { object: source.id.clone(), key: key.cloned(), ..place.clone() })
         };

@@ -1,4 +1,4 @@
-//! The decisions that are hard to bring about in a cluster. The commands' own tests run the binary.
+//! The decisions that are hard to bring about in a cluster. The commands' tests run the binary.
 
 use laminate_model::{Gap, Kind, Object, ObjectId, Phase, Reason, Weight, annotation, label};
 use laminate_sidecar::impact::Level;

@@ -100,7 +100,9 @@ impl Publications {
 
         let mut ranked: Vec<(usize, &Publication)> = next.all.iter().map(Arc::as_ref).enumerate().collect();
         ranked.sort_by_key(|(_, publication)| publication.rank);
-        for (index, name) in ranked.into_iter().filter_map(|(index, own)| Some((index, own.name()?))) {
+        for (index, name) in
+            ranked.into_iter().filter_map(|(index, publication)| Some((index, publication.name()?)))
+        {
             next.by_name.entry(name.to_owned()).or_default().push(index);
         }
         for namespace in config.rules.bounds.keys().filter(|namespace| !config.reads(namespace)) {
@@ -131,10 +133,15 @@ impl Publications {
                 Some(namespace) => search.admits(namespace),
                 None => !search.reads_namespace_labels() || sources.admits_unknown && !config.roles_only,
             };
-            let is_its = |own: &&Arc<Publication>| {
-                own.collected.as_ref().is_some_and(|own| Arc::ptr_eq(&own.by, collector))
+            let is_its = |publication: &&Arc<Publication>| {
+                publication.collected.as_ref().is_some_and(|collected| Arc::ptr_eq(&collected.by, collector))
             };
-            let before = before.all.iter().filter(is_its).map(|own| (&own.source.object, own)).collect();
+            let before = before
+                .all
+                .iter()
+                .filter(is_its)
+                .map(|publication| (&publication.source.object, publication))
+                .collect();
             self.all.extend(
                 Collecting { collector, found, inventory, before, config }.publications(admits, checker),
             );
@@ -159,7 +166,8 @@ impl Publications {
 
     /// Returns whether that changes what any namespace is to have.
     pub(super) fn set_stage(&mut self, index: usize, stage: Option<Stage>) -> bool {
-        let Some(publication) = self.all.get_mut(index).filter(|own| own.stage.is_some() || stage.is_some())
+        let Some(publication) =
+            self.all.get_mut(index).filter(|publication| publication.stage.is_some() || stage.is_some())
         else {
             return false;
         };
@@ -171,7 +179,9 @@ impl Publications {
 
     /// Whether the removal of a replica could bring a namespace back within its share.
     pub(super) fn has_refusals(&self) -> bool {
-        self.iter().any(|own| own.collected.as_ref().is_some_and(|collected| collected.hold.is_some()))
+        self.iter().any(|publication| {
+            publication.collected.as_ref().is_some_and(|collected| collected.hold.is_some())
+        })
     }
 
     /// Takes each `source-version` over from a replica with the same content. A source does not say when its
@@ -183,7 +193,8 @@ impl Publications {
             .collect();
         for publication in &mut self.all {
             let Some(payload) = publication.payload() else { continue };
-            let earlier = |version: &&u64| payload.version.parse().is_ok_and(|own: u64| **version < own);
+            let earlier =
+                |version: &&u64| payload.version.parse().is_ok_and(|current: u64| **version < current);
             if let Some(version) = versions.get(&payload.content).filter(earlier)
                 && let State::Valid(payload) = &mut Arc::make_mut(publication).state
             {

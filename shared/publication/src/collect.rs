@@ -34,10 +34,10 @@ impl<'a> Collecting<'a> {
         let (kept, none) = (self.kept(), BTreeMap::new());
         let matches: Vec<&Match> = self.found.matches.values().collect();
         let mut all = Vec::with_capacity(matches.len());
-        for own in matches.chunk_by(|a, b| a.object.id.namespace == b.object.id.namespace) {
-            let namespace = own.first().map_or("", |first| &first.object.id.namespace);
+        for in_namespace in matches.chunk_by(|a, b| a.object.id.namespace == b.object.id.namespace) {
+            let namespace = in_namespace.first().map_or("", |first| &first.object.id.namespace);
             if admits(namespace) {
-                all.extend(self.of_namespace(own, kept.get(namespace).unwrap_or(&none), checker));
+                all.extend(self.of_namespace(in_namespace, kept.get(namespace).unwrap_or(&none), checker));
             }
         }
         settle_names(&mut all, &kept);
@@ -48,7 +48,7 @@ impl<'a> Collecting<'a> {
         let mut kept = Kept::new();
         for (slot, occupant) in &self.inventory.occupants {
             let Some((source, replica)) =
-                occupant.replica().and_then(|own| Some((own.source.as_ref()?, own)))
+                occupant.replica().and_then(|replica| Some((replica.source.as_ref()?, replica)))
             else {
                 continue;
             };
@@ -67,28 +67,31 @@ impl<'a> Collecting<'a> {
     /// and deleted ones. Otherwise it could grow without bound by breaking or renaming what was copied.
     fn of_namespace(
         &self,
-        own: &[&Match],
+        in_namespace: &[&Match],
         kept: &BTreeMap<&ObjectId, u64>,
         checker: &mut PayloadCache,
     ) -> Vec<Arc<Publication>> {
         let share = self.collector.search.share;
-        let mut used = Share::of(own.iter().map(|found| found.bytes));
+        let mut used = Share::of(in_namespace.iter().map(|found| found.bytes));
         if share.holds(used) {
-            let all: Vec<Arc<Publication>> =
-                own.iter().map(|found| self.publication(found, self.unseen(found), checker)).collect();
+            let all: Vec<Arc<Publication>> = in_namespace
+                .iter()
+                .map(|found| self.publication(found, self.unseen(found), checker))
+                .collect();
             let size = |(found, publication): (&&Match, &Arc<Publication>)| {
                 let stays = kept.get(&found.object.id).filter(|_| publication.is_held());
                 found.bytes.max(stays.copied().unwrap_or_default())
             };
             let deleted = kept.iter().filter(|(source, _)| !self.found.matches.contains_key(**source));
-            used = Share::of(own.iter().zip(&all).map(size).chain(deleted.map(|(_, bytes)| *bytes)));
+            used = Share::of(in_namespace.iter().zip(&all).map(size).chain(deleted.map(|(_, bytes)| *bytes)));
             if share.holds(used) {
                 return all;
             }
         }
         // A flood is told of on its newest object, and not on each of thousands.
-        let newest = own.iter().max_by_key(|found| &found.object.created).map(|found| &found.object.id);
-        let told = own
+        let newest =
+            in_namespace.iter().max_by_key(|found| &found.object.created).map(|found| &found.object.id);
+        let told = in_namespace
             .iter()
             .filter(|found| Some(&found.object.id) == newest || kept.contains_key(&found.object.id));
         let refusal = |found: &Match| {
@@ -132,15 +135,17 @@ fn settle_names(all: &mut [Arc<Publication>], kept: &Kept<'_>) {
     let mut seen = HashSet::with_capacity(all.len());
     let twice: HashSet<String> = all
         .iter()
-        .filter_map(|own| own.name().filter(|name| !seen.insert(*name)))
+        .filter_map(|publication| publication.name().filter(|name| !seen.insert(*name)))
         .map(str::to_owned)
         .collect();
-    let mut rivals: Vec<&mut Arc<Publication>> =
-        all.iter_mut().filter(|own| own.name().is_some_and(|name| twice.contains(name))).collect();
-    rivals.sort_by_cached_key(|own| {
-        let id = &own.source.object;
+    let mut rivals: Vec<&mut Arc<Publication>> = all
+        .iter_mut()
+        .filter(|publication| publication.name().is_some_and(|name| twice.contains(name)))
+        .collect();
+    rivals.sort_by_cached_key(|rival| {
+        let id = &rival.source.object;
         let has_replica = kept.get(id.namespace.as_str()).is_some_and(|sources| sources.contains_key(id));
-        (Reverse(has_replica), own.object.as_ref().and_then(|object| object.created.clone()))
+        (Reverse(has_replica), rival.object.as_ref().and_then(|object| object.created.clone()))
     });
     let mut holders: HashMap<String, ObjectId> = HashMap::new();
     for rival in rivals {

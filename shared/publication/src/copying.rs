@@ -40,7 +40,7 @@ pub(super) struct Copying {
     /// Keys and globs.
     labels: Vec<String>,
     annotations: Vec<String>,
-    /// A rule's own labels.
+    /// A rule's labels.
     fixed: Labels,
 }
 
@@ -125,8 +125,8 @@ pub(super) fn patterns(text: &str) -> Result<Vec<String>, String> {
 fn taken(patterns: &[String], all: &Labels) -> Labels {
     let is_taken = |key: &String| {
         let by_glob = || {
-            patterns.iter().any(|own| glob::matches(own, key))
-                && !TRACKING.iter().any(|own| glob::matches(own, key))
+            patterns.iter().any(|pattern| glob::matches(pattern, key))
+                && !TRACKING.iter().any(|pattern| glob::matches(pattern, key))
         };
         !contract::is_ours(key) && (patterns.contains(key) || by_glob())
     };

@@ -67,7 +67,7 @@ impl Declaration {
     pub fn reads_namespaces(&self) -> bool {
         self.selector.is_some()
             || self.on_request
-            || self.rollout.as_ref().is_some_and(|own| own.first.is_some())
+            || self.rollout.as_ref().is_some_and(|strategy| strategy.first.is_some())
     }
 
     pub fn aims_at(&self, name: &str, namespace: &Namespace) -> bool {

@@ -173,13 +173,14 @@ impl Publication {
     ) -> Self {
         let mut publication = match collected.by.rule_for(&object.id) {
             Ok(rule) => {
-                let own = match &collected.hold {
+                let of_collector = match &collected.hold {
                     None => Self::of_rule(&rule, Lookup::Present(object), config, checker),
                     Some(hold) => Self { problems: vec![hold.clone()], ..Self::held_by_rule(&rule) },
                 };
-                collected.marks =
-                    own.is_held().then(|| Payload::of_marks(object, &rule.layer, &rule.declaration, config));
-                own
+                collected.marks = of_collector
+                    .is_held()
+                    .then(|| Payload::of_marks(object, &rule.layer, &rule.declaration, config));
+                of_collector
             }
             // The rule is known to be valid for a short name.
             Err(message) => {
@@ -214,7 +215,7 @@ impl Publication {
         let is_bounded = bounds.scope.is_some() || bounds.min_weight.is_some();
         if is_bounded
             && self.stack.is_none()
-            && self.declaration.as_ref().is_some_and(|own| own.copying.takes_labels())
+            && self.declaration.as_ref().is_some_and(|declaration| declaration.copying.takes_labels())
         {
             let message =
                 "this namespace's layers are bounded, so only a source with a stack may copy labels"
@@ -235,8 +236,9 @@ impl Publication {
             self.problems.extend(self.weight.map(|weight| problem(annotation::WEIGHT, message(weight))));
             self.rank = floor;
         }
-        let forbidden =
-            |own: &mut Declaration| bounds.names.as_ref().is_some_and(|ok| !ok.matches(&own.name));
+        let forbidden = |declaration: &mut Declaration| {
+            bounds.names.as_ref().is_some_and(|ok| !ok.matches(&declaration.name))
+        };
         if let Some(Declaration { name, .. }) = self.declaration.take_if(forbidden) {
             self.problems.push(problem(annotation::AS, format!("this namespace may not publish as {name}")));
         }
@@ -251,7 +253,9 @@ impl Publication {
 
     fn fill(&mut self, object: &Object, layer: Option<&Layer>, config: &Config, checker: &mut PayloadCache) {
         self.problems.extend(payload::refusal(object));
-        if config.roles_only && self.declaration.take_if(|own| own.reads_namespaces()).is_some() {
+        if config.roles_only
+            && self.declaration.take_if(|declaration| declaration.reads_namespaces()).is_some()
+        {
             let message = "`to-selector`, `on-request` and `rollout-first` need to read namespaces, which Roles-only mode cannot";
             let problem = Problem::error(Reason::Refused, message, "name the namespaces in `to` alone");
             self.problems.push(problem.at(Place::of(&object.id)));
@@ -286,8 +290,9 @@ impl Publication {
 
     /// A short name for how it chooses its targets.
     pub(super) fn aim(&self) -> String {
-        let aim =
-            self.declaration.as_ref().map(|own| format!("{:?}", (&own.to, &own.selector, own.on_request)));
+        let aim = self.declaration.as_ref().map(|declaration| {
+            format!("{:?}", (&declaration.to, &declaration.selector, declaration.on_request))
+        });
         super::digest::short_name(&[&aim.unwrap_or_default()], 16)
     }
 

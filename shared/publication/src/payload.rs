@@ -120,7 +120,7 @@ impl Payload {
     ) -> Arc<Self> {
         let mut object = Object::new(layer.id().clone());
         mark(&mut object, layer, declaration, config);
-        // With too much to copy, it still gets the rule's own labels.
+        // With too much to copy, it still gets the rule's labels.
         let _ = declaration
             .copying
             .apply(source, &mut object)

@@ -49,7 +49,9 @@ pub fn decide<'a>(
     inventory: &Inventory,
     publications: &'a Publications,
 ) -> SlotDecision<'a> {
-    let Some(namespace) = inventory.namespaces.get(&slot.namespace).filter(|own| !own.terminating) else {
+    let Some(namespace) =
+        inventory.namespaces.get(&slot.namespace).filter(|namespace| !namespace.terminating)
+    else {
         return SlotDecision::LEAVE;
     };
     let occupant = inventory.occupants.get(slot);
@@ -61,20 +63,22 @@ pub fn decide<'a>(
 
     // A version is taken back even while its source is invalid, and its `to` may be what is broken.
     let maker = replica.filter(|_| gap.is_none()).and_then(|replica| {
-        let declared = publications.declared_on(replica.source.as_ref()?).filter(|own| own.name().is_none());
-        let maker = contenders.clone().find(|own| own.made(replica)).or(declared)?;
+        let declared = publications
+            .declared_on(replica.source.as_ref()?)
+            .filter(|publication| publication.name().is_none());
+        let maker = contenders.clone().find(|publication| publication.made(replica)).or(declared)?;
         Some((replica, maker))
             .filter(|_| maker.is_held() && winner.is_none_or(|winner| maker.rank <= winner.rank))
     });
     if let Some((replica, stable)) =
-        maker.and_then(|(replica, own)| Some((replica, own.payload_in(&slot.namespace)?)))
+        maker.and_then(|(replica, publication)| Some((replica, publication.payload_in(&slot.namespace)?)))
     {
         return SlotDecision { write: repair(replica, stable), ..SlotDecision::LEAVE };
     }
 
     let Some(winner) = winner else {
         if let Some(write) =
-            replica.filter(|_| gap.is_none()).and_then(|own| mark_anew(own, contenders.clone()))
+            replica.filter(|_| gap.is_none()).and_then(|replica| mark_anew(replica, contenders.clone()))
         {
             return SlotDecision { write: Some(write), ..SlotDecision::LEAVE };
         }
@@ -141,12 +145,12 @@ fn held_by<'a: 'b, 'b>(
             .find(|other| stronger(other) && other.made(replica))
             .map(|other| &other.source.object);
     }
-    // The replica's own source counts even if it no longer targets this namespace: its `to` may be what is broken.
+    // The replica's source counts even if it no longer targets this namespace: its `to` may be what is broken.
     let origin = replica.and_then(|replica| replica.source.as_ref());
     let unseen = |source: &&ObjectId| publications.may_miss(source);
-    let own = origin.and_then(|source| publications.declared_on(source));
-    let held = own
-        .filter(|own| own.may_reach(&slot.namespace))
+    let declared = origin.and_then(|source| publications.declared_on(source));
+    let held = declared
+        .filter(|publication| publication.may_reach(&slot.namespace))
         .filter(stronger)
         .or_else(|| contenders.find(stronger));
     held.map(|other| &other.source.object).or(origin.filter(unseen))
@@ -154,8 +158,11 @@ fn held_by<'a: 'b, 'b>(
 
 fn may_prune(slot: &ObjectId, replica: &Replica, publications: &Publications) -> bool {
     let declared = replica.source.as_ref().and_then(|source| publications.declared_on(source));
-    let ruled = publications.named(&slot.name).filter(|own| own.by_rule && own.made(replica));
-    let keeps = |own: &Publication| own.declaration.as_ref().is_some_and(|declaration| declaration.keep);
+    let ruled =
+        publications.named(&slot.name).filter(|publication| publication.by_rule && publication.made(replica));
+    let keeps = |publication: &Publication| {
+        publication.declaration.as_ref().is_some_and(|declaration| declaration.keep)
+    };
     !replica.keep
         && !replica.terminating
         // Any source that could not be listed might want it.
@@ -165,7 +172,7 @@ fn may_prune(slot: &ObjectId, replica: &Replica, publications: &Publications) ->
         && !declared.into_iter().chain(ruled).any(keeps)
 }
 
-/// `kubectl get -o yaml` copies a replica's label and annotation into a user's own object.
+/// `kubectl get -o yaml` copies a replica's label and annotation into a user's object.
 fn prune(slot: &ObjectId, replica: &Replica) -> SlotDecision<'static> {
     if !replica.copied {
         return SlotDecision { write: Some(Write::Delete(replica.clone())), ..SlotDecision::LEAVE };
@@ -178,7 +185,8 @@ fn prune(slot: &ObjectId, replica: &Replica) -> SlotDecision<'static> {
 
 /// A collected source's author must not be able to keep an old weight or scope by keeping the source invalid.
 fn mark_anew<'a>(replica: &Replica, mut held: impl Iterator<Item = &'a Publication>) -> Option<Write> {
-    let marks = Arc::clone(held.find(|own| own.made(replica))?.collected.as_ref()?.marks.as_ref()?);
+    let marks =
+        Arc::clone(held.find(|publication| publication.made(replica))?.collected.as_ref()?.marks.as_ref()?);
     let write = if replica.immutable { Write::Replace } else { Write::Update };
     (replica.marks != marks.content || replica.labels != marks.labels).then(|| write(marks, replica.clone()))
 }
@@ -196,19 +204,21 @@ fn repair(replica: &Replica, payload: &Arc<Payload>) -> Option<Write> {
 impl Inventory {
     /// Every slot that is wanted or occupied, in one namespace or in all.
     pub fn slots(&self, publications: &Publications, only: Option<&str>) -> BTreeSet<ObjectId> {
-        let slot = |own: &Publication, namespace: &str| {
-            Some(ObjectId::new(own.source.object.kind, namespace, own.name()?))
+        let slot = |publication: &Publication, namespace: &str| {
+            Some(ObjectId::new(publication.source.object.kind, namespace, publication.name()?))
         };
         let Some(only) = only else {
-            let wanted = publications
-                .iter()
-                .flat_map(|own| own.targets_among(&self.namespaces).filter_map(move |name| slot(own, name)));
+            let wanted = publications.iter().flat_map(|publication| {
+                publication.targets_among(&self.namespaces).filter_map(move |name| slot(publication, name))
+            });
             let occupied = self.occupants.keys().filter(|slot| self.namespaces.contains_key(&slot.namespace));
             return wanted.chain(occupied.cloned()).collect();
         };
         let Some(namespace) = self.namespaces.get(only) else { return BTreeSet::new() };
-        let wanted =
-            publications.iter().filter(|own| own.targets(only, namespace)).filter_map(|own| slot(own, only));
+        let wanted = publications
+            .iter()
+            .filter(|publication| publication.targets(only, namespace))
+            .filter_map(|publication| slot(publication, only));
         let occupied = [Kind::ConfigMap, Kind::Secret].into_iter().flat_map(|kind| {
             let from = self.occupants.range(ObjectId::new(kind, only, "")..).map(|(slot, _)| slot);
             from.take_while(move |slot| slot.kind == kind && slot.namespace == only)
@@ -220,7 +230,7 @@ impl Inventory {
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
     pub steps: Vec<Step>,
-    /// Why slots that would need a write are left alone. A source's own problems are with its [`Publication`].
+    /// Why slots that would need a write are left alone. A source's problems are with its [`Publication`].
     pub blocked: Vec<Problem>,
 }
 

@@ -66,7 +66,7 @@ impl Stage {
     /// Whether both give every namespace the same.
     pub fn sends_as(&self, other: &Self) -> bool {
         let essence = |stage: &Self| {
-            (stage.stable.as_ref().map(|own| own.content), stage.has_source, stage.status.state)
+            (stage.stable.as_ref().map(|stable| stable.content), stage.has_source, stage.status.state)
         };
         essence(self) == essence(other) && self.ahead == other.ahead
     }

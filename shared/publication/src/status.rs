@@ -140,7 +140,10 @@ fn phase(status: &PublicationStatus) -> Phase {
 
 /// A warning for each copy of a replica that nothing wants and that is not ours to prune; at most a hundred.
 pub fn unpruned_copies(inventory: &Inventory, publications: &Publications) -> Vec<Problem> {
-    let copies = inventory.occupants.iter().filter(|(_, own)| own.replica().is_some_and(|own| own.copied));
+    let copies = inventory
+        .occupants
+        .iter()
+        .filter(|(_, occupant)| occupant.replica().is_some_and(|replica| replica.copied));
     let blocked = copies.filter_map(|(slot, _)| decide(slot, inventory, publications).blocked);
     blocked.filter(|problem| problem.reason == Reason::Clash).take(LISTED).collect()
 }
@@ -150,7 +153,9 @@ pub fn unmet_requests(inventory: &Inventory, publications: &Publications) -> Vec
     let live = inventory.namespaces.iter().filter(|(_, namespace)| !namespace.terminating);
     let requests = live.flat_map(|(name, namespace)| {
         let wanted = text::list(namespace.request.as_deref().unwrap_or_default());
-        let unmet = move |wanted: &&str| !publications.named(wanted).any(|own| own.targets(name, namespace));
+        let unmet = move |wanted: &&str| {
+            !publications.named(wanted).any(|publication| publication.targets(name, namespace))
+        };
         // Half the list at most, so that one namespace cannot crowd out the rest.
         wanted.filter(unmet).take(LISTED / 2).map(move |wanted| (name, wanted))
     });

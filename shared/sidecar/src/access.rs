@@ -5,7 +5,7 @@ use std::path::Path;
 use laminate_merge::generation::Generation;
 use laminate_model::{Problem, Reason};
 
-/// The image's own user. An agent has it only where it could not take the app's.
+/// The image's user. An agent has it only where it could not take the app's.
 const IMAGE_USER: u32 = 65_532;
 
 /// The process that the files belong to.

@@ -1,4 +1,4 @@
-//! The app's own checker: its command, what can come of a run, and what an agent and its checker container say to each other.
+//! The app's checker: its command, what can come of a run, and what an agent and its checker container say to each other.
 
 use std::str::FromStr;
 

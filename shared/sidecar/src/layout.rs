@@ -105,7 +105,7 @@ mod tests {
         ] {
             let layout = Layout {
                 has_real_folders,
-                mount_points: points.iter().map(|own| own.parse().unwrap()).collect(),
+                mount_points: points.iter().map(|point| point.parse().unwrap()).collect(),
             };
             assert_eq!(Vec::from_iter(layout.links(&generation)), links);
             assert_eq!(layout.hidden_in(&generation).is_some(), !points.is_empty());

@@ -71,7 +71,9 @@ impl StatusPage {
 
     /// What it says of this very version of a layer, if it has refused that.
     pub fn refusal_of(&self, id: &ObjectId, version: &str) -> Option<&RefusedLayer> {
-        self.refused.iter().find(|own| own.layer.id == *id && own.layer.resource_version == version)
+        self.refused
+            .iter()
+            .find(|refused| refused.layer.id == *id && refused.layer.resource_version == version)
     }
 }
 

@@ -73,20 +73,29 @@ impl ClusterReader {
     /// Reads the layers in `scope`, and in any other namespace that one of `consumers` watches.
     pub(super) async fn layers(&mut self, scope: &Scope, consumers: &[Consumer]) -> Result<(), ApiError> {
         let mut scope = scope.clone();
-        scope.iter_mut().for_each(|names| names.extend(consumers.iter().map(|own| own.namespace.clone())));
+        scope
+            .iter_mut()
+            .for_each(|names| names.extend(consumers.iter().map(|consumer| consumer.namespace.clone())));
         for (_, target) in spread(&Target::of(Kind::ConfigMap).labelled(label::STACK), &scope) {
             self.objects(Kind::ConfigMap, &target).await??;
         }
         for (namespace, target) in spread(&Target::of(Kind::Secret).labelled(label::STACK), &scope) {
             let Err(error) = self.objects(Kind::Secret, &target).await? else { continue };
-            let here = || consumers.iter().filter(|own| namespace.is_none_or(|name| *name == own.namespace));
-            if here().next().is_none() || here().any(|own| own.wants.secrets == Secrets::All) {
+            let here = || {
+                consumers.iter().filter(|consumer| namespace.is_none_or(|name| *name == consumer.namespace))
+            };
+            if here().next().is_none() || here().any(|consumer| consumer.wants.secrets == Secrets::All) {
                 self.gap(Kind::Secret, namespace, None, &error);
                 continue;
             }
             // A Role that names its Secrets allows no list, and still gives the whole answer.
-            let named = here().flat_map(|own| {
-                own.wants.secrets.names().iter().map(|name| ObjectId::new(Kind::Secret, &own.namespace, name))
+            let named = here().flat_map(|consumer| {
+                consumer
+                    .wants
+                    .secrets
+                    .names()
+                    .iter()
+                    .map(|name| ObjectId::new(Kind::Secret, &consumer.namespace, name))
             });
             for id in named.collect::<BTreeSet<ObjectId>>() {
                 self.object(&id).await?;
@@ -186,7 +195,7 @@ impl ClusterReader {
             let all = self.metadata(namespaces).await?.unwrap_or_default();
             bail!(
                 "there is no namespace {name}{}",
-                did_you_mean(name, all.iter().map(|own| own.name.as_str()))
+                did_you_mean(name, all.iter().map(|known| known.name.as_str()))
             );
         }
         Ok(())

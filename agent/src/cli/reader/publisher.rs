@@ -82,11 +82,11 @@ impl ClusterReader {
         self.cluster.scope.clone_from(scope);
         let is_outside = |namespace: &String| scope.as_ref().is_some_and(|names| !names.contains(namespace));
         let objects = self.cluster.snapshot.objects.values();
-        let replicas =
-            objects.filter(|own| is_outside(&own.id.namespace) && own.label(label::PUBLISHER).is_some());
+        let replicas = objects
+            .filter(|object| is_outside(&object.id.namespace) && object.label(label::PUBLISHER).is_some());
         let mut seen = BTreeSet::new();
         let meet = replicas
-            .filter_map(|own| Some((&own.id.namespace, own.label(label::STACK)?)))
+            .filter_map(|replica| Some((&replica.id.namespace, replica.label(label::STACK)?)))
             .any(|stack| !seen.insert(stack));
         if meet { self.layers(&None, &[]).await } else { Ok(()) }
     }
@@ -95,7 +95,7 @@ impl ClusterReader {
     pub(in crate::cli) async fn sources(
         &mut self,
         config: &Config,
-        own: &Scope,
+        asked: &Scope,
     ) -> Result<Vec<String>, ApiError> {
         let mut unseen = Vec::new();
         for kind in KINDS {
@@ -103,8 +103,8 @@ impl ClusterReader {
             for (namespace, target) in spread(&marked, &config.source_namespaces) {
                 let Err(error) = self.objects(kind, &target).await? else { continue };
                 unseen.push(format!("publications are out of sight: {}", denial(&error)));
-                // Those in the user's own namespaces can still be seen.
-                for (_, target) in spread(&marked, own).into_iter().filter(|_| namespace.is_none()) {
+                // Those in the user's namespaces can still be seen.
+                for (_, target) in spread(&marked, asked).into_iter().filter(|_| namespace.is_none()) {
                     let _refused = self.objects(kind, &target).await?;
                 }
             }
@@ -114,13 +114,13 @@ impl ClusterReader {
             self.object(id).await?;
         }
         for search in config.rules.searches() {
-            unseen.extend(self.collect(search, own).await?);
+            unseen.extend(self.collect(search, asked).await?);
         }
         Ok(unseen)
     }
 
-    /// Reads what a rule collects: everywhere, or else where it names and in the user's `own` namespaces.
-    async fn collect(&mut self, search: &Search, own: &Scope) -> Result<Option<String>, ApiError> {
+    /// Reads what a rule collects: everywhere, or else where it names and in the namespaces that the user has `asked` about.
+    async fn collect(&mut self, search: &Search, asked: &Scope) -> Result<Option<String>, ApiError> {
         let (kind, mut unseen) = (search.kind, None);
         let (target, read) =
             (Target::of(kind).labelled(&search.label_selector()), move |json: &str| read_object(kind, json));
@@ -132,7 +132,8 @@ impl ClusterReader {
             Ok(all) => found = all,
             Err(error) => {
                 search.has_globs().then(|| refused(error));
-                let names = search.named_namespaces().map(str::to_owned).chain(own.iter().flatten().cloned());
+                let names =
+                    search.named_namespaces().map(str::to_owned).chain(asked.iter().flatten().cloned());
                 for (_, target) in spread(&target, &Some(names.collect())) {
                     found.extend(
                         permitted(self.api.list(&target, &read).await)?
@@ -150,8 +151,8 @@ impl ClusterReader {
                 .unwrap_or_default();
             let excluded: BTreeSet<String> = all
                 .into_iter()
-                .filter(|own| !search.admits(&own.clone().into()))
-                .map(|own| own.name)
+                .filter(|namespace| !search.admits(&namespace.clone().into()))
+                .map(|namespace| namespace.name)
                 .collect();
             found.retain(|object| !excluded.contains(&object.id.namespace));
         }
@@ -211,7 +212,7 @@ impl ClusterReader {
         self.cluster
             .snapshot
             .namespaces
-            .extend(found.into_iter().map(|own| (own.name.clone(), Namespace::from(own))));
+            .extend(found.into_iter().map(|namespace| (namespace.name.clone(), Namespace::from(namespace))));
         Ok(unseen.map(|denial| format!("where publications go is not known: {denial}")))
     }
 
@@ -250,7 +251,7 @@ impl ClusterReader {
         }
         let publications = Publications::read(&self.cluster.snapshot, config);
         let from = |names: &BTreeSet<String>| {
-            publications.iter().any(|own| names.contains(&own.source.object.namespace))
+            publications.iter().any(|publication| names.contains(&publication.source.object.namespace))
         };
         let mut reach = scope.clone();
         if follow && scope.as_ref().is_some_and(from) {

@@ -26,7 +26,7 @@ impl ClusterReader {
             .into_iter()
             .flatten()
             .flatten()
-            .filter(|(own, _)| instance.is_none_or(|instance| own == instance));
+            .filter(|(found_instance, _)| instance.is_none_or(|instance| found_instance == instance));
         Ok(meant.map(|(_, namespace)| namespace).collect())
     }
 

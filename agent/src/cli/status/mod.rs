@@ -153,7 +153,7 @@ impl Watcher<'_> {
         focus
             .namespaces
             .iter_mut()
-            .for_each(|names| names.extend(consumers.iter().map(|own| own.namespace.clone())));
+            .for_each(|names| names.extend(consumers.iter().map(|consumer| consumer.namespace.clone())));
         publisher.certain &=
             reader.publications(&publisher, &focus.namespaces, focus.stacks.is_none()).await?;
 
@@ -189,7 +189,7 @@ impl Watcher<'_> {
 
     fn focus(&self, reader: &ClusterReader) -> Result<Focus> {
         let stacks_of = |agents: Vec<Consumer>| {
-            agents.into_iter().flat_map(|own| own.wants.stacks).collect::<BTreeSet<_>>()
+            agents.into_iter().flat_map(|agent| agent.wants.stacks).collect::<BTreeSet<_>>()
         };
         let stacks = if self.choice.is_specific() {
             Some(stacks_of(self.choice.agents(&reader.cluster).map_err(unpicked)?))
@@ -210,8 +210,9 @@ impl Watcher<'_> {
             let target = pods.named(&format!("{}:{port}", pod.name)).subresource("proxy/status");
             async move { (id, api.get(&target).await) }
         };
-        let asked =
-            stream::iter(agents.filter_map(|own| Some((own, own.port?)))).map(ask).buffer_unordered(WIDTH);
+        let asked = stream::iter(agents.filter_map(|agent| Some((agent, agent.port?))))
+            .map(ask)
+            .buffer_unordered(WIDTH);
 
         let (mut answers, mut refused) = (Answers::new(), BTreeSet::new());
         for (id, answer) in asked.collect::<Vec<_>>().await {

@@ -10,7 +10,7 @@ use crate::cli::table::{Cell, Table, cell};
 
 /// `namespace` is the one that was asked about, which then needs no column.
 pub(super) fn text(report: &StatusReport, namespace: Option<&str>, style: Style) -> Vec<String> {
-    let elsewhere = |own: &str| cell(if namespace == Some(own) { "" } else { own });
+    let elsewhere = |other: &str| cell(if namespace == Some(other) { "" } else { other });
     let notes = |state: &State| {
         state.reasons.iter().map(|reason| style.paint(Tone::Faint, Escaped(reason))).collect()
     };

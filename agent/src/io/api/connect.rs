@@ -39,7 +39,7 @@ fn is_in_pod() -> bool {
 impl Cluster {
     /// That of an agent, a publisher or a webhook. Platforms give every pod a proxy for the way out of the
     /// cluster, so in a pod only a kubeconfig's `proxy-url` counts.
-    pub fn own() -> Self {
+    pub fn of_process() -> Self {
         Self { ignores_proxy_variables: is_in_pod(), ..Self::default() }
     }
 
@@ -88,7 +88,7 @@ impl Cluster {
     }
 }
 
-/// kube's own stack leaves Nagle's algorithm on, which stalls a new connection for 40 ms, sets no TCP keepalive,
+/// kube's stack leaves Nagle's algorithm on, which stalls a new connection for 40 ms, sets no TCP keepalive,
 /// and retries some refusals for minutes. This one is the same without those. A `Duration` among a
 /// request's extensions bounds the wait for its headers.
 fn client(mut config: Config, proxy: Option<Intercept>) -> Result<Client, String> {

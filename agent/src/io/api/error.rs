@@ -24,7 +24,7 @@ pub enum Cause {
     Unreachable(String),
     #[error("the API server did not answer in time")]
     Silent,
-    /// serde's own message is dropped: it quotes the value that it stumbled on.
+    /// serde's message is dropped: it quotes the value that it stumbled on.
     #[error("the API server's answer cannot be decoded")]
     Undecodable,
     #[error("the API server's answer is larger than any object can be")]

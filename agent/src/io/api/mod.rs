@@ -301,7 +301,7 @@ impl Call<'_> {
 
 fn unreachable(error: &(dyn std::error::Error + 'static)) -> Cause {
     let cause = root_cause(error);
-    // rustls's own message for this is a whole paragraph.
+    // rustls's message for this is a whole paragraph.
     let cause = if cause.contains("close_notify") {
         "it was cut".to_owned()
     } else {

@@ -138,7 +138,7 @@ fn walked(folder: &Path, prefix: &str) -> Vec<String> {
     for entry in fs::read_dir(folder)
         .unwrap()
         .flatten()
-        .filter(|own| !own.file_name().to_string_lossy().starts_with('.'))
+        .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
     {
         let name = format!("{prefix}{}", entry.file_name().to_string_lossy());
         match entry.file_type().unwrap().is_dir() {
@@ -156,7 +156,7 @@ fn real_folders_follow_every_change_of_shape_and_mount_points_stay() {
     let root = tempfile::tempdir().unwrap();
     let layout = Layout {
         has_real_folders: true,
-        mount_points: ["d/tls/", "key"].map(|own| own.parse().unwrap()).into(),
+        mount_points: ["d/tls/", "key"].map(|path| path.parse().unwrap()).into(),
     };
     let (mut volume, mut old) = (Volume::open(root.path()).unwrap().laid_out(&layout).unwrap(), None);
     for (files, wanted) in [

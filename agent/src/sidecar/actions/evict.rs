@@ -1,4 +1,4 @@
-//! Replaces the agent's own pod, at the pace that its PodDisruptionBudget sets.
+//! Replaces the agent's pod, at the pace that its PodDisruptionBudget sets.
 
 use laminate_model::kubernetes::Budgets;
 use laminate_model::{Labels, Problem, Reason};

@@ -1,4 +1,4 @@
-//! A pod's own volume as the base, and other mounts below the files.
+//! A pod's volume as the base, and other mounts below the files.
 
 use super::*;
 
@@ -21,7 +21,7 @@ fn adopting(more: &[(&str, &str)], spec: Value) -> Value {
 
 /// As `VOLUME[/PART] PATH`.
 fn mounts(pod: &Value, container: &str) -> Vec<String> {
-    let container = json::containers(&pod["spec"]).find(|own| name(own) == container).unwrap();
+    let container = json::containers(&pod["spec"]).find(|found| name(found) == container).unwrap();
     let line = |mount: &Value| {
         let part = mount["subPath"].as_str().map(|part| format!("/{part}")).unwrap_or_default();
         format!("{}{part} {}", name(mount), json::string(&mount["mountPath"]))

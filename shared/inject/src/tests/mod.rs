@@ -100,13 +100,16 @@ fn a_container_with_a_suffix_gets_its_own_agent_volume_and_port() {
         &[("stack", "s"), ("secrets", "none"), ("reload-url", "http://a/"), ("stack.worker", "w")],
         busy(),
     );
-    let [shared, own] = agents(&injected(&asked)).try_into().unwrap();
+    let [shared, dedicated] = agents(&injected(&asked)).try_into().unwrap();
     assert_eq!((shared.serves.join(" "), shared.spec.listen.port), ("mesh migrate app".to_owned(), 9755));
     assert_eq!(
-        (&*own.container, own.serves.join(" "), own.spec.listen.port),
+        (&*dedicated.container, dedicated.serves.join(" "), dedicated.spec.listen.port),
         ("laminate-worker", "worker".to_owned(), 9756)
     );
-    assert_eq!((own.spec.wants.secrets, own.spec.on_change.actions().count()), (Secrets::None, 0));
+    assert_eq!(
+        (dedicated.spec.wants.secrets, dedicated.spec.on_change.actions().count()),
+        (Secrets::None, 0)
+    );
 }
 
 #[test]
@@ -277,14 +280,14 @@ fn mounts_of(object: &Value, container: &str) -> Vec<String> {
 
 #[test]
 fn the_templates_own_mounts_are_pointed_into_the_sub_folder_once() {
-    let own = json!([
+    let app_mounts = json!([
         {"name": "laminate-files", "mountPath": "/a"},
         {"name": "laminate-files", "mountPath": "/b", "subPath": "merged/b"},
         {"name": "laminate-files", "mountPath": "/c", "subPathExpr": "$(C)"},
         {"name": "other", "mountPath": "/d", "subPath": "d"},
     ]);
     let asked = [("stack", "s"), ("mount-path", "/$(A)$$")];
-    let first = injected(&pod(&asked, json!({"containers": [{"name": "app", "volumeMounts": own}]})));
+    let first = injected(&pod(&asked, json!({"containers": [{"name": "app", "volumeMounts": app_mounts}]})));
     let wanted = ["/a merged", "/b merged/merged/b", "/c merged/$(C)", "/d d", "/$(A)$$ merged"];
     assert_eq!(mounts_of(&first, "app"), wanted);
     assert_eq!(inject(&first, &Options::new("image:1")).unwrap().changed, None);

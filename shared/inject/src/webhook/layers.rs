@@ -75,14 +75,14 @@ impl Candidate {
     /// Warnings for where it disagrees with those of `stack` that are sure to meet it in a pod.
     /// Each merge takes at most `memory`, and merging goes on for as long as `has_time`.
     pub fn conflicts(&self, stack: Vec<Object>, memory: u64, has_time: &dyn Fn() -> bool) -> Vec<Problem> {
-        let own = &self.0;
-        let others = stack.into_iter().filter(|object| object.id != *own.id());
+        let applied = &self.0;
+        let others = stack.into_iter().filter(|object| object.id != *applied.id());
         let others = others.filter_map(|object| Layer::read(&Arc::new(object), &mut Vec::new()));
-        let (mut always, mut selective) = (vec![own.clone()], BTreeMap::<String, Vec<Layer>>::new());
+        let (mut always, mut selective) = (vec![applied.clone()], BTreeMap::<String, Vec<Layer>>::new());
         for other in others {
-            if other.pods.is_empty() || other.pods == own.pods {
+            if other.pods.is_empty() || other.pods == applied.pods {
                 always.push(other);
-            } else if own.pods.is_empty() && other.weight == own.weight {
+            } else if applied.pods.is_empty() && other.weight == applied.weight {
                 let audience = other.object.annotation(annotation::PODS).unwrap_or_default().to_owned();
                 selective.entry(audience).or_default().push(other);
             }
@@ -91,7 +91,8 @@ impl Candidate {
         let problems = audiences
             .take_while(|_| has_time())
             .flat_map(|layers| laminate_merge::check(&[&always[..], &layers].concat(), Extent::Part, memory));
-        let involves_it = |problem: &Problem| problem.places.iter().any(|place| place.object == *own.id());
+        let involves_it =
+            |problem: &Problem| problem.places.iter().any(|place| place.object == *applied.id());
         let conflicts = problems.filter(|problem| {
             problem.reason == Reason::Conflict && involves_it(problem) || is_unchecked(problem)
         });

@@ -179,7 +179,7 @@ fn emit_members(parent: &Node<'_>, key: &mut String, line: &mut Rank, out: &mut 
             own_index => key.extend(["[", own_index, "]"]),
         }
         // Another layer's items stand where the list does.
-        *line = member.rank().filter(|own| length == 0 || own.layer == line.layer).unwrap_or(*line);
+        *line = member.rank().filter(|rank| length == 0 || rank.layer == line.layer).unwrap_or(*line);
         out.begin(Order { line: *line, ..Order::default() });
         emit_comments(member.notes.before, out);
         if member.is_collection() {

@@ -413,12 +413,12 @@ fn replaced_bytes(planned: &[Planned<'_, '_>], previous: &Generation) -> usize {
         );
         let outdated =
             parts.filter(|part| sources.next().is_none_or(|source| !source.content.is(&part.content)));
-        let own = if next.is_some_and(|next| next.is_unchanged) {
+        let file_bytes = if next.is_some_and(|next| next.is_unchanged) {
             0
         } else {
             File::entry_bytes(path, &file.layers) + file.content_bytes()
         };
-        own + outdated.map(|part| part.content.len()).sum::<usize>()
+        file_bytes + outdated.map(|part| part.content.len()).sum::<usize>()
     };
     previous.files.iter().map(bytes).sum()
 }

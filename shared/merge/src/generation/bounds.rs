@@ -34,8 +34,8 @@ impl<'a> Bounds<'a> {
                 *spent.entry(layer.id().clone()).or_default() += budget.held().steps - before;
                 all.extend(
                     schema
-                        .filter(|own| own.origin.action != SchemaAction::Skip)
-                        .map(|own| (*layer, entry, own)),
+                        .filter(|schema| schema.origin.action != SchemaAction::Skip)
+                        .map(|schema| (*layer, entry, schema)),
                 );
             }
         }

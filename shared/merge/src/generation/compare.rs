@@ -61,17 +61,17 @@ impl Pairing {
         Self { head, tail }
     }
 
-    /// The index on the `other` side of the setting that has `index` on its `own`.
-    fn counterpart(&self, index: usize, own: &Side<'_>, other: &Side<'_>) -> Option<usize> {
-        let from_end = own.settings.len() - index;
+    /// The index on the `other` side of the setting that has `index` on this `side`.
+    fn counterpart(&self, index: usize, side: &Side<'_>, other: &Side<'_>) -> Option<usize> {
+        let from_end = side.settings.len() - index;
         if index < self.head {
             return Some(index);
         } else if from_end <= self.tail {
             return Some(other.settings.len() - from_end);
         }
         // Literal dots let several settings share an identity. Those are paired in order.
-        let wanted = own.key(index);
-        let rank = own.starting_at(wanted).partition_point(|at| (own.key(*at), *at) < (wanted, index));
+        let wanted = side.key(index);
+        let rank = side.starting_at(wanted).partition_point(|at| (side.key(*at), *at) < (wanted, index));
         let found = other.starting_at(wanted).get(rank).copied();
         found.filter(|at| other.key(*at) == wanted && *at < other.settings.len() - self.tail)
     }
@@ -100,7 +100,7 @@ impl<'a> Side<'a> {
     fn present(&self) -> impl Iterator<Item = (usize, Summary<'a>)> {
         (0..self.settings.len())
             .map(|index| (index, self.settings.get(index)))
-            .filter(|(_, own)| own.text.is_some())
+            .filter(|(_, setting)| setting.text.is_some())
     }
 
     /// The indexes of the settings from `first` on.

@@ -97,8 +97,11 @@ impl File {
     fn content_bytes(&self) -> usize {
         let is_shared =
             self.inputs.iter().flat_map(|inputs| &inputs.parts).any(|part| part.content.is(&self.content));
-        let own = if is_shared { 0 } else { self.content.len() };
-        own + self.content.len().next_multiple_of(PAGE) + self.warnings.bytes() + size_of_val(&*self.used)
+        let unshared = if is_shared { 0 } else { self.content.len() };
+        unshared
+            + self.content.len().next_multiple_of(PAGE)
+            + self.warnings.bytes()
+            + size_of_val(&*self.used)
     }
 }
 
@@ -151,7 +154,7 @@ impl Generation {
     /// The most memory that merging one of its files took, and the steps that all took.
     pub fn work(&self) -> Cost {
         let costs = self.files.values().map(|file| file.work.0);
-        costs.fold(Cost::default(), |all, own| Cost::new(all.bytes.max(own.bytes), all.steps + own.steps))
+        costs.fold(Cost::default(), |all, cost| Cost::new(all.bytes.max(cost.bytes), all.steps + cost.steps))
     }
 
     pub fn bytes(&self) -> usize {

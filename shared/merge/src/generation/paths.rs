@@ -128,15 +128,15 @@ pub(super) fn gather<'a>(
     }
     for (path, sources) in &files {
         let other = path.strip_suffix(".yml").and_then(|stem| files.get(&*format!("{stem}.yaml"))?.last());
-        if let Some((own, other)) =
-            sources.last().zip(other).filter(|(own, other)| own.layer.id() != other.layer.id())
+        if let Some((ours, other)) =
+            sources.last().zip(other).filter(|(ours, other)| ours.layer.id() != other.layer.id())
         {
             let message =
                 "these are two files, and are not merged, since one ends in .yml and the other in .yaml";
             problems.push(
                 Problem::warning(Reason::SimilarFile, message, "rename one of them")
                     .file(path)
-                    .at(own.place())
+                    .at(ours.place())
                     .at(other.place()),
             );
         }
@@ -185,12 +185,12 @@ fn report_folder_at(
 
 /// How many folders `path` needs that `previous`, the path sorted before it, does not.
 pub(super) fn new_folders(path: &str, previous: &str) -> usize {
-    let common = path.bytes().zip(previous.bytes()).take_while(|(own, other)| own == other).count();
+    let common = path.bytes().zip(previous.bytes()).take_while(|(byte, other)| byte == other).count();
     path.bytes().skip(common).filter(|byte| *byte == b'/').count()
 }
 
 /// Neither a folder's keys nor a manifest's have been through an API server. Names that begin with `..`
-/// are the output's own bookkeeping.
+/// are the output's bookkeeping.
 fn is_safe(path: &str) -> bool {
     let is_name =
         |part: &str| (1..=LONGEST_NAME).contains(&part.len()) && part != "." && !part.starts_with("..");

@@ -74,8 +74,9 @@ fn keys_in_two_cases(map: &Node<'_>, parts: &[Part], budget: &Budget) -> Vec<Pro
     let held = budget.held().bytes;
     for entry in entries.take_while(|_| !budget.is_spent()) {
         budget.spend(Cost::new(100 + entry.key.name.len(), 40 + entry.key.name.len()));
-        let first = *first_spellings.entry((entry.is_map(), entry.own_key().to_lowercase())).or_insert(entry);
-        if first.layer != entry.layer && first.own_key() != entry.own_key() {
+        let first =
+            *first_spellings.entry((entry.is_map(), entry.key_alone().to_lowercase())).or_insert(entry);
+        if first.layer != entry.layer && first.key_alone() != entry.key_alone() {
             let message = "these differ only in case, so both are in the file, and the app may take either";
             let section =
                 if map.key.name.is_empty() { Path::default() } else { Path::default().key(map.key.name) };

@@ -348,12 +348,12 @@ impl<'a> Lines<'a, '_> {
                         self.sections.get(first).or_else(|| self.settings.get(first)?.get(""))
                     })
                 };
-                let own = sections
+                let in_section = sections
                     .iter()
                     .filter(|_| self.is_above_policy)
                     .chain(&names)
                     .find_map(|name| self.sections.get(name));
-                if let Some(policy) = own
+                if let Some(policy) = in_section
                     .or_else(|| names.iter().find_map(nested))
                     .or(self.sections.get("").filter(|_| names.iter().any(|name| name == "DEFAULT")))
                 {

@@ -7,7 +7,7 @@ const BLANK: [char; 2] = [' ', '\t'];
 fn is_reserved(word: &str) -> bool {
     ["true", "on", "yes", "false", "off", "no", "none", "null"]
         .iter()
-        .any(|own| own.eq_ignore_ascii_case(word))
+        .any(|reserved| reserved.eq_ignore_ascii_case(word))
 }
 
 fn is_word(text: &str) -> bool {

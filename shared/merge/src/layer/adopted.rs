@@ -1,4 +1,4 @@
-//! A pod's own ConfigMap, Secret or projected volume, taken as the base layer.
+//! A pod's ConfigMap, Secret or projected volume, taken as the base layer.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
@@ -71,8 +71,8 @@ impl Written {
     fn source(self) -> Result<Source, String> {
         let (kind, WrittenSource { name, items, optional, .. }) = (self
             .config_map
-            .map(|own| (Kind::ConfigMap, own)))
-        .or(self.secret.map(|own| (Kind::Secret, own)))
+            .map(|source| (Kind::ConfigMap, source)))
+        .or(self.secret.map(|source| (Kind::Secret, source)))
         .ok_or("only ConfigMaps and Secrets can be adopted, and no token, downward API or other source")?;
         if !contract::is_object_name(&name) {
             return Err(format!("{name:?} is not a {kind}'s name"));
@@ -113,10 +113,12 @@ impl FromStr for AdoptedVolume {
             let mode = [&volume.config_map, &volume.secret, &volume.projected]
                 .into_iter()
                 .flatten()
-                .find_map(|own| own.default_mode);
+                .find_map(|source| source.default_mode);
             let name = volume.name.take();
-            let sources =
-                volume.projected.take().map_or_else(|| vec![volume], |own| own.sources.unwrap_or_default());
+            let sources = volume
+                .projected
+                .take()
+                .map_or_else(|| vec![volume], |projected| projected.sources.unwrap_or_default());
             (name, mode, sources.into_iter().map(Written::source).collect())
         } else {
             (None, None, text::list(text).map(whole).collect())

@@ -73,16 +73,16 @@ impl ExtraSources {
     }
 
     pub fn names(&self, id: &ObjectId) -> bool {
-        self.each_named().any(|own| own == (id.kind, &*id.name))
+        self.each_named().any(|named| named == (id.kind, &*id.name))
     }
 
     pub fn adopts(&self, id: &ObjectId) -> bool {
-        self.adopted.iter().flat_map(AdoptedVolume::objects).any(|own| own == (id.kind, &*id.name))
+        self.adopted.iter().flat_map(AdoptedVolume::objects).any(|adopted| adopted == (id.kind, &*id.name))
     }
 
     pub fn matches(&self, object: &Object) -> bool {
         object.id.kind != Kind::Folder
-            && self.selector.as_ref().is_some_and(|own| own.terms.matches(&object.labels))
+            && self.selector.as_ref().is_some_and(|selector| selector.terms.matches(&object.labels))
     }
 
     /// Gives a layer that the selector takes its weight and its folder.

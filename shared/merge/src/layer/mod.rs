@@ -124,8 +124,8 @@ impl Layer {
         let is_dialect = |format: Format| {
             format != format.plain() && !matches!(format, Format::SpringProperties | Format::Grafana)
         };
-        let has_dialect = options().filter_map(|own| own.format).any(is_dialect)
-            || options().all(|own| own.format.is_none())
+        let has_dialect = options().filter_map(|option| option.format).any(is_dialect)
+            || options().all(|option| option.format.is_none())
                 && self.object.data.keys().map(|key| Format::of(key)).any(is_dialect);
         let is_recent = |format: Format| {
             matches!(
@@ -141,13 +141,13 @@ impl Layer {
         };
         let asked = [
             has_dialect,
-            options().flat_map(|own| own.lists.values()).any(is_later),
-            self.require.iter().any(|own| own.is_policy),
+            options().flat_map(|option| option.lists.values()).any(is_later),
+            self.require.iter().any(|required| required.is_policy),
             self.scope.is_some(),
             !self.schemas.entries.is_empty(),
-            options().filter_map(|own| own.format).any(is_recent)
+            options().filter_map(|option| option.format).any(is_recent)
                 || self.weight != Weight::Base
-                    && options().all(|own| own.format.is_none())
+                    && options().all(|option| option.format.is_none())
                     && self.object.data.keys().any(is_known_by_name),
             self.object.data.values().any(|text| text.expose().windows(6).any(|word| word == b"$patch")),
         ];

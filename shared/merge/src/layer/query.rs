@@ -26,7 +26,9 @@ impl LayerQuery {
     }
 
     pub fn has_stack_of(&self, object: &Object) -> bool {
-        object.label(contract::label::STACK).is_some_and(|stack| self.stacks.iter().any(|own| own == stack))
+        object
+            .label(contract::label::STACK)
+            .is_some_and(|stack| self.stacks.iter().any(|taken| taken == stack))
     }
 
     pub(super) fn requires(&self, id: &ObjectId) -> bool {
@@ -62,7 +64,7 @@ pub enum Secrets {
 
 impl Secrets {
     pub fn includes(&self, name: &str) -> bool {
-        *self == Self::All || self.names().iter().any(|own| own == name)
+        *self == Self::All || self.names().iter().any(|named| named == name)
     }
 
     pub fn names(&self) -> &[String] {

@@ -95,11 +95,11 @@ impl Candidate {
     }
 
     fn layer(&self, problems: &mut Problems) -> Option<&Layer> {
-        let (layer, own) = self.layer.get_or_init(|| {
-            let mut own = Vec::new();
-            (Layer::read(&self.object, &mut own), own.into_iter().collect())
+        let (layer, found) = self.layer.get_or_init(|| {
+            let mut found = Vec::new();
+            (Layer::read(&self.object, &mut found), found.into_iter().collect())
         });
-        problems.append(own);
+        problems.append(found);
         layer.as_ref()
     }
 }
@@ -210,22 +210,24 @@ fn take_faults(taken: &mut Vec<&Candidate>, request: Request) -> Vec<Fault> {
     let mut faults = Vec::new();
     taken.retain(|candidate| {
         let Some(weight) = request.isolable(&candidate.object) else { return true };
-        let mut own = Problems::default();
-        let cause = match candidate.layer(&mut own) {
+        let mut found = Problems::default();
+        let cause = match candidate.layer(&mut found) {
             Some(layer) => {
                 (request.labels.is_none() && !layer.pods.is_empty()).then(|| unknown_pod_labels(layer))
             }
-            None => own.into_vec().into_iter().find(Problem::is_error),
+            None => found.into_vec().into_iter().find(Problem::is_error),
         };
         cause.map(|cause| faults.push(Fault::of(&candidate.object, weight, cause))).is_none()
     });
     // A layer that cannot be read may still count, at its last good version.
     let count = taken.len() + faults.len().min(limit::LAYERS / 10);
     if count > limit::LAYERS {
-        taken.sort_by_cached_key(|own| (request.isolable(&own.object).is_some(), own.object.created.clone()));
+        taken.sort_by_cached_key(|candidate| {
+            (request.isolable(&candidate.object).is_some(), candidate.object.created.clone())
+        });
         for _ in limit::LAYERS..count {
             let Some((newest, weight)) =
-                taken.last().and_then(|own| Some((own, request.isolable(&own.object)?)))
+                taken.last().and_then(|candidate| Some((candidate, request.isolable(&candidate.object)?)))
             else {
                 break;
             };
@@ -268,7 +270,12 @@ fn missing(selection: &Selection, taken: &[&Candidate], request: Request, proble
     };
     let present: LazyCell<BTreeSet<(&str, Kind)>, _> = LazyCell::new(|| {
         let named = selection.layers.iter().map(Layer::id).filter(|id| extra.adopts(id));
-        taken.iter().map(|own| &own.object.id).chain(named).map(|id| (&*id.name, id.kind)).collect()
+        taken
+            .iter()
+            .map(|candidate| &candidate.object.id)
+            .chain(named)
+            .map(|id| (&*id.name, id.kind))
+            .collect()
     });
     // A layer that cannot be read is reported as that, and not as missing too.
     let is_weak = |layer: &&Layer| !layer.weight.is_policy();

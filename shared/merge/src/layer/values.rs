@@ -81,7 +81,8 @@ impl ValueSource {
                 all.push(value);
             }
         }
-        if std::collections::BTreeSet::from_iter(all.iter().map(|own| &own.from.secret)).len() > MOST_SECRETS
+        if std::collections::BTreeSet::from_iter(all.iter().map(|value| &value.from.secret)).len()
+            > MOST_SECRETS
         {
             return Err(format!("it is past the limit of {MOST_SECRETS} Secrets"));
         }

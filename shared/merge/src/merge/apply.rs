@@ -74,7 +74,7 @@ impl<'a> Merge<'a> {
                 self.remove_members(slot, Removal::whole(id));
                 self.slots[slot].winner = id;
             }
-            if self.lacks_own_spelling(id) {
+            if self.lacks_written_spelling(id) {
                 self.open(id);
             }
         } else if self.layer(creator) == self.layer(id) {
@@ -101,14 +101,14 @@ impl<'a> Merge<'a> {
     /// The map with exactly the key of `id`, or else that map as another layer spells it.
     fn matching_map(&self, id: WriteId<'a>) -> Option<SlotId<'a>> {
         let first = self.names[self.writes[id].name].maps?;
-        let same_key = self.slot_at_own_key(id).filter(|slot| self.role_of(*slot) == Role::Map);
+        let same_key = self.slot_at_written_key(id).filter(|slot| self.role_of(*slot) == Role::Map);
         if self.round.guards_spelling && self.writes[id].role == Role::Map {
             return self.map_for_policy(id, same_key);
         }
         same_key.or_else(|| (self.layer(self.slots[first].creator) != self.layer(id)).then_some(first))
     }
 
-    pub(super) fn slot_at_own_key(&self, id: WriteId<'a>) -> Option<SlotId<'a>> {
+    pub(super) fn slot_at_written_key(&self, id: WriteId<'a>) -> Option<SlotId<'a>> {
         let parent =
             self.writes[id].parent.map_or(Some(Slot::ABOVE_ROOT), |parent| self.writes[parent].slot)?;
         self.slot_at(parent, self.writes[id].name)
@@ -125,7 +125,7 @@ impl<'a> Merge<'a> {
     /// Items have names of their own, so a list that is merged can stand under one spelling only.
     fn matching_list(&mut self, id: WriteId<'a>) -> Option<SlotId<'a>> {
         let first = self.names[self.writes[id].name].values?;
-        let list = self.slot_at_own_key(id).filter(|slot| self.role_of(*slot).is_list()).unwrap_or(first);
+        let list = self.slot_at_written_key(id).filter(|slot| self.role_of(*slot).is_list()).unwrap_or(first);
         for other in self.spellings(Some(first)).filter(|slot| *slot != list).collect::<Vec<_>>() {
             self.remove_slot(other, Removal::whole(id));
         }

@@ -53,10 +53,10 @@ impl<'a> Merge<'a> {
     /// `claims` are on one name, by layer.
     fn compare(&mut self, claims: &[WriteId<'a>]) {
         let by_layer: Vec<_> = claims.chunk_by(|a, b| self.layer(*a) == self.layer(*b)).collect();
-        for own in &by_layer {
+        for of_layer in &by_layer {
             let is_second_value =
-                |claim: &&WriteId<'a>| self.is_decisive(**claim) && !self.agree(own[0], **claim, true);
-            if let Some(second) = own.iter().skip(1).find(is_second_value) {
+                |claim: &&WriteId<'a>| self.is_decisive(**claim) && !self.agree(of_layer[0], **claim, true);
+            if let Some(second) = of_layer.iter().skip(1).find(is_second_value) {
                 let message = "this layer gives the setting twice, in two spellings with different values";
                 let remedy = match self.context.dialect.fold {
                     None => {
@@ -66,10 +66,14 @@ impl<'a> Merge<'a> {
                         "keep one or, if the app tells them apart, give the file the `format` of its extension"
                     }
                 };
-                self.report(Problem::error(Reason::Duplicate, message, remedy), own[0], &[own[0], *second]);
+                self.report(
+                    Problem::error(Reason::Duplicate, message, remedy),
+                    of_layer[0],
+                    &[of_layer[0], *second],
+                );
             }
         }
-        let words = || by_layer.iter().map(|own| own[0]);
+        let words = || by_layer.iter().map(|of_layer| of_layer[0]);
         let removal = || words().find(|claim| self.writes[*claim].role.is_removal());
         let Some(first) = removal().or_else(|| words().find(|claim| self.is_decisive(*claim))) else {
             return;

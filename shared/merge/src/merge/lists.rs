@@ -47,7 +47,7 @@ impl<'a> Merge<'a> {
         }
         let (path, node) = (self.private_path(id), self.writes[id].node);
         // Where sections do not count, the key alone names the setting too.
-        let (names, has_heading) = ([path.as_str(), node.own_key()], node.own_key() != node.key.name);
+        let (names, has_heading) = ([path.as_str(), node.key_alone()], node.key_alone() != node.key.name);
         rules.list(&names[..=usize::from(has_heading)], self.weight(id), used, budget)
     }
 
@@ -62,7 +62,7 @@ impl<'a> Merge<'a> {
         match parent.map(|parent| self.pattern(parent)) {
             None => Path::default(),
             Some(above) if item.is_some() => above.item("*"),
-            Some(above) => above.key(if self.has_secret_key(id) { "*" } else { node.own_key() }),
+            Some(above) => above.key(if self.has_secret_key(id) { "*" } else { node.key_alone() }),
         }
     }
 

@@ -66,20 +66,20 @@ impl<'a> Merge<'a> {
             let name = self.context.arena.alloc_str(&self.writes[winner].node.hidden_key());
             return Key { name, written: name };
         }
-        let (own, spelt) =
+        let (written, spelt) =
             (self.writes[self.key_of(id)].node.key, self.writes[self.slots[id].spelling].node.key);
         if self.context.dialect.joins_dots || self.context.dialect.winner_spells {
-            own
+            written
         } else {
-            Key { written: own.written, ..spelt }
+            Key { written: written.written, ..spelt }
         }
     }
 
     fn build_members(&self, id: SlotId<'a>, masked: bool) -> (Node<'a>, bool) {
         let slot = &self.slots[id];
         let (original, children) = (self.writes[slot.creator].node, self.children(id));
-        let is_own = |(child, own): (&SlotId<'a>, &Node<'a>)| {
-            std::ptr::eq(self.writes[self.slots[*child].spelling].node, own)
+        let is_own = |(child, written): (&SlotId<'a>, &Node<'a>)| {
+            std::ptr::eq(self.writes[self.slots[*child].spelling].node, written)
         };
         let mut is_untouched = slot.creator == slot.spelling
             && !(masked && self.part(slot.creator).layer.kind.is_secret())

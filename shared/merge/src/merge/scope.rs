@@ -84,7 +84,7 @@ impl<'a> Merge<'a> {
         let name = match item {
             Some(_) if self.is_appended_item(id) => node.scalar().unwrap_or_default(),
             Some(item) => item.label,
-            None => node.own_key(),
+            None => node.key_alone(),
         };
         let below = |rest: &&'s [Step]| {
             budget.steps(10 + name.len() / 8);

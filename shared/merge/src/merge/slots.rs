@@ -176,7 +176,7 @@ impl<'a> Merge<'a> {
             // The strongest weight that prepends comes first.
             let weight = |write: WriteId<'a>| self.is_prepended(write).then(|| self.weight(write));
             children.sort_by_key(|id| {
-                weight(self.slots[*id].creator).map_or((true, None), |own| (false, Some(own)))
+                weight(self.slots[*id].creator).map_or((true, None), |weight| (false, Some(weight)))
             });
         }
         children

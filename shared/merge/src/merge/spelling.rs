@@ -143,7 +143,7 @@ impl<'a> Merge<'a> {
         else {
             return;
         };
-        let order_of = |write| self.slot_at_own_key(write).map(|slot| self.slots[slot].order);
+        let order_of = |write| self.slot_at_written_key(write).map(|slot| self.slots[slot].order);
         let furthest =
             self.round.placed.get(&parent).and_then(|(before, furthest)| order_of(*before).max(*furthest));
         self.context.budget.spend(Cost::new(
@@ -153,7 +153,7 @@ impl<'a> Merge<'a> {
         let is_early =
             |slot: &SlotId<'a>| self.is_weighted(*slot) && Some(self.slots[*slot].order) < furthest;
         if let Some(slot) = self
-            .slot_at_own_key(id)
+            .slot_at_written_key(id)
             .filter(is_early)
             .filter(|slot| self.is_map(self.slots[*slot].winner) == self.is_map(id))
         {
@@ -165,7 +165,7 @@ impl<'a> Merge<'a> {
     }
 
     /// To .NET a dot is part of a key. So a policy's dotted key is written as it is too, unless a base has the setting.
-    pub(super) fn lacks_own_spelling(&self, id: WriteId<'a>) -> bool {
+    pub(super) fn lacks_written_spelling(&self, id: WriteId<'a>) -> bool {
         let is_other = |slot| self.is_weighted(slot) && self.shape_of_slot(slot) != self.shape_of_write(id);
         self.round.guards_spelling
             && self.context.dialect.flat_keys == FlatKeys::WithColons
@@ -195,13 +195,13 @@ impl<'a> Merge<'a> {
             {
                 continue;
             }
-            let own = self.shape_of_write(id);
+            let write_shape = self.shape_of_write(id);
             // The weighted layer's map that ends where the policy has a dot.
             let nesting = |slot: SlotId<'a>| {
                 let mut maps = self.ancestors(slot).skip(1).filter(|map| self.is_weighted(*map));
-                maps.find(|map| own.as_bytes().get(self.shape_of_slot(*map).len()) == Some(&b'.'))
+                maps.find(|map| write_shape.as_bytes().get(self.shape_of_slot(*map).len()) == Some(&b'.'))
             };
-            let maps: Option<Vec<_>> = own
+            let maps: Option<Vec<_>> = write_shape
                 .contains('.')
                 .then(|| self.spellings(self.names[name].values).map(nesting).collect())
                 .flatten();
@@ -217,7 +217,7 @@ impl<'a> Merge<'a> {
         }
     }
 
-    /// The write whose key a slot is written with. A policy's own key replaces a weighted layer's, whose quotes
+    /// The write whose key a slot is written with. A policy's key replaces a weighted layer's, whose quotes
     /// or sign could make it another key to the app.
     pub(super) fn key_of(&self, id: SlotId<'a>) -> WriteId<'a> {
         let Slot { spelling, winner, .. } = self.slots[id];
@@ -252,8 +252,8 @@ impl<'a> Merge<'a> {
 
     /// Whether `slot`, which has the name of `id`, is nested wherever `id` is.
     fn keeps_nesting(&self, id: WriteId<'a>, slot: SlotId<'a>) -> bool {
-        let (own, other) = (self.shape_of_write(id), self.shape_of_slot(slot));
-        own.chars().zip(other.chars()).all(|(own, other)| own != NESTS || other == NESTS)
+        let (ours, other) = (self.shape_of_write(id), self.shape_of_slot(slot));
+        ours.chars().zip(other.chars()).all(|(ours, other)| ours != NESTS || other == NESTS)
     }
 
     fn ancestors(&self, slot: SlotId<'a>) -> impl Iterator<Item = SlotId<'a>> {

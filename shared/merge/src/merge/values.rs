@@ -160,11 +160,13 @@ impl<'a> Merge<'a> {
     fn entry_for(&self, found: &mut Found<'a>, slots: &[SlotId<'a>]) -> Option<(usize, &'a str)> {
         let (entries, name, is_top) = (found.node.children(), found.rest, found.way.is_empty());
         let rest_after = |entry: &Node<'a>| {
-            let rest = name.strip_prefix(entry.key.name).or_else(|| name.strip_prefix(entry.own_key()))?;
+            let rest = name.strip_prefix(entry.key.name).or_else(|| name.strip_prefix(entry.key_alone()))?;
             let goes_on = match (entry.value, rest.strip_prefix('.')) {
                 // `[auth.github]` is not in `[auth]`.
                 (Value::Map(inner), Some(key)) if self.context.dialect.is_line_based && key.contains('.') => {
-                    inner.iter().any(|own| key.starts_with(own.key.name) && own.key.name.contains('.'))
+                    inner
+                        .iter()
+                        .any(|member| key.starts_with(member.key.name) && member.key.name.contains('.'))
                 }
                 (Value::Map(_), key) => key.is_some(),
                 (Value::List(_), _) => rest.starts_with(['[', '.']),
@@ -175,7 +177,7 @@ impl<'a> Merge<'a> {
         let is_as_added = |key: &str, entry: &Node<'a>| {
             let name = name.split('[').next().unwrap_or_default();
             (self.context.new_entry)(name, is_top, *entry, self.context.arena)
-                .is_some_and(|own| own.key.name == key)
+                .is_some_and(|spelt| spelt.key.name == key)
         };
         let mut fitting: Vec<(bool, usize, &'a str)> = Vec::new();
         for (index, entry) in entries.iter().enumerate() {

@@ -17,7 +17,7 @@ use crate::layer::Layer;
 use crate::schema::subschemas::MAX_DEPTH;
 use crate::tree::{Node, Value};
 
-/// The crate's own schemas for schemas, which it compiles once.
+/// The crate's schemas for schemas, which it compiles once.
 const FIRST_USE: Cost = Cost::new(1 << 20, 0);
 const SCHEMA: Cost = Cost::new(20_000, 100_000);
 /// One value of a schema: as JSON, checked against the schema for schemas, and compiled.
@@ -156,8 +156,8 @@ impl Compiler<'_> {
     fn json(&mut self, node: &Node<'_>, path: usize, copies: usize) -> Json {
         let (path, copies) = (path + node.key.name.len(), copies + usize::from(node.key.name == "not"));
         let text = node.key.name.len() + node.scalar().map_or(0, str::len);
-        let own = copies * (VALUE.bytes + 4 * text) + 8 * path;
-        self.budget.spend(Cost::new(own, VALUE.steps + own / 4));
+        let value_bytes = copies * (VALUE.bytes + 4 * text) + 8 * path;
+        self.budget.spend(Cost::new(value_bytes, VALUE.steps + value_bytes / 4));
         match node.value {
             _ if self.budget.is_spent() => Json::Null,
             Value::List(items) => items.iter().map(|item| self.json(item, path, copies)).collect(),
@@ -238,7 +238,7 @@ impl Compiler<'_> {
                     &format!("`{keyword}` is not supported here"),
                     "refer to subschemas as #/$defs/NAME",
                 );
-            } else if !keyword.starts_with("x-") && !known().any(|own| own == keyword) {
+            } else if !keyword.starts_with("x-") && !known().any(|other| other == keyword) {
                 self.budget.steps(50_000);
                 let remedy = text::nearest(keyword, known()).map(|near| format!("did you mean `{near}`?"));
                 let message = format!("{} is no keyword, and bounds nothing", self.quoted(keyword));

@@ -186,7 +186,7 @@ impl<'r, 'n> Reader<'r, 'n> {
             _ if self.budget.is_spent() => (Json::Null, Origin { node: first, members: Vec::new() }),
             None => {
                 let entries = whole.iter().flat_map(|map| map.children());
-                inside.splice(..0, entries.map(|node| Entry { key: node.own_key().into(), node }));
+                inside.splice(..0, entries.map(|node| Entry { key: node.key_alone().into(), node }));
                 self.map(first, inside, here)
             }
             Some(node @ Node { value: Value::List(items), .. }) => self.list(node, items, here),
@@ -276,7 +276,7 @@ impl<'r, 'n> Reader<'r, 'n> {
             return;
         } else if node.is_map() && !node.children().is_empty() && self.spellings.has_longer(&key, here) {
             let joined = |member: &'n Node<'n>| Entry {
-                key: format!("{key}.{}", member.own_key()).into(),
+                key: format!("{key}.{}", member.key_alone()).into(),
                 node: member,
             };
             return node.children().iter().for_each(|member| self.sort_in(joined(member), here, properties));

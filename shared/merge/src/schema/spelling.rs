@@ -36,7 +36,7 @@ pub(super) struct Target {
 impl<'s> Spellings<'s> {
     pub fn of<'a: 's>(schema: &'s Schema, subject: Subject<'s, 'a>, budget: &'s Budget) -> Self {
         let (format, (names, longer, known_keys)) = (subject.format, Default::default());
-        let mut own = Self {
+        let mut spelling = Self {
             schema,
             budget,
             format,
@@ -47,26 +47,30 @@ impl<'s> Spellings<'s> {
             known_keys,
         };
         for name in schema.names.iter().take_while(|_| !budget.is_spent()) {
-            let skeleton = own.skeleton(name);
+            let skeleton = spelling.skeleton(name);
             for (end, _) in skeleton.match_indices('.').take_while(|_| !budget.is_spent()) {
                 budget.spend(Cost::new(150 + end, 40 + end));
-                own.longer.entry(skeleton.get(..end).unwrap_or_default().to_owned()).or_default().push(name);
+                spelling
+                    .longer
+                    .entry(skeleton.get(..end).unwrap_or_default().to_owned())
+                    .or_default()
+                    .push(name);
             }
-            own.dots = own.dots.max(skeleton.matches('.').count());
+            spelling.dots = spelling.dots.max(skeleton.matches('.').count());
             budget.spend(Cost::new(150 + skeleton.len(), 40));
-            own.names.entry(skeleton).or_default().push(name);
+            spelling.names.entry(skeleton).or_default().push(name);
         }
         let roots = subject.layers.iter().flat_map(|layer| layer.roots);
         roots
             .filter(|root| !subject.parts[usize::from(root.layer)].weight.is_weighted())
-            .for_each(|root| own.learn(root));
-        own
+            .for_each(|root| spelling.learn(root));
+        spelling
     }
 
     fn learn(&mut self, node: &Node<'s>) {
         for member in node.children().iter().take_while(|_| !self.budget.is_spent()) {
-            let is_new = self.known_keys.insert(member.own_key());
-            self.budget.spend(Cost::new(if is_new { 50 } else { 0 }, 20 + member.own_key().len() / 2));
+            let is_new = self.known_keys.insert(member.key_alone());
+            self.budget.spend(Cost::new(if is_new { 50 } else { 0 }, 20 + member.key_alone().len() / 2));
             self.learn(member);
         }
     }
@@ -194,8 +198,8 @@ impl<'s> Spellings<'s> {
         let spelt =
             target.rest.as_ref().map_or(target.name.clone(), |rest| format!("{}.{rest}", target.name));
         target.name == key
-            || self.known_keys.contains(entry.own_key())
-            || (target.rest.is_none() || nests || entry.own_key().len() < key.len())
+            || self.known_keys.contains(entry.key_alone())
+            || (target.rest.is_none() || nests || entry.key_alone().len() < key.len())
                 && self.folded(&spelt) == self.folded(key)
     }
 }

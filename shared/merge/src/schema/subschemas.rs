@@ -60,7 +60,7 @@ pub(super) struct Subschemas<'s> {
 /// Most subschemas have a few keywords, which are compared in less time than one takes to hash.
 fn get<'s>(keywords: &'s Keywords, keyword: &str) -> Option<&'s Json> {
     match keywords.len() {
-        ..8 => keywords.iter().find(|(own, _)| *own == keyword).map(|(_, value)| value),
+        ..8 => keywords.iter().find(|(written, _)| *written == keyword).map(|(_, value)| value),
         _ => keywords.get(keyword),
     }
 }
@@ -120,9 +120,9 @@ impl<'s> Subschemas<'s> {
     }
 
     fn of(root: &'s Json, subschema: &'s Json, budget: &Budget) -> Self {
-        let mut own = Self::none(root);
-        own.add(subschema, 0, false, budget);
-        own
+        let mut subschemas = Self::none(root);
+        subschemas.add(subschema, 0, false, budget);
+        subschemas
     }
 
     fn add(&mut self, subschema: &'s Json, depth: usize, is_choice: bool, budget: &Budget) {
@@ -177,12 +177,12 @@ impl<'s> Subschemas<'s> {
             let named = get(keywords, "properties").and_then(|properties| properties.get(name));
             let matching =
                 patterns_in(keywords).filter(|(pattern, _)| matches(schema, pattern, name, budget));
-            let mut own: Vec<&Json> =
+            let mut matching: Vec<&Json> =
                 named.into_iter().chain(matching.map(|(_, subschema)| subschema)).collect();
-            if own.is_empty() {
-                own.extend(FOR_OTHER_MEMBERS.iter().filter_map(|keyword| get(keywords, keyword)));
+            if matching.is_empty() {
+                matching.extend(FOR_OTHER_MEMBERS.iter().filter_map(|keyword| get(keywords, keyword)));
             }
-            own
+            matching
         })
     }
 
@@ -192,9 +192,9 @@ impl<'s> Subschemas<'s> {
     }
 
     pub fn item(&self, index: usize, budget: &Budget) -> Self {
-        let own = |value: &'s Json| if value.is_array() { value.get(index) } else { Some(value) };
+        let each = |value: &'s Json| if value.is_array() { value.get(index) } else { Some(value) };
         self.below(budget, |keywords| {
-            FOR_ITEMS.iter().filter_map(|keyword| own(get(keywords, keyword)?)).collect()
+            FOR_ITEMS.iter().filter_map(|keyword| each(get(keywords, keyword)?)).collect()
         })
     }
 
@@ -216,7 +216,7 @@ impl<'s> Subschemas<'s> {
         let is_in = |applied: &Applied<'_>| {
             budget.steps(20);
             get(applied.keywords, "properties").is_some_and(|properties| properties.get(name).is_some())
-                || names_in(applied.keywords).inspect(|_| budget.steps(3)).any(|own| own == name)
+                || names_in(applied.keywords).inspect(|_| budget.steps(3)).any(|listed| listed == name)
         };
         self.all.iter().any(is_in)
     }
@@ -232,7 +232,7 @@ impl<'s> Subschemas<'s> {
     }
 
     pub fn has_type(&self, name: &str) -> bool {
-        self.listed("type").any(|own| own == name)
+        self.listed("type").any(|listed| listed == name)
     }
 
     /// Whether every `type` that is given is a scalar's, and one is.
@@ -258,18 +258,19 @@ impl<'s> Subschemas<'s> {
         let mut errors = Cost::default();
         for Applied { keywords, depth, is_choice } in self.all.iter().take_while(|_| !budget.is_spent()) {
             let size = |all: &[&str]| {
-                all.iter().filter_map(|own| get(keywords, own)).map(size_of_copy).sum::<usize>()
+                all.iter().filter_map(|keyword| get(keywords, keyword)).map(size_of_copy).sum::<usize>()
             };
             let lists = || {
                 ["dependentRequired", "dependencies"]
                     .into_iter()
-                    .filter_map(|own| get(keywords, own)?.as_object())
+                    .filter_map(|keyword| get(keywords, keyword)?.as_object())
             };
             let required =
                 lists().flat_map(Map::values).chain(get(keywords, "required")).filter_map(Json::as_array);
             let required: usize = required.map(Vec::len).sum();
-            let pattern =
-                get(keywords, "pattern").and_then(Json::as_str).map_or(0, |own| pattern::steps(own, text));
+            let pattern = get(keywords, "pattern")
+                .and_then(Json::as_str)
+                .map_or(0, |pattern| pattern::steps(pattern, text));
             let format = if get(keywords, "format").is_some() { 300 } else { 0 };
             let unique = if get(keywords, "uniqueItems").is_some() { 2 * bytes } else { 0 };
             let properties = get(keywords, "properties").and_then(Json::as_object).map_or(0, Map::len);
@@ -278,8 +279,8 @@ impl<'s> Subschemas<'s> {
                 text * (1 + format) + pattern + unique + 20 * properties + (quoted + size(&COMPARED)) / 2;
             budget.steps(steps + 30 + 10 * keywords.len());
             let each = ERROR + 40 * depth + path + if *is_choice { bytes / 2 } else { 0 };
-            let own = (keywords.len().max(1) + required).saturating_mul(each).saturating_add(quoted);
-            errors = errors.and(Cost::new(own, own.saturating_add(2 * steps)));
+            let cost = (keywords.len().max(1) + required).saturating_mul(each).saturating_add(quoted);
+            errors = errors.and(Cost::new(cost, cost.saturating_add(2 * steps)));
         }
         errors
     }
@@ -291,7 +292,7 @@ fn size_of_copy(json: &Json) -> usize {
             Json::String(text) => text.len(),
             Json::Array(items) => items.iter().map(size_of_copy).sum(),
             Json::Object(map) => {
-                map.iter().fold(600, |all, (name, own)| all + 50 + name.len() + size_of_copy(own))
+                map.iter().fold(600, |all, (name, member)| all + 50 + name.len() + size_of_copy(member))
             }
             _ => 0,
         }
@@ -299,5 +300,5 @@ fn size_of_copy(json: &Json) -> usize {
 
 fn matches(schema: &Schema, pattern: &str, name: &str, budget: &Budget) -> bool {
     budget.steps(50 + 2 * pattern::steps(pattern, name.len()));
-    !budget.is_spent() && schema.patterns.get(pattern).is_some_and(|own| own.is_valid(&name.into()))
+    !budget.is_spent() && schema.patterns.get(pattern).is_some_and(|compiled| compiled.is_valid(&name.into()))
 }

@@ -1,4 +1,4 @@
-//! Says which setting breaks a schema, and which layer is at fault. The crate's own messages quote values, and are not used.
+//! Says which setting breaks a schema, and which layer is at fault. The crate's messages quote values, and are not used.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -93,7 +93,7 @@ impl<'b, 'a> Blame<'b, 'a> {
 
     fn descend<'o, 'n>(&self, (path, origin): (Path, &'o Origin<'n>), name: &str) -> (Path, &'o Origin<'n>) {
         self.budget.steps(2 * origin.members.len());
-        let Some((_, member)) = origin.members.iter().find(|(own, _)| own == name) else {
+        let Some((_, member)) = origin.members.iter().find(|(member_name, _)| member_name == name) else {
             return (path, origin);
         };
         let mut indexes = Vec::new();

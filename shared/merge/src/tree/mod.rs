@@ -148,7 +148,7 @@ impl<'a> Node<'a> {
     }
 
     /// Its key's name, without the heading that this has where sections do not count.
-    pub(crate) fn own_key(&self) -> &'a str {
+    pub(crate) fn key_alone(&self) -> &'a str {
         let has_heading =
             self.notes.line.is_some_and(|line| !line.key.is_empty() && line.key.len() < self.key.name.len());
         if has_heading { self.key.written } else { self.key.name }
@@ -162,7 +162,7 @@ impl<'a> Node<'a> {
         }
         let is_plain =
             |c: char| c.is_ascii_alphanumeric() || "_-./@ ".contains(c) || c == ':' && self.is_map();
-        self.own_key().chars().all(is_plain) && is_one_line(self)
+        self.key_alone().chars().all(is_plain) && is_one_line(self)
     }
 
     pub(crate) fn rank(&self) -> Option<Rank> {

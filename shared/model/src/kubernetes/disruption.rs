@@ -24,8 +24,9 @@ impl Budgets {
     /// The one budget that covers a pod, or else all that do. Kubernetes evicts no pod under several,
     /// and under none every replica would go at once.
     pub fn sole_cover(&self, namespace: &str, labels: &Labels) -> Result<&str, Vec<&str>> {
-        let covering = self.0.iter().filter(|((own, _), selector)| {
-            own == namespace && selector.as_ref().is_some_and(|selector| selector.matches(labels))
+        let covering = self.0.iter().filter(|((budget_namespace, _), selector)| {
+            budget_namespace == namespace
+                && selector.as_ref().is_some_and(|selector| selector.matches(labels))
         });
         let names: Vec<&str> = covering.map(|((_, name), _)| name.as_str()).collect();
         <[&str; 1]>::try_from(names).map(|[name]| name)

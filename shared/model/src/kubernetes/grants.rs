@@ -19,11 +19,12 @@ impl Grants {
 
     /// Adds `object`, in place of one of its name. Unless it names its own, it is in `namespace`.
     pub fn insert(&mut self, kind: &str, object: &Value, namespace: &str) {
-        let own =
-            Some(string(&object["metadata"]["namespace"])).filter(|own| !own.is_empty()).unwrap_or(namespace);
+        let object_namespace = Some(string(&object["metadata"]["namespace"]))
+            .filter(|written| !written.is_empty())
+            .unwrap_or(namespace);
         let key = (
             kind.to_owned(),
-            if kind.starts_with("Cluster") { "" } else { own }.to_owned(),
+            if kind.starts_with("Cluster") { "" } else { object_namespace }.to_owned(),
             string(&object["metadata"]["name"]).to_owned(),
         );
         self.objects.insert(key, object.clone());
@@ -36,7 +37,8 @@ impl Grants {
             ("policy", "poddisruptionbudgets", "list", "list poddisruptionbudgets"),
         ];
         let allows = |rule: &Value, group: &str, resource: &str, verb: &str| {
-            let has = |list: &str, word: &str| items(&rule[list]).iter().any(|own| own == word || own == "*");
+            let has =
+                |list: &str, word: &str| items(&rule[list]).iter().any(|item| item == word || item == "*");
             let has_resource = has("resources", resource)
                 || resource.ends_with("/eviction") && has("resources", "*/eviction");
             has("apiGroups", group) && has_resource && has("verbs", verb)
@@ -63,10 +65,10 @@ impl Grants {
             ]
             .contains(&name),
         };
-        let bindings = self.objects.iter().filter(move |((kind, own, _), binding)| {
+        let bindings = self.objects.iter().filter(move |((kind, binding_namespace, _), binding)| {
             kind.ends_with("Binding")
-                && ["", namespace].contains(&own.as_str())
-                && items(&binding["subjects"]).iter().any(|subject| is_for(subject, own))
+                && ["", namespace].contains(&binding_namespace.as_str())
+                && items(&binding["subjects"]).iter().any(|subject| is_for(subject, binding_namespace))
         });
         let roles = bindings.filter_map(move |(_, binding)| {
             let (kind, name) = (string(&binding["roleRef"]["kind"]), string(&binding["roleRef"]["name"]));

@@ -1,4 +1,4 @@
-//! Kubernetes' own formats and rules: manifests, selectors, workloads and containers.
+//! Kubernetes' formats and rules: manifests, selectors, workloads and containers.
 
 pub mod container;
 pub mod disruption;

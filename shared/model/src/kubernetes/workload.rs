@@ -43,7 +43,9 @@ impl WorkloadKind {
     /// In any version of its API group. A custom kind of the same name is not one of these.
     pub(super) fn of(api_version: &str, kind: &str) -> Option<Self> {
         let group = |api_version: &str| api_version.split_once('/').unwrap_or_default().0.to_owned();
-        Self::ALL.into_iter().find(|own| own.name == kind && group(own.api_version) == group(api_version))
+        Self::ALL
+            .into_iter()
+            .find(|known| known.name == kind && group(known.api_version) == group(api_version))
     }
 }
 
@@ -61,7 +63,7 @@ impl FromStr for WorkloadName {
         let (kind, name) = text.trim().split_once('/').ok_or("write KIND/NAME, as in deployment/web")?;
         let word = kind.split('.').next().unwrap_or_default();
         let is_named = |kind: &WorkloadKind| {
-            [kind.name, kind.resource, kind.short].iter().any(|own| own.eq_ignore_ascii_case(word))
+            [kind.name, kind.resource, kind.short].iter().any(|name| name.eq_ignore_ascii_case(word))
         };
         let names = WorkloadKind::ALL.map(|kind| kind.name);
         let kind =

@@ -80,7 +80,7 @@ impl Gap {
     }
 
     pub fn touches(&self, kind: Kind, namespace: &str) -> bool {
-        self.kind == kind && self.namespace.as_deref().is_none_or(|own| own == namespace)
+        self.kind == kind && self.namespace.as_deref().is_none_or(|unseen| unseen == namespace)
     }
 
     pub fn covers(&self, id: &ObjectId) -> bool {

@@ -63,8 +63,8 @@ impl ObjectId {
 impl Ord for ObjectId {
     fn cmp(&self, other: &Self) -> Ordering {
         // An empty `String` points at no memory, which makes comparing it many times slower under AVX-512.
-        let [own, theirs] = [self, other].map(|id| Some(&id.namespace).filter(|name| !name.is_empty()));
-        (self.kind, own, &self.name).cmp(&(other.kind, theirs, &other.name))
+        let [ours, theirs] = [self, other].map(|id| Some(&id.namespace).filter(|name| !name.is_empty()));
+        (self.kind, ours, &self.name).cmp(&(other.kind, theirs, &other.name))
     }
 }
 

@@ -1,6 +1,6 @@
 //! `status`: how far each change has got, from its source through its replicas to the apps.
 //!
-//! No component's own status is trusted to be current. A replica is compared with its source, and an agent's
+//! No component's status is trusted to be current. A replica is compared with its source, and an agent's
 //! layers with the cluster's, so a publisher or an agent that has yet to hear of a change is not ready.
 
 mod pods;
@@ -213,7 +213,7 @@ pub fn report(
     let staying = cluster
         .workloads
         .iter()
-        .filter_map(|own| own.pod.as_ref())
+        .filter_map(|workload| workload.pod.as_ref())
         .filter(|pod| !pod.finished && !pod.terminating);
     let missing_pods = wanted.saturating_sub(staying.count());
     let mut report =
@@ -245,8 +245,9 @@ impl StatusReport {
             .iter()
             .find_map(|row| Some(format!("{}: {}", row.source, row.refusal.as_ref()?)));
         // While a rollout goes on, a pod's refusal is for the rollout to judge: it may be tolerated.
-        let is_rolling =
-            |row: &PublicationRow| row.rollout.as_ref().is_some_and(|own| own.state == RolloutState::Rolling);
+        let is_rolling = |row: &PublicationRow| {
+            row.rollout.as_ref().is_some_and(|rollout| rollout.state == RolloutState::Rolling)
+        };
         let refused =
             || self.pods.iter().find_map(|row| Some(format!("{}: {}", row.id, row.refusal.as_ref()?)));
         stopped.or_else(|| refused().filter(|_| !self.publications.iter().any(is_rolling)))

@@ -67,9 +67,13 @@ pub(super) fn rows(cluster: &ClusterState, focus: &Focus, answers: &Answers) -> 
                     state.reasons.extend(stale);
                     state
                 }
-                (_, failure) => {
-                    silent(&index, consumer, pod, failure.and_then(|own| own.as_ref().err()), &mut uptake)
-                }
+                (_, failure) => silent(
+                    &index,
+                    consumer,
+                    pod,
+                    failure.and_then(|answer| answer.as_ref().err()),
+                    &mut uptake,
+                ),
             };
             state.created.clone_from(&pod.created);
             state.reasons.extend((pod.terminating && !state.settled).then(|| "it is terminating".to_owned()));
@@ -81,7 +85,7 @@ pub(super) fn rows(cluster: &ClusterState, focus: &Focus, answers: &Answers) -> 
                 ));
                 state.settled = false;
             }
-            let version = answer.and_then(|own| own.as_ref().ok()).map(|status| status.version.clone());
+            let version = answer.and_then(|answer| answer.as_ref().ok()).map(|status| status.version.clone());
             rows.push(PodRow {
                 id: consumer.id.clone(),
                 once: consumer.port.is_none(),
@@ -107,7 +111,7 @@ fn note_unlabelled(consumer: &Consumer, layers: &[Layer], uptake: &mut Uptake) {
 /// A line for each running container that has had a file by `subPath` since before that last changed.
 fn stale_mounts(consumer: &Consumer, pod: &PodState, status: &StatusPage) -> Vec<String> {
     let stale = |(container, file): &(String, String)| {
-        let started = pod.containers.iter().find(|own| own.name == *container)?.started.as_ref()?;
+        let started = pod.containers.iter().find(|state| state.name == *container)?.started.as_ref()?;
         status.has_changed_since(file, started).then(|| {
             format!(
                 "its container {} has an older {}, mounted by subPath; restart it",
@@ -126,18 +130,21 @@ fn app_state<'a>(
     pod: &'a PodState,
 ) -> (Option<String>, Option<&'a str>) {
     let served = || {
-        pod.containers.iter().filter(|own| consumer.containers.iter().skip(1).any(|name| *name == own.name))
+        pod.containers
+            .iter()
+            .filter(|state| consumer.containers.iter().skip(1).any(|name| *name == state.name))
     };
     // Between two crashes a container runs for a moment.
     let is_fresh = |started: &String| cluster.recently.as_ref().is_some_and(|recently| started > recently);
-    match served().find(|own| own.has_crashed && own.started.as_ref().is_none_or(is_fresh)) {
-        Some(own) => {
-            (Some(if own.started.is_some() { "Restarting" } else { &own.state }.to_owned()), Some(&own.name))
-        }
+    match served().find(|state| state.has_crashed && state.started.as_ref().is_none_or(is_fresh)) {
+        Some(crashed) => (
+            Some(if crashed.started.is_some() { "Restarting" } else { &crashed.state }.to_owned()),
+            Some(&crashed.name),
+        ),
         None => (
             served()
-                .min_by_key(|own| (own.state == "Completed", own.started.is_some()))
-                .map(|own| own.state.clone()),
+                .min_by_key(|state| (state.state == "Completed", state.started.is_some()))
+                .map(|state| state.state.clone()),
             None,
         ),
     }
@@ -154,18 +161,21 @@ fn answered(
     let selection = index.select(consumer);
     note_unlabelled(consumer, &selection.layers, uptake);
     let mut has: BTreeMap<&ObjectId, &str> =
-        status.layers.iter().map(|own| (&own.id, own.resource_version.as_str())).collect();
+        status.layers.iter().map(|layer| (&layer.id, layer.resource_version.as_str())).collect();
     let sound = selection.layers.iter().map(|layer| (layer.id(), &layer.object.version));
     let wanted: Vec<_> =
         sound.chain(selection.faults.iter().map(|fault| (&fault.id, &fault.version))).collect();
     let (mut lacks, mut has_seen_all) = (Vec::new(), !status.checking);
     for &(id, version) in &wanted {
         let current = has.remove(id) == Some(version);
-        let refused = status.refused.iter().find(|own| own.layer.id == *id);
+        let refused = status.refused.iter().find(|refused| refused.layer.id == *id);
         let is_refused = status.refusal_of(id, version).is_some();
         let of_layer = uptake.entry(id.clone()).or_default();
         (of_layer.ready, of_layer.total) = (of_layer.ready + usize::from(current), of_layer.total + 1);
-        if !current && of_layer.faults.is_empty() && refused.is_none_or(|own| own.at_fault && is_refused) {
+        if !current
+            && of_layer.faults.is_empty()
+            && refused.is_none_or(|refused| refused.at_fault && is_refused)
+        {
             // The other layers that a problem names are only what this one fails with.
             let blames = |problem: &&Problem| match problem.reason {
                 Reason::SetAside | Reason::PolicyBypass => {
@@ -184,7 +194,7 @@ fn answered(
     };
     let keeps: Vec<String> = has.into_keys().filter(visible).map(short).collect();
 
-    // The agent's own problems come first. Ours are shown only until the agent has seen the change.
+    // The agent's problems come first. Ours are shown only until the agent has seen the change.
     let mut reasons = errors(&status.problems);
     let set_aside = status.problems.iter().filter(|problem| problem.reason == Reason::SetAside);
     reasons.extend(set_aside.clone().map(ToString::to_string));
@@ -192,7 +202,7 @@ fn answered(
         problem.reason == Reason::Rejected || problem.reason == Reason::SetAside && keeps.is_empty()
     };
     let is_proven = status.refused.is_empty()
-        || status.refused.iter().any(|own| own.at_fault || own.reason == Reason::Rejected);
+        || status.refused.iter().any(|refused| refused.at_fault || refused.reason == Reason::Rejected);
     *refusal =
         status.problems.iter().find(is_final).filter(|_| has_seen_all && is_proven).map(ToString::to_string);
     if reasons.is_empty() {
@@ -212,7 +222,7 @@ fn answered(
     let settled = status.is_done() && !is_behind && reasons.is_empty();
     let asked = selection.layers.iter().flat_map(Layer::needs).chain(consumer.needs.iter().copied());
     let unknown: BTreeSet<&str> =
-        asked.filter(|feature| !status.features.iter().any(|own| own == feature)).collect();
+        asked.filter(|feature| !status.features.iter().any(|known| known == feature)).collect();
     if !unknown.is_empty() {
         let unknown = Vec::from_iter(unknown).join(", ");
         reasons.push(format!(

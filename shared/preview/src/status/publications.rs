@@ -55,7 +55,8 @@ pub(super) fn rows(
     );
 
     let Publishing { publications, inventory, .. } = &publishing;
-    let sources: BTreeSet<&ObjectId> = publications.iter().map(|own| &own.source.object).collect();
+    let sources: BTreeSet<&ObjectId> =
+        publications.iter().map(|publication| &publication.source.object).collect();
     let steps = plan(inventory, publications).steps.into_iter();
     let mut withdrawn: BTreeSet<ObjectId> =
         steps.filter(|step| matches!(step.write, Write::Delete(_))).map(|step| step.slot).collect();
@@ -88,8 +89,9 @@ fn follow_rollout(
         partial.insert(format!("the rollout of {} is out of sight", row.source));
         return;
     };
-    let progress =
-        rollouts.iter().find(|own| own.source == row.source && Some(&own.name) == row.name.as_ref());
+    let progress = rollouts
+        .iter()
+        .find(|progress| progress.source == row.source && Some(&progress.name) == row.name.as_ref());
     let no_record =
         || Standing::UnderWay("its rollout has no record yet; see `kubectl describe` on it".to_owned());
     row.rollout = progress.map(|progress| progress.status());
@@ -101,7 +103,7 @@ fn follow_rollout(
             Standing::Stopped(reason) => {
                 let is_failed = progress
                     .and_then(|progress| progress.problem())
-                    .is_some_and(|own| own.reason == Reason::RolloutFailed);
+                    .is_some_and(|problem| problem.reason == Reason::RolloutFailed);
                 (if is_failed { Phase::Invalid } else { Phase::Waiting }, row.refusal.insert(reason).clone())
             }
         };

@@ -97,7 +97,7 @@ impl Cache {
         self.named
             .iter_mut()
             .for_each(|(source, snapshot)| *snapshot = named.remove(source).unwrap_or_default());
-        self.found.retain(|search, _| config.rules.searches().any(|own| own == search));
+        self.found.retain(|search, _| config.rules.searches().any(|wanted| wanted == search));
         config.rules.searches().for_each(|search| _ = self.found.entry(Arc::clone(search)).or_default());
         self.watch_only(wanted, |feed| matches!(feed, Feed::Named(_) | Feed::Search(..)), effects);
         self.behind = true;

@@ -199,8 +199,11 @@ impl PublisherMachine {
         {
             let Claim::RollsOut(index) = *claim else { continue };
             let trouble = self.rollouts.as_ref().and_then(|rollouts| rollouts.trouble(name));
-            let stage =
-                self.cache.publications.get(index).map(|own| staging::stage(&self.cache, name, own, trouble));
+            let stage = self
+                .cache
+                .publications
+                .get(index)
+                .map(|publication| staging::stage(&self.cache, name, publication, trouble));
             self.plan.wanted |= self.cache.publications.set_stage(index, stage);
         }
         if let Some(rollouts) = &mut self.rollouts {

@@ -58,6 +58,6 @@ impl Records {
     fn has_later(&self, object: &Object, config: &Config) -> bool {
         let record = RecordName::around(&object.id, &config.instance).and_then(|name| self.all.get(&name));
         let known = record.and_then(|record| record.objects.get(&object.id)?.version.parse::<u64>().ok());
-        known.zip(object.version.parse().ok()).is_some_and(|(known, own)| known > own)
+        known.zip(object.version.parse().ok()).is_some_and(|(known, seen)| known > seen)
     }
 }

@@ -87,7 +87,7 @@ impl Run {
         (self.due, self.rested) = (again, now + Duration::from_micros(10_000 + 50 * size as u64));
         // A write that keeps failing does not hold up one to another object, such as the one that takes a version back.
         let is_early = |(id, at, _): &&(ObjectId, Instant, Backoff)| {
-            now < *at && change.as_ref().is_some_and(|own| own.id() == id)
+            now < *at && change.as_ref().is_some_and(|pending| pending.id() == id)
         };
         let retry = self.failed_write.as_ref().filter(is_early).map(|(_, at, _)| *at);
         if change.is_none() && asks.is_empty() {
@@ -137,10 +137,9 @@ impl Rollouts {
                     (claims.get(name), stored.and_then(|new| new.news(run.followed.as_ref())))
                 {
                     effects.extend(
-                        cache
-                            .publications
-                            .get(*index)
-                            .map(|own| Effect::Announce(Box::new(own.clone()), reason, message)),
+                        cache.publications.get(*index).map(|publication| {
+                            Effect::Announce(Box::new(publication.clone()), reason, message)
+                        }),
                     );
                 }
                 run.followed = stored.cloned();
@@ -152,7 +151,9 @@ impl Rollouts {
     /// A replica or a namespace has changed.
     pub fn touch(&mut self) {
         let is_at_rest = |run: &Run| {
-            run.followed.as_ref().is_some_and(|own| own.attempt.as_ref().is_none_or(|own| own.is_reverted()))
+            run.followed
+                .as_ref()
+                .is_some_and(|progress| progress.attempt.as_ref().is_none_or(|attempt| attempt.is_reverted()))
         };
         self.runs.values_mut().filter(|run| !is_at_rest(run)).for_each(|run| run.decide_by(run.rested));
     }
@@ -179,7 +180,9 @@ impl Rollouts {
                 _ if is_blind => Decision::default(),
                 Some(Claim::RollsOut(index)) => {
                     // A source is held while it is listed, as by each new leader. That must not be stored as invalid.
-                    let is_known = |own: &&Publication| !(own.is_held() && cache.is_listing(&own.source));
+                    let is_known = |publication: &&Publication| {
+                        !(publication.is_held() && cache.is_listing(&publication.source))
+                    };
                     cache.publications.get(*index).filter(is_known).map_or_else(
                         Decision::default,
                         |publication| {
@@ -197,7 +200,12 @@ impl Rollouts {
                 Some(Claim::Dropped) => removal(name, record, Some(now), now),
                 None => removal(name, record, run.unwanted_since.map(|since| since + settings.grace), now),
             };
-            let size = record.progress.iter().flat_map(|own| &own.attempt).map(|own| own.order.len()).sum();
+            let size = record
+                .progress
+                .iter()
+                .flat_map(|progress| &progress.attempt)
+                .map(|attempt| attempt.order.len())
+                .sum();
             run.take(decision, size, now);
             if had_trouble && run.trouble.is_none() {
                 cache.records.changed.insert(name.clone());

@@ -24,11 +24,16 @@ pub(super) type Claims = BTreeMap<RecordName, Claim>;
 
 pub(super) fn claims(cache: &Cache, config: &Config, namespace: &str) -> Claims {
     let (mut claims, mut rules) = (Claims::new(), HashMap::<(&Source, &str), usize>::new());
-    if cache.records.all.is_empty() && cache.publications.iter().all(|own| own.strategy().is_none()) {
+    if cache.records.all.is_empty()
+        && cache.publications.iter().all(|publication| publication.strategy().is_none())
+    {
         return claims;
     }
-    for (index, publication) in
-        cache.publications.iter().enumerate().filter(|(_, own)| !matches!(own.state, State::Absent))
+    for (index, publication) in cache
+        .publications
+        .iter()
+        .enumerate()
+        .filter(|(_, publication)| !matches!(publication.state, State::Absent))
     {
         let name = publication.name().unwrap_or_default();
         let rule = publication.by_rule.then(|| {
@@ -105,7 +110,7 @@ pub(super) fn targets<'a>(
             let made = inventory
                 .occupants
                 .iter()
-                .filter(|(_, occupant)| occupant.replica().is_some_and(|own| publication.made(own)));
+                .filter(|(_, occupant)| occupant.replica().is_some_and(|replica| publication.made(replica)));
             made.filter_map(|(slot, _)| target(slot)).collect()
         }
     }

@@ -115,9 +115,9 @@ impl Subject {
     }
 
     fn is_taken(&self, audience: Option<&Audience>, spec: &AgentSpec, labels: &Labels) -> bool {
-        audience.is_some_and(|Audience { stack, pods, labels: own }| {
+        audience.is_some_and(|Audience { stack, pods, labels: selected }| {
             (spec.wants.stacks.contains(stack)
-                || spec.extra.selector.as_ref().is_some_and(|selector| selector.terms.matches(own)))
+                || spec.extra.selector.as_ref().is_some_and(|selector| selector.terms.matches(selected)))
                 && (self.kind != Kind::Secret || spec.wants.secrets.includes(&self.name))
                 && pods.parse::<Selector>().is_ok_and(|pods| pods.matches(labels))
         })
@@ -127,7 +127,9 @@ impl Subject {
     pub fn read_pod(&self, pod: &Value, agents: Option<&[AgentOfPod<'_>]>) -> Option<PodFacts> {
         let (metadata, status, labels) = (&pod["metadata"], &pod["status"], Template::of_pod(pod).labels());
         let holds = |condition: &str| {
-            items(&status["conditions"]).iter().any(|own| own["type"] == condition && own["status"] == "True")
+            items(&status["conditions"])
+                .iter()
+                .any(|listed| listed["type"] == condition && listed["status"] == "True")
         };
         let is_leaving = metadata["deletionTimestamp"].is_string() || holds("DisruptionTarget");
         if is_leaving || status["phase"] == "Succeeded" || status["phase"] == "Failed" {
@@ -153,16 +155,21 @@ impl Subject {
             ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|list| items(&status[list]))
         };
         for AgentOfPod { container, serves, spec, sub_path_mounts } in agents.unwrap_or_default() {
-            let is_here = spec.namespace.as_deref().is_none_or(|own| metadata["namespace"] == own);
+            let is_here = spec
+                .namespace
+                .as_deref()
+                .is_none_or(|layer_namespace| metadata["namespace"] == layer_namespace);
             let [took, takes] =
                 [&self.stable, &self.next].map(|audience| self.is_taken(audience.as_ref(), spec, &labels));
             if spec.once || !is_here || !took && !takes {
                 continue;
             }
-            let runs = statuses().any(|own| name(own) == *container && own["state"]["running"].is_object());
+            let runs = statuses().any(|container_status| {
+                name(container_status) == *container && container_status["state"]["running"].is_object()
+            });
             let since = |(app, file): &(String, String)| {
                 let started =
-                    statuses().find(|own| name(own) == app)?["state"]["running"]["startedAt"].as_str()?;
+                    statuses().find(|container_status| name(container_status) == app)?["state"]["running"]["startedAt"].as_str()?;
                 Some((file.clone(), started.to_owned()))
             };
             facts.agents.push(AgentFacts {
@@ -171,7 +178,9 @@ impl Subject {
                 single_files: sub_path_mounts.iter().filter_map(since).collect(),
                 answer: None,
             });
-            for app in statuses().filter(|own| serves.iter().any(|served| served == name(own))) {
+            for app in statuses()
+                .filter(|container_status| serves.iter().any(|served| served == name(container_status)))
+            {
                 let is_main = items(&status["containerStatuses"]).contains(app);
                 // A Job's end.
                 if is_main
@@ -200,10 +209,13 @@ impl Subject {
         let is_current = running == agent.takes_next.then_some(version) && status.ready;
         let names_it = |problem: &&Problem| problem.places.iter().any(|place| place.object == id);
         let is_lasting = matches!(status.phase, Phase::Invalid | Phase::Conflict | Phase::Waiting);
-        let is_listed = |own: &&RefusedLayer| own.layer.id == id;
+        let is_listed = |refused: &&RefusedLayer| refused.layer.id == id;
         // An agent with no checker, rollback or isolation lists no refused versions.
         let refusal = match status.refused.iter().find(is_listed) {
-            Some(_) => status.refusal_of(&id, version).filter(|own| own.at_fault).map(|own| own.reason),
+            Some(_) => status
+                .refusal_of(&id, version)
+                .filter(|refused| refused.at_fault)
+                .map(|refused| refused.reason),
             None if is_current || !is_lasting => None,
             None => {
                 let mut errors = status.problems.iter().filter(|problem| problem.is_error());
@@ -212,13 +224,14 @@ impl Subject {
                 errors.find(|problem| names_it(problem) || is_missed(problem)).map(|problem| problem.reason)
             }
         };
-        let other = |own: &RefusedLayer| {
+        let other = |refused: &RefusedLayer| {
             let (theirs, ours) =
-                (own.layer.resource_version.parse::<u64>().ok(), version.parse::<u64>().ok());
-            let key = short_name(&[&own.layer.id.to_string(), &own.layer.resource_version], DIGITS);
-            (key, own.at_fault && theirs.zip(ours).is_some_and(|(theirs, ours)| theirs < ours))
+                (refused.layer.resource_version.parse::<u64>().ok(), version.parse::<u64>().ok());
+            let key = short_name(&[&refused.layer.id.to_string(), &refused.layer.resource_version], DIGITS);
+            (key, refused.at_fault && theirs.zip(ours).is_some_and(|(theirs, ours)| theirs < ours))
         };
-        let set_aside = status.refused.iter().filter(|own| own.reason == Reason::SetAside && !is_listed(own));
+        let set_aside =
+            status.refused.iter().filter(|refused| refused.reason == Reason::SetAside && !is_listed(refused));
         let is_stale =
             agent.single_files.iter().any(|(file, started)| status.has_changed_since(file, started));
         Answer {
@@ -226,7 +239,7 @@ impl Subject {
             is_done: status.is_done() && !is_stale,
             is_stuck: is_stale || !matches!(status.phase, Phase::Ready | Phase::Applying),
             refusal: refusal.filter(|_| !status.checking),
-            refuses_a_version: status.refused.iter().filter(is_listed).any(|own| own.at_fault),
+            refuses_a_version: status.refused.iter().filter(is_listed).any(|refused| refused.at_fault),
             set_aside: set_aside.take(100).map(other).collect(),
         }
     }

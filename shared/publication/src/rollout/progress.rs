@@ -38,7 +38,7 @@ pub struct Progress {
     /// Tells the targets that the source last had with the stable content from any others.
     #[serde(default)]
     pub(super) aim: String,
-    /// The first of the failures that the stable version's own rollout put up with.
+    /// The first of the failures that the stable version's rollout put up with.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tolerated: Vec<Failure>,
 }
@@ -147,7 +147,7 @@ impl Attempt {
 impl Progress {
     /// The namespaces that are to have the latest version. One that has failed is without it until the last wave.
     pub(super) fn ahead(&self) -> HashSet<String> {
-        let Some(attempt) = self.attempt.as_ref().filter(|own| !own.is_reverted()) else {
+        let Some(attempt) = self.attempt.as_ref().filter(|attempt| !attempt.is_reverted()) else {
             return HashSet::new();
         };
         let (failed, keeps_it) =
@@ -168,10 +168,9 @@ impl Progress {
             Some(Attempt { stop: Some(_), .. }) => RolloutState::Paused,
             Some(_) => RolloutState::Rolling,
         };
-        let (wave, waves, failed) = self
-            .attempt
-            .as_ref()
-            .map_or((0, 0, self.tolerated.len()), |own| (own.wave, own.waves.len(), own.failures.len()));
+        let (wave, waves, failed) = self.attempt.as_ref().map_or((0, 0, self.tolerated.len()), |attempt| {
+            (attempt.wave, attempt.waves.len(), attempt.failures.len())
+        });
         RolloutStatus { state, version: self.version, stable: self.stable, wave, waves, failed }
     }
 

@@ -159,7 +159,7 @@ fn read<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
     struct Versioned {
         format: u32,
     }
-    serde_json::from_slice::<Versioned>(json).ok().filter(|own| own.format == FORMAT)?;
+    serde_json::from_slice::<Versioned>(json).ok().filter(|record| record.format == FORMAT)?;
     serde_json::from_slice(json).ok()
 }
 
@@ -246,7 +246,7 @@ impl Record {
         let fingerprint = progress.attempt.as_ref().map(|attempt| &attempt.fingerprint);
         let is_stable = stable.is_some_and(|stable| Some(&stable.payload.content) == content);
         let has_source = stable.zip(content).is_some_and(|(stable, content)| {
-            fingerprint.is_some_and(|own| *own == stable.fingerprint(content))
+            fingerprint.is_some_and(|known| *known == stable.fingerprint(content))
         });
         // New targets get the stable version, and with it keys that were never meant for them.
         let drops_keys = |(stable, source): (&Stable, &Arc<Payload>)| {

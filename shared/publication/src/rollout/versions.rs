@@ -61,7 +61,7 @@ pub(crate) fn decide<'a>(
 fn updated(record: &Record, facts: &Facts<'_>) -> Option<Progress> {
     let publication = facts.publication;
     let stored = record.progress.clone();
-    let strategy = publication.strategy().or(stored.as_ref().map(|own| &own.strategy))?.clone();
+    let strategy = publication.strategy().or(stored.as_ref().map(|progress| &progress.strategy))?.clone();
     // If only the progress is lost, the stable content is still the way back.
     let left = record.stables.keys().max().copied();
     let mut progress = stored.unwrap_or_else(|| Progress {
@@ -108,7 +108,7 @@ impl Versions<'_> {
             }
             Some((namespace, first)) if first.content != source.content => {
                 let Some(replica) =
-                    self.seen.replica.as_ref().filter(|own| Digest::of_content(own) == first.content)
+                    self.seen.replica.as_ref().filter(|replica| Digest::of_content(replica) == first.content)
                 else {
                     self.decision.asks.push(Ask::Replica(ObjectId::new(
                         source.source().kind,
@@ -127,7 +127,7 @@ impl Versions<'_> {
         }
     }
 
-    /// With no stable object there is no key for a fingerprint, so the source's own version stands in.
+    /// With no stable object there is no key for a fingerprint, so the source's version stands in.
     fn hold_for_promotion(&mut self, source: &Payload) -> Step {
         self.progress.stable = None;
         self.take_up(format!("source version {}", source.version), source);
@@ -188,7 +188,7 @@ impl Versions<'_> {
         let targets = (self.facts.targets)();
         !targets.is_empty()
             && targets.values().all(|target| {
-                target.is_known && target.replica.is_some_and(|own| own.content == source.content)
+                target.is_known && target.replica.is_some_and(|replica| replica.content == source.content)
             })
     }
 

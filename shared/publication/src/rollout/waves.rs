@@ -135,8 +135,9 @@ impl<'a> Waves<'a, '_> {
         let mut known: Option<Digest> = None;
         let mut is_the_version = |content: &Digest| {
             known = known.or_else(|| {
-                Some(*content).filter(|own| {
-                    *own != self.stable.payload.content && self.stable.fingerprint(own) == attempt.fingerprint
+                Some(*content).filter(|version| {
+                    *version != self.stable.payload.content
+                        && self.stable.fingerprint(version) == attempt.fingerprint
                 })
             });
             known == Some(*content)

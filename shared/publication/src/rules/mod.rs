@@ -64,7 +64,7 @@ impl Rules {
 
     pub fn has_rollouts(&self) -> bool {
         self.publications.iter().any(|rule| rule.declaration.rollout.is_some())
-            || self.collectors.iter().any(|own| own.has_rollout())
+            || self.collectors.iter().any(|collector| collector.has_rollout())
     }
 
     /// Where the rules that collect look. One may come more than once.

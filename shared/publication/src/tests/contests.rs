@@ -16,7 +16,7 @@ fn canary(settings: &[(&str, &str)]) -> Object {
 fn the_lower_weight_wins_and_the_loser_is_still_ready() {
     let after = settle(&cluster([stable(), canary(&[])]));
     assert_eq!(replicas(&after), ["a/x<canary", "b/x<stable"]);
-    let counts = |own: &PublicationStatus| (own.phase, own.ready, own.targets, own.overridden);
+    let counts = |status: &PublicationStatus| (status.phase, status.ready, status.targets, status.overridden);
     let counts: Vec<_> = statuses_of(&after, &Config::default()).iter().map(counts).collect();
     assert_eq!(counts, [(Phase::Ready, 1, 1, 0), (Phase::Ready, 1, 1, 1)]);
 }
@@ -75,7 +75,8 @@ fn a_namesake_in_another_cluster_that_cannot_be_read_holds_only_its_own_targets(
     snapshot.objects.retain(|id, _| id.namespace != "p");
     assert_eq!(replicas(&snapshot), ["a/x<x", "b/x<x"]);
 
-    let mut remotes: Remotes = config.rules.sources().map(|own| (own.clone(), Snapshot::default())).collect();
+    let mut remotes: Remotes =
+        config.rules.sources().map(|source| (source.clone(), Snapshot::default())).collect();
     remotes.values_mut().next().unwrap().gaps.push(gap(Kind::ConfigMap, "p"));
     let publications = Publications::default().reread(&snapshot, &remotes, &config);
     plan(&Inventory::of(&snapshot, "laminate"), &publications).apply(&mut snapshot);

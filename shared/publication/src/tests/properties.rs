@@ -8,7 +8,7 @@ use super::*;
 
 const NAMESPACES: [&str; 5] = ["a", "ab", "b", "platform", "team"];
 
-/// Each `to`, with the namespaces that it means: the test's own reading, apart from the code's.
+/// Each `to`, with the namespaces that it means: the test's reading, apart from the code's.
 const TO: [(&str, &[&str]); 6] = [
     ("*", &NAMESPACES),
     ("a", &["a"]),
@@ -72,7 +72,7 @@ fn change() -> impl Strategy<Value = Change> {
         1 => foreign.prop_map(put),
         2 => id(&NAMESPACES).prop_map(Change::Remove),
         2 => (id(&NAMESPACES), 0..3_u8).prop_map(|(id, how)| Change::Tamper(id, how)),
-        2 => (select(&NAMESPACES), namespace).prop_map(|(name, own)| Change::Namespace(name, own)),
+        2 => (select(&NAMESPACES), namespace).prop_map(|(name, namespace)| Change::Namespace(name, namespace)),
     ]
 }
 
@@ -110,7 +110,8 @@ fn is_target(snapshot: &Snapshot, origin: &ObjectId, slot: &ObjectId) -> bool {
 
 /// Whether `replica` has to go on any reading: no source of its kind is left that could want or hold it.
 fn is_orphan(snapshot: &Snapshot, replica: &Object) -> bool {
-    let is_source = |own: &Arc<Object>| own.id.kind == replica.id.kind && own.label(label::PUBLISH).is_some();
+    let is_source =
+        |object: &Arc<Object>| object.id.kind == replica.id.kind && object.label(label::PUBLISH).is_some();
     !snapshot.objects.values().any(is_source)
         && replica.annotation("laminate.dev/keep").is_none()
         && !snapshot.namespaces[&replica.id.namespace].terminating
@@ -152,15 +153,15 @@ proptest! {
                     let unlisted = |name| snapshot.gaps.iter().any(|gap| gap.touches(slot.kind, name));
                     prop_assert!(!unlisted("platform") && !unlisted("team"), "{slot} went on a partial list");
                     prop_assert!(before.is_some_and(|object| object.annotation("laminate.dev/keep").is_none()));
-                    prop_assert!(!before.is_some_and(|own| has_broken_source(&snapshot, own)), "{slot} is held");
+                    prop_assert!(!before.is_some_and(|replica| has_broken_source(&snapshot, replica)), "{slot} is held");
                 }
             }
             plan.apply(&mut snapshot);
             prop_assert!(plan_of(&snapshot, &config).steps.is_empty());
-            for replica in snapshot.objects.values().filter(|own| own.uid.is_empty() && snapshot.gaps.is_empty()) {
+            for replica in snapshot.objects.values().filter(|object| object.uid.is_empty() && snapshot.gaps.is_empty()) {
                 prop_assert!(!is_orphan(&snapshot, replica), "{} was not pruned", replica.id);
             }
-            for status in statuses_of(&snapshot, &config).iter().filter(|own| !own.problems.iter().any(Problem::is_error)) {
+            for status in statuses_of(&snapshot, &config).iter().filter(|status| !status.problems.iter().any(Problem::is_error)) {
                 prop_assert_eq!(status.ready + status.failed, status.targets, "{:?}", status);
             }
         }

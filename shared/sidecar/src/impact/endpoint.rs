@@ -139,7 +139,7 @@ impl WrittenHttp {
         let word = self.method.as_deref().unwrap_or("POST").trim();
         let mut methods = [Method::POST, Method::PUT, Method::PATCH, Method::GET, Method::DELETE].into_iter();
         let method = methods
-            .find(|own| own.as_str().eq_ignore_ascii_case(word))
+            .find(|method| method.as_str().eq_ignore_ascii_case(word))
             .ok_or("method: it is none of POST, PUT, PATCH, GET and DELETE")?;
         let has_body = match self.body.as_ref().map(|word| word.trim().to_ascii_lowercase()).as_deref() {
             None => method != Method::GET,
@@ -148,17 +148,17 @@ impl WrittenHttp {
             Some(_) => return Err("body: it is neither `changes` nor `none`".to_owned()),
         };
         let header = |(name, value): (&String, &Value)| match HeaderName::try_from(name.trim()) {
-            Ok(own) if [CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING].contains(&own) => {
-                Err(format!("headers: the agent sets {own} itself"))
+            Ok(header) if [CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING].contains(&header) => {
+                Err(format!("headers: the agent sets {header} itself"))
             }
-            Ok(own) if own == AUTHORIZATION && self.login.is_some() => {
+            Ok(header) if header == AUTHORIZATION && self.login.is_some() => {
                 Err("give a `login` or an Authorization header, not both".to_owned())
             }
-            Ok(own) if own == AUTHORIZATION && !value.is_object() => {
+            Ok(header) if header == AUTHORIZATION && !value.is_object() => {
                 Err("headers.Authorization: write {secret: SECRET/KEY}, since a pod's spec is not secret"
                     .to_owned())
             }
-            Ok(own) => Ok((own, Text::read(&format!("headers.{}", name.trim()), value)?)),
+            Ok(header) => Ok((header, Text::read(&format!("headers.{}", name.trim()), value)?)),
             Err(_) => Err(format!("headers: {name:?} is not a header's name")),
         };
         let login =
@@ -274,9 +274,10 @@ mod tests {
 
     #[test]
     fn a_secret_goes_into_its_header_and_into_no_error() {
-        let own = read("url: 'http://a', body: None, login: {user: u, password: {secret: s/p}}, headers: {X-Token: {secret: s/t, prefix: 'T '}, X-N: 1}").unwrap();
-        let given =
-            |token: &'static str| own.headers(&|own| Some(if own.key == "p" { "p:w" } else { token }.into()));
+        let endpoint = read("url: 'http://a', body: None, login: {user: u, password: {secret: s/p}}, headers: {X-Token: {secret: s/t, prefix: 'T '}, X-N: 1}").unwrap();
+        let given = |token: &'static str| {
+            endpoint.headers(&|secret| Some(if secret.key == "p" { "p:w" } else { token }.into()))
+        };
         let headers = given("hunter2\n").unwrap();
         assert_eq!(
             ["authorization", "x-token", "x-n", "content-length"].map(|name| &headers[name]),
@@ -287,7 +288,7 @@ mod tests {
             given("hunter2\r\nX: y").unwrap_err(),
             "the value for the header x-token has a control character"
         );
-        assert_eq!(own.headers(&|_| None).unwrap_err(), "the key t of the Secret s is not there");
+        assert_eq!(endpoint.headers(&|_| None).unwrap_err(), "the key t of the Secret s is not there");
     }
 
     #[test]

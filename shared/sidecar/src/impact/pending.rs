@@ -231,8 +231,8 @@ impl PendingChanges {
                 changes.push(Item { file, setting, level: entry.level, layer });
             }
         }
-        let own = self.more.iter_mut().filter(|(level, _)| rules.action(**level) == Some(action));
-        let more = own.map(|(_, more)| {
+        let counts = self.more.iter_mut().filter(|(level, _)| rules.action(**level) == Some(action));
+        let more = counts.map(|(_, more)| {
             more.sent = more.count;
             more.count
         });

@@ -42,16 +42,19 @@ impl OnChange {
     }
 
     pub(super) fn for_file(&self, file: &str) -> FileLevels<'_> {
-        let all =
-            self.patterns.iter().rev().flat_map(|(level, patterns)| patterns.iter().map(|own| (*level, own)));
+        let all = self
+            .patterns
+            .iter()
+            .rev()
+            .flat_map(|(level, patterns)| patterns.iter().map(|pattern| (*level, pattern)));
         FileLevels(
-            all.filter(|(_, own)| glob::matches(&own.file, file))
-                .map(|(level, own)| (level, &*own.setting))
+            all.filter(|(_, pattern)| glob::matches(&pattern.file, file))
+                .map(|(level, pattern)| (level, &*pattern.setting))
                 .collect(),
         )
     }
 
-    /// The level's own action, or else that of the next lower level that has one.
+    /// The level's action, or else that of the next lower level that has one.
     pub fn action(&self, level: Level) -> Option<&Action> {
         self.actions.range(..=level).next_back().map(|(_, action)| action)
     }

@@ -188,8 +188,9 @@ impl<'a> ActionRunner<'a> {
         self.next_start = None;
         let runnable =
             owed.iter().filter(|action| self.running.is_none() && (may_evict || ***action != Action::Evict));
-        let mut queue: Vec<&Schedule<'a>> =
-            runnable.filter_map(|action| self.schedules.iter().find(|own| own.action == *action)).collect();
+        let mut queue: Vec<&Schedule<'a>> = runnable
+            .filter_map(|action| self.schedules.iter().find(|schedule| schedule.action == *action))
+            .collect();
         // A slow action that is owed again whenever it ends must not starve those below it.
         queue.sort_by_key(|schedule| !schedule.waited);
         for Schedule { action, not_before, failure, .. } in queue {

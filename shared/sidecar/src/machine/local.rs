@@ -1,4 +1,4 @@
-//! What an agent has read from its pod's own disk: `--layer-dir` folders and the `--pod-labels` file.
+//! What an agent has read from its pod's disk: `--layer-dir` folders and the `--pod-labels` file.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

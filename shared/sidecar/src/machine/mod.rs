@@ -169,7 +169,9 @@ impl<'a> AgentMachine<'a> {
                 self.actions.finished(Err(problem), now, &mut self.effects);
             }
             Event::Checked(verdict) => {
-                self.vetting.iter_mut().for_each(|own| own.checked(verdict.clone(), now, &mut self.effects));
+                self.vetting
+                    .iter_mut()
+                    .for_each(|vetting| vetting.checked(verdict.clone(), now, &mut self.effects));
                 self.may_try = true;
             }
         }
@@ -179,7 +181,7 @@ impl<'a> AgentMachine<'a> {
 
     fn answered(&mut self, rejection: Option<u16>, now: Instant) {
         let vetting = self.vetting.as_mut().filter(|_| self.actions.is_asking());
-        if vetting.is_some_and(|own| own.answered(rejection, &self.output, &mut self.effects)) {
+        if vetting.is_some_and(|vetting| vetting.answered(rejection, &self.output, &mut self.effects)) {
             self.merge_at = Some(now);
         }
     }
@@ -235,7 +237,7 @@ impl<'a> AgentMachine<'a> {
         }
         self.output.end_retry();
         let is_risky =
-            self.app_may_object() || self.vetting.as_ref().is_some_and(|own| own.endangers_new_pod());
+            self.app_may_object() || self.vetting.as_ref().is_some_and(|vetting| vetting.endangers_new_pod());
         let evictable = self.local.labels().filter(|_| self.is_current() && !is_risky);
         self.actions.dispatch(evictable, now, &mut self.effects);
         let exit = self.spec.once.then(|| self.outcome_of_once(now)).flatten();
@@ -297,7 +299,7 @@ impl<'a> AgentMachine<'a> {
         } else {
             self.removals.observe_faults(&self.selection_problems);
             self.merge_problems.clear();
-            self.vetting.iter_mut().for_each(|own| own.abandon());
+            self.vetting.iter_mut().for_each(|vetting| vetting.abandon());
         }
     }
 
@@ -357,7 +359,9 @@ impl<'a> AgentMachine<'a> {
         let entry = match &switched {
             Switched::Unchanged => None,
             Switched::Confirmed => Some(Entry::Confirmed { generation, layers }),
-            Switched::Written { .. } if self.vetting.as_ref().is_some_and(|own| own.is_restoring()) => {
+            Switched::Written { .. }
+                if self.vetting.as_ref().is_some_and(|vetting| vetting.is_restoring()) =>
+            {
                 Some(Entry::RolledBack { generation })
             }
             Switched::Written { .. } => Some(Entry::Wrote { generation, layers }),
@@ -373,7 +377,7 @@ impl<'a> AgentMachine<'a> {
         }
         if !matches!(switched, Switched::Restored) {
             self.applied = Some(written);
-            self.vetting.iter_mut().for_each(|own| own.switched());
+            self.vetting.iter_mut().for_each(|vetting| vetting.switched());
         }
         match switched {
             Switched::Written { old } => {
@@ -387,7 +391,7 @@ impl<'a> AgentMachine<'a> {
     /// Whether the files on disk are the clean merge of the layers as they are now.
     fn is_current(&self) -> bool {
         let failing = self.merge_problems.iter().any(Problem::is_error) || self.output.is_failing();
-        let is_held = self.vetting.as_ref().is_some_and(|own| own.is_holding());
+        let is_held = self.vetting.as_ref().is_some_and(|vetting| vetting.is_holding());
         self.selected && self.applied.is_some() && !failing && !is_held && !self.is_write_due()
     }
 
@@ -395,7 +399,7 @@ impl<'a> AgentMachine<'a> {
         self.debounce.due().or(self.merge_at).is_some()
             || self.output.is_busy()
             || self.is_deferred
-            || self.vetting.as_ref().is_some_and(|own| own.is_deciding())
+            || self.vetting.as_ref().is_some_and(|vetting| vetting.is_deciding())
     }
 
     /// How many files there are, which the status may not all name.

@@ -271,8 +271,8 @@ impl<'a> Output<'a> {
             io::ErrorKind::AlreadyExists | io::ErrorKind::IsADirectory => "move it away; this is retried",
             _ => "give the agent a folder of its own that it may write to; this is retried",
         };
-        let (own, apps) = (self.spec.out.to_string_lossy(), self.apps_path().to_string_lossy());
-        let message = format!("cannot {task}: {}", error.to_string().replacen(&*own, &apps, 1));
+        let (agents, apps) = (self.spec.out.to_string_lossy(), self.apps_path().to_string_lossy());
+        let message = format!("cannot {task}: {}", error.to_string().replacen(&*agents, &apps, 1));
         let retry = Some(now + self.backoff.next(self.random.u8(..)));
         self.failure = Some(Failure { problem: Problem::error(Reason::WriteFailed, message, remedy), retry });
     }

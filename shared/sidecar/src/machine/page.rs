@@ -19,7 +19,7 @@ impl AgentMachine<'_> {
         let mut problems: Vec<Problem> = [&self.selection_problems[..], &self.merge_problems].concat();
         problems.extend(self.watches.problems().chain(self.local.problem()).chain(late));
         problems.extend(self.output.problems().chain(self.actions.problems()));
-        problems.extend(self.vetting.iter().flat_map(|own| own.problems()));
+        problems.extend(self.vetting.iter().flat_map(|vetting| vetting.problems()));
 
         let (busy, current) = (self.is_write_due() || !owed.is_empty(), self.output.current());
         let agent = AgentStatus {
@@ -39,11 +39,11 @@ impl AgentMachine<'_> {
         };
         StatusPage {
             agent,
-            refused: self.vetting.iter().flat_map(|own| own.refused()).collect(),
+            refused: self.vetting.iter().flat_map(|vetting| vetting.refused()).collect(),
             checking: self
                 .vetting
                 .as_ref()
-                .is_some_and(|own| own.is_awaiting_verdict() || self.is_write_due()),
+                .is_some_and(|vetting| vetting.is_awaiting_verdict() || self.is_write_due()),
             changed_sub_paths: Default::default(),
             features: FEATURES.into_iter().chain(TEMPLATE_FEATURES).map(str::to_owned).collect(),
         }

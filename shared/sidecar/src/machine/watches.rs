@@ -43,7 +43,7 @@ impl Watches {
         };
         let (mut all, unlabelled) = (Vec::<Watch>::new(), spec.extra.named());
         let stacks = (!spec.wants.stacks.is_empty()).then(|| spec.wants.selector());
-        for selector in stacks.iter().chain(spec.extra.selector.as_ref().map(|own| &own.text)) {
+        for selector in stacks.iter().chain(spec.extra.selector.as_ref().map(|selector| &selector.text)) {
             all.push(watch(Kind::ConfigMap, None, selector));
             all.extend(spec.lists_secrets().then(|| watch(Kind::Secret, None, selector)));
         }
@@ -74,7 +74,7 @@ impl Watches {
         match update {
             Update::Listed(listed) => watch.replace(listed),
             Update::Put(held) => {
-                let after = held.candidate.as_ref().map(|own| Arc::clone(&own.object));
+                let after = held.candidate.as_ref().map(|candidate| Arc::clone(&candidate.object));
                 let before = watch.objects.insert(held.id.name.clone(), held)?.candidate?.object;
                 return Some(Edit { before, after: after? });
             }

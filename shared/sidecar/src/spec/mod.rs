@@ -65,7 +65,7 @@ impl AgentSpec {
     /// The objects that it reads by name.
     pub fn named(&self) -> BTreeSet<(Kind, &str)> {
         let layers = self.wants.secrets.names().iter().filter(|_| self.lists_layers());
-        let secrets = layers.chain(self.on_change.secrets().map(|own| &own.secret));
+        let secrets = layers.chain(self.on_change.secrets().map(|key| &key.secret));
         secrets.map(|name| (Kind::Secret, name.as_str())).chain(self.extra.named()).collect()
     }
 
@@ -98,7 +98,7 @@ impl AgentSpec {
 
     /// The spec of an agent in a container with these variables, and these arguments after `agent`.
     ///
-    /// This process's own environment plays no part.
+    /// This process's environment plays no part.
     pub fn from_args(args: &[String], env: &BTreeMap<String, String>) -> Result<Self, BadFlag> {
         let from_env = |arg: Arg| {
             let value = arg.get_env().and_then(|name| env.get(name.to_str()?)).map(OsString::from);

@@ -64,19 +64,19 @@ impl<'a> ServerSections<'a> {
         });
         let options: Vec<_> =
             priced.map(|(section, option)| (fold(section), fold(option), section, option)).collect();
-        let mut own: BTreeSet<(&str, &str)> =
+        let mut present: BTreeSet<(&str, &str)> =
             options.iter().map(|(section, key, ..)| (&**section, &**key)).collect();
         let mut added: BTreeMap<&str, (&Node<'a>, Vec<Node<'a>>)> = BTreeMap::new();
         for (_, key, _, option) in options.iter().rev().filter(|(section, ..)| is_for_any_version(section)) {
             let others = self.known.get(key).into_iter().flatten().take_while(|_| !budget.is_spent());
             for (name, other) in others.inspect(|_| budget.spend(Cost::new(600, 60))) {
-                if own.insert((name, key)) {
+                if present.insert((name, key)) {
                     added.entry(name).or_insert((other, Vec::new())).1.push(**option);
                 }
             }
         }
-        let with = |section: &Node<'a>, own: &[Node<'a>], more: &[Node<'a>]| {
-            let options = arena.alloc_slice_copy(&[own, more].concat());
+        let with = |section: &Node<'a>, kept: &[Node<'a>], more: &[Node<'a>]| {
+            let options = arena.alloc_slice_copy(&[kept, more].concat());
             Node { value: Value::Map(options), layer: root.layer, ..*section }
         };
         let extended = |entry: &Node<'a>| match added.remove(&*fold(entry)) {

@@ -61,11 +61,15 @@ fn add_rows<'a>(
     let layer_of = |node: &Node<'_>| node.rank().map(|rank| rank.layer);
     let reopened = |node: &Node<'a>| node.notes.line.and_then(|line| line.reopened);
     // What a stronger layer adds goes under the last of the section's own headers.
-    let own = section.and_then(layer_of);
-    let headers =
-        entries.clone().flat_map(lines_of).filter_map(reopened).filter(|header| layer_of(header) == own);
+    let section_layer = section.and_then(layer_of);
+    let headers = entries
+        .clone()
+        .flat_map(lines_of)
+        .filter_map(reopened)
+        .filter(|header| layer_of(header) == section_layer);
     let last = headers.max_by_key(|header| header.rank()).or(section);
-    let header_of = |node: &Node<'a>| reopened(node).or(if layer_of(node) == own { section } else { last });
+    let header_of =
+        |node: &Node<'a>| reopened(node).or(if layer_of(node) == section_layer { section } else { last });
     for entry in entries {
         let (mut header, mut rank) = (header_of(entry), entry.rank());
         for (index, value) in lines_of(entry).iter().enumerate() {

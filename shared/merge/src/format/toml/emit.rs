@@ -42,8 +42,8 @@ fn values<'a>(table: &Node<'a>, path: &mut Vec<&'a str>, order: Order, out: &mut
     for entry in table.children() {
         path.push(entry.key.written);
         // A stronger layer's dotted key follows the others that begin as it does.
-        let own = entry.rank().filter(|own| path.len() == 1 || own.layer == order.line.layer);
-        let order = Order { line: own.unwrap_or(last), ..order };
+        let written = entry.rank().filter(|rank| path.len() == 1 || rank.layer == order.line.layer);
+        let order = Order { line: written.unwrap_or(last), ..order };
         last = last.max(order.line);
         match form(entry) {
             Form::Value => {
@@ -78,11 +78,11 @@ enum Scope {
 }
 
 impl Parent {
-    /// The place of a table whose `own` place is that. `last` is the furthest so far in its item.
-    fn place(self, own: Rank, last: Rank) -> Rank {
+    /// The place of a table that its layer has at `written`. `last` is the furthest so far in its item.
+    fn place(self, written: Rank, last: Rank) -> Rank {
         match self.scope {
-            Scope::File | Scope::Item if own.layer == self.rank.layer => own,
-            Scope::File => own.max(self.rank),
+            Scope::File | Scope::Item if written.layer == self.rank.layer => written,
+            Scope::File => written.max(self.rank),
             Scope::Item | Scope::MovedItem => last,
         }
     }
@@ -104,12 +104,12 @@ impl<'a> Tables<'a, '_> {
             let is_implied = entry.style == Style::Implied
                 && !entry.children().is_empty()
                 && entry.children().iter().all(is_header);
-            let own = Parent { rank: parent.place(entry.rank().unwrap_or(*last), *last), ..parent };
+            let table = Parent { rank: parent.place(entry.rank().unwrap_or(*last), *last), ..parent };
             match form(entry) {
                 Form::Value => {}
-                Form::Table if !is_implied => self.section(entry, ["[", "]"], own, last),
-                Form::Table | Form::DottedKeys => self.below(entry, own, last),
-                Form::Tables => *last = self.items(entry, own).max(*last),
+                Form::Table if !is_implied => self.section(entry, ["[", "]"], table, last),
+                Form::Table | Form::DottedKeys => self.below(entry, table, last),
+                Form::Tables => *last = self.items(entry, table).max(*last),
             }
             self.path.pop();
         }
@@ -121,9 +121,9 @@ impl<'a> Tables<'a, '_> {
         let (mut last, first) =
             (at.rank, list.children().first().and_then(Node::rank).map(|first| first.layer));
         for item in list.children() {
-            let own = item.rank().filter(|own| own.layer == at.rank.layer || Some(own.layer) != first);
-            let rank = own.map_or(last, |own| at.place(own, last).max(last));
-            let scope = if Some(rank) == own { Scope::Item } else { Scope::MovedItem };
+            let written = item.rank().filter(|rank| rank.layer == at.rank.layer || Some(rank.layer) != first);
+            let rank = written.map_or(last, |written| at.place(written, last).max(last));
+            let scope = if Some(rank) == written { Scope::Item } else { Scope::MovedItem };
             self.section(item, ["[[", "]]"], Parent { rank, scope }, &mut last);
         }
         last

@@ -165,7 +165,7 @@ impl Emitter<'_> {
     }
 }
 
-/// Whether a block scalar's own first line would be taken for its indentation.
+/// Whether a block scalar's first line would be taken for its indentation.
 fn needs_indicator(node: &Node<'_>) -> bool {
     matches!(node.style, Style::Literal | Style::Folded)
         && node.written.trim_start_matches('\n').starts_with([' ', '\t'])

@@ -168,8 +168,9 @@ impl<'a> Builder<'a, '_, '_> {
         }
         if anchor != 0 {
             self.reader.scratch(ANCHOR)?;
-            let own = self.comments.cursor().saturating_sub(start) + node.tag.map_or(0, |tag| tag.len());
-            let (bytes, lines) = (own + self.reader.size - size, self.lines - lines);
+            let comment_bytes =
+                self.comments.cursor().saturating_sub(start) + node.tag.map_or(0, |tag| tag.len());
+            let (bytes, lines) = (comment_bytes + self.reader.size - size, self.lines - lines);
             self.anchors.insert(anchor, Anchored { node, bytes, lines, height: self.deepest - depth });
         }
         self.deepest = self.deepest.max(deepest_outside);
@@ -285,8 +286,8 @@ impl<'a> Builder<'a, '_, '_> {
 
     /// Puts `entries` back with each `<<` replaced by what it brings. A map's own keys win, then the earlier source.
     fn resolve_merge_keys(&mut self, entries: &[Node<'a>]) -> Result<(), Flaw> {
-        let own = entries.iter().filter(|entry| !is_merge_key(entry));
-        let mut taken: HashSet<&str> = own.map(|entry| entry.key.name).collect();
+        let direct = entries.iter().filter(|entry| !is_merge_key(entry));
+        let mut taken: HashSet<&str> = direct.map(|entry| entry.key.name).collect();
         let mut seen_one = false;
         for entry in entries {
             if !is_merge_key(entry) {
