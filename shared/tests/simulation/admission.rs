@@ -220,3 +220,18 @@ fn a_faulty_secret_whose_text_a_restart_has_lost_holds_the_files_until_a_policy_
         assert_eq!((pod.on_disk(), pod.refused()), ("policy: new\n", vec!["secret".to_owned()]));
     }
 }
+
+#[test]
+fn a_team_that_keeps_editing_a_layer_which_a_new_policy_refuses_does_not_keep_the_policy_out() {
+    let spec = spec("--isolate --check=x");
+    let mut pod = Pod::new(&spec, 0);
+    pod.check_time = Some(Duration::from_secs(2));
+    pod.settle("a", "text");
+    let bounds = layer("policy", "policy: new\n").with_annotation(annotation::SCHEMA, "app.yaml=s");
+    pod.store(bounds.with_file("s", "properties: {a: {type: integer}}"));
+    for edit in 0..30 {
+        pod.put("a", &format!("a: {edit}\nb: bad\n"));
+        pod.run_for(Duration::from_millis(600));
+    }
+    assert_eq!(pod.on_disk(), "policy: new\n");
+}

@@ -39,6 +39,8 @@ pub struct Pod<'a> {
     pub layers: BTreeMap<String, Object>,
     /// Otherwise the checker and the app sometimes fail for no reason.
     pub is_calm: bool,
+    /// How long each run of the checker takes, if not a random moment.
+    pub check_time: Option<Duration>,
     pub checks: usize,
     /// Each is a chance for the admission queue to make one try.
     pub ticks: usize,
@@ -100,7 +102,19 @@ impl<'a> Pod<'a> {
         let (now, volume, (answers, layers, checks, ticks)) =
             (Instant::now(), Volume::default(), Default::default());
         let (machine, rng) = (start(spec, &volume, now), Rng::with_seed(seed));
-        let mut pod = Self { spec, machine, volume, rng, now, answers, layers, is_calm: true, checks, ticks };
+        let mut pod = Self {
+            spec,
+            machine,
+            volume,
+            rng,
+            now,
+            answers,
+            layers,
+            is_calm: true,
+            check_time: None,
+            checks,
+            ticks,
+        };
         pod.settle("policy", "first");
         pod
     }
@@ -184,7 +198,8 @@ impl<'a> Pod<'a> {
                 };
                 self.checks += 1;
                 self.volume.passed.extend((verdict == CheckResult::Accepted).then_some(text));
-                self.answers.push((soon, Event::Checked(verdict)));
+                self.answers
+                    .push((self.check_time.map_or(soon, |time| self.now + time), Event::Checked(verdict)));
             }
             Effect::Run { .. } => {
                 let problem = Box::new(Problem::error(Reason::ActionFailed, "", ""));

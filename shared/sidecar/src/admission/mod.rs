@@ -5,10 +5,12 @@
 //! [`preview`] can drive the same queue in a loop.
 
 mod attempt;
+mod batches;
 pub mod preview;
 mod queue;
 mod refusal;
 mod row;
+mod start;
 mod table;
 
 pub(crate) use self::attempt::{Attempt, Outcome};

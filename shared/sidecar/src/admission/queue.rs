@@ -4,19 +4,18 @@
 //! layers that have changed. A batch that passes is admitted, a batch that fails is split in two, and a single layer
 //! that fails keeps its earlier version.
 
-use std::collections::{BTreeSet, VecDeque};
 use std::mem::take;
 
 use laminate_merge::layer::{Fault, Layer, Request};
 use laminate_model::{ObjectId, Place, Problem, Reason};
 
 use super::attempt::{Attempt, Outcome};
-use super::refusal::{NAMED, Refusal, Rejection};
+use super::batches::Batches;
+use super::refusal::{NAMED, Rejection};
 use super::row::{Reach, Row};
+use super::start::Start;
 use super::table::Table;
 use crate::digest::Digest;
-
-type Batch = Vec<ObjectId>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Queue {
@@ -24,12 +23,7 @@ pub(crate) struct Queue {
     state: State,
     /// Whether a layer has changed since the queue began to look for a set to start from.
     is_outdated: bool,
-    /// The halves of batches that have failed. A waiting layer that is in none of them has just changed.
-    batches: VecDeque<Batch>,
-    /// Whether the last try was of layers that had just changed. They take turns with `batches`, so neither starves.
-    was_change_last: bool,
-    /// Refused layers that get another try when no layer is waiting.
-    retries: VecDeque<Batch>,
+    batches: Batches,
     /// The last set that failed. When one half of its batch passes, to add the other half is that set again.
     last_failure: Option<(Digest, Vec<Problem>)>,
     may_be_empty: bool,
@@ -43,19 +37,6 @@ enum State {
     /// No set passes with them, for these reasons.
     Held(Vec<Problem>),
 }
-
-/// The isolable layers to try the bases and policies with, in order.
-#[derive(Debug, Clone, Copy)]
-enum Start {
-    WithChanges,
-    WithThoseInForce,
-    Alone,
-    /// A base may need a team's file. So all layers are tried, less one of the [`PARTS`].
-    Without(usize),
-}
-
-/// Nothing, then each half, each quarter and each eighth.
-const PARTS: usize = 1 + 2 + 4 + 8;
 
 impl Default for State {
     fn default() -> Self {
@@ -139,8 +120,8 @@ impl Queue {
         match &self.state {
             State::Starting(..) => None,
             State::Held(problems) => Some(Err(problems.clone())),
-            State::Admitting if self.table.rows.values().any(|row| row.is_suspended) => None,
-            State::Admitting => match self.table.attempt(|_, row| row.in_force()) {
+            State::Admitting if self.table.rows.values().any(Row::is_suspended) => None,
+            State::Admitting => match self.table.attempt(Vec::new(), |_| true) {
                 set if set.needs_check || self.may_be_empty => Some(Ok(set)),
                 _ if !self.is_idle() => None,
                 _ => {
@@ -158,15 +139,17 @@ impl Queue {
         }
         loop {
             let mut attempt = match self.state {
-                State::Starting(start, _) => self.start(start),
-                State::Admitting => self.next_batch().map(|batch| self.with(batch))?,
+                State::Starting(start, _) => start.attempt(&self.table, &self.batches),
+                State::Admitting => {
+                    self.batches.pop(&mut self.table).map(|batch| self.table.attempt(batch, |_| true))?
+                }
                 State::Held(_) => return None,
             };
             match self.known_failure(&attempt) {
                 Some(problems) => self.record(attempt, Outcome::Failed(problems)),
                 None => {
                     // Only a change has to fit beside the errors, so that they cannot push out a layer that runs.
-                    if self.rows(&attempt.batch).any(|row| !row.is_suspended) {
+                    if !self.table.rows_of(&attempt.batch).all(Row::is_suspended) {
                         let causes = self.table.refusals().map(|refusal| &refusal.fault.cause);
                         let errors =
                             causes.chain(self.last_failure.iter().flat_map(|(_, problems)| problems));
@@ -178,6 +161,7 @@ impl Queue {
         }
     }
 
+    /// Why `attempt` is sure to fail: it needs a layer that is refused, or it is the set that failed last.
     fn known_failure(&self, attempt: &Attempt) -> Option<Vec<Problem>> {
         let refused =
             self.table.rows.values().filter(|row| row.is_essential()).find_map(|row| row.refusal.as_ref());
@@ -185,91 +169,6 @@ impl Queue {
         refused
             .map(|refusal| vec![refusal.fault.cause.clone()])
             .or(repeated.map(|(_, problems)| problems.clone()))
-    }
-
-    fn rows<'a>(&'a self, batch: &'a [ObjectId]) -> impl Iterator<Item = &'a Row> {
-        batch.iter().filter_map(|id| self.table.rows.get(id))
-    }
-
-    /// The set in force, with the candidates of `batch`.
-    fn with(&self, batch: Batch) -> Attempt {
-        let members = BTreeSet::from_iter(&batch);
-        let attempt =
-            self.table.attempt(|id, row| if members.contains(id) { row.candidate() } else { row.in_force() });
-        Attempt { batch, ..attempt }
-    }
-
-    fn start(&self, start: Start) -> Attempt {
-        let mut batch = Batch::new();
-        match start {
-            Start::WithChanges => return self.with(self.unbatched(Row::is_waiting)),
-            Start::WithThoseInForce => return self.with(batch),
-            Start::Alone => {}
-            Start::Without(part) => {
-                batch = self.table.by_seniority(|_, row| !row.is_essential() && row.candidate().is_some());
-                // Parts 1 and 2 are the halves, 3 to 6 the quarters, and so on, each from the newest layers.
-                let count = 1 << (part + 1).ilog2();
-                let size = if part == 0 { 0 } else { batch.len().div_ceil(count) };
-                let end = batch.len().saturating_sub((part + 1 - count) * size);
-                batch.drain(end.saturating_sub(size)..end);
-            }
-        }
-        let members = BTreeSet::from_iter(&batch);
-        let attempt = self.table.attempt(|id, row| match members.contains(id) {
-            true => row.candidate(),
-            false => row.in_force().filter(|_| row.is_essential()),
-        });
-        Attempt { batch, ..attempt }
-    }
-
-    fn unbatched(&self, test: fn(&Row) -> bool) -> Batch {
-        let batched = BTreeSet::from_iter(self.batches.iter().flatten());
-        self.table.by_seniority(|id, row| test(row) && !batched.contains(id))
-    }
-
-    fn next_batch(&mut self) -> Option<Batch> {
-        prune(&mut self.batches, &self.table, Row::is_waiting);
-        prune(&mut self.retries, &self.table, Row::is_due_again);
-        // Nothing can be written while a layer is suspended, so those go first.
-        let has_suspended = |batch: &Batch| self.rows(batch).any(|row| row.is_suspended);
-        if let Some(index) = self.batches.iter().position(has_suspended) {
-            return self.batches.remove(index);
-        }
-        let suspended = self.unbatched(|row| row.is_suspended);
-        if !suspended.is_empty() {
-            return Some(suspended);
-        }
-        let changed = self.unbatched(Row::is_waiting);
-        self.was_change_last = !changed.is_empty() && (!self.was_change_last || self.batches.is_empty());
-        if self.was_change_last {
-            return Some(changed);
-        }
-        if self.batches.is_empty() && self.retries.is_empty() {
-            self.plan_retries();
-        }
-        self.batches.pop_front().or_else(|| self.retries.pop_front())
-    }
-
-    /// Two teams that change a shared setting are refused one after the other, and pass only together. So refused layers
-    /// are tried all at once, then each with those that its error names, and then each by itself.
-    fn plan_retries(&mut self) {
-        let due = self.table.by_seniority(|_, row| row.is_due_again());
-        let named = |id: &ObjectId| -> Batch {
-            let refusal = self.table.rows.get(id).and_then(|row| row.refusal.as_ref());
-            let places = refusal.into_iter().flat_map(|refusal| &refusal.fault.cause.places);
-            BTreeSet::from_iter(places.map(|place| &place.object).chain([id])).into_iter().cloned().collect()
-        };
-        let is_refused = |row: &Row| row.refusal.as_ref().is_some_and(Refusal::can_be_retried);
-        let all = self.table.by_seniority(|_, row| {
-            is_refused(row) && row.refusal.as_ref().is_some_and(Refusal::depends_on_others)
-        });
-        let mut groups: VecDeque<Batch> = [all].into_iter().chain(due.iter().map(named)).collect();
-        prune(&mut groups, &self.table, is_refused);
-        groups.retain(|group| group.len() > 1 && !due.is_empty());
-        let members = BTreeSet::from_iter(groups.iter().flatten());
-        self.table.retry(|refusal| members.contains(&refusal.fault.id));
-        let singles = self.table.by_seniority(|_, row| row.is_due_again()).into_iter().map(|id| vec![id]);
-        self.retries = groups.into_iter().chain(singles).collect();
     }
 
     pub fn record(&mut self, attempt: Attempt, outcome: Outcome) {
@@ -281,10 +180,10 @@ impl Queue {
         };
         let set = attempt.digest();
         match take(&mut self.state) {
-            State::Starting(start, earlier) => self.next_start(start, earlier, &problems),
+            State::Starting(start, earlier) => self.fail_start(start, earlier, &problems),
             state => {
                 self.state = state;
-                self.split(attempt, &problems);
+                self.fail_batch(attempt, &problems);
             }
         }
         self.last_failure = Some((set, problems));
@@ -302,29 +201,23 @@ impl Queue {
         self.state = State::Admitting;
     }
 
-    fn next_start(&mut self, failed: Start, earlier: Vec<Problem>, problems: &[Problem]) {
-        let may_need_a_layer =
-            problems.iter().any(|problem| matches!(problem.reason, Reason::Rejected | Reason::Schema));
-        self.state = match failed {
-            Start::WithChanges => State::Starting(Start::WithThoseInForce, earlier),
-            Start::WithThoseInForce => State::Starting(Start::Alone, earlier),
-            Start::Alone if may_need_a_layer => State::Starting(Start::Without(0), problems.to_vec()),
-            Start::Without(part) if part + 1 < PARTS => State::Starting(Start::Without(part + 1), earlier),
-            _ if self.table.give_up_lost_texts() => State::default(),
-            Start::Alone => State::Held(problems.to_vec()),
-            Start::Without(_) => State::Held(earlier),
+    fn fail_start(&mut self, failed: Start, earlier: Vec<Problem>, problems: &[Problem]) {
+        let of_essentials = if failed == Start::Alone { problems.to_vec() } else { earlier };
+        self.state = match failed.next(problems) {
+            Some(next) => State::Starting(next, of_essentials),
+            None if self.table.give_up_lost_texts() => State::default(),
+            None => {
+                self.batches = Batches::default();
+                State::Held(of_essentials)
+            }
         };
-        if self.is_held() {
-            self.batches.clear();
-        }
     }
 
-    fn split(&mut self, Attempt { mut batch, versions, .. }: Attempt, problems: &[Problem]) {
+    fn fail_batch(&mut self, Attempt { batch, versions, .. }: Attempt, problems: &[Problem]) {
         let [id] = &batch[..] else {
             // The layers of a retry are each tried by themselves anyway.
-            if self.rows(&batch).any(Row::is_waiting) {
-                self.batches.push_front(batch.split_off(batch.len() / 2));
-                self.batches.push_front(batch);
+            if self.table.rows_of(&batch).any(Row::is_waiting) {
+                self.batches.split(batch);
             }
             return;
         };
@@ -339,16 +232,7 @@ impl Queue {
             cause.places = earlier.map_or(changed, |earlier| earlier.fault.cause.places);
         }
         row.fail(version, cause);
-        self.end_turn(id);
-    }
-
-    /// Sends the namespace of the layer that has failed to the back, so that one team's faults delay no other team.
-    fn end_turn(&mut self, failed: &ObjectId) {
-        let namespace = |id: &ObjectId| self.table.rows.get(id).and_then(Row::source_namespace);
-        let its_layers =
-            |batch: &mut Batch| batch.extract_if(.., |id| namespace(id) == namespace(failed)).collect();
-        let moved: Vec<Batch> = self.batches.iter_mut().map(its_layers).collect();
-        self.batches.extend(moved);
+        self.batches.end_turn(id, &self.table);
     }
 
     /// Sets aside each new version in the batch, for as long as it is the latest. Returns whether there were any.
@@ -367,14 +251,6 @@ impl Queue {
         }
         has_refused
     }
-}
-
-/// Keeps in `batches` the layers whose rows meet `test`.
-fn prune(batches: &mut VecDeque<Batch>, table: &Table, test: impl Fn(&Row) -> bool) {
-    batches.retain_mut(|batch| {
-        batch.retain(|id| table.rows.get(id).is_some_and(&test));
-        !batch.is_empty()
-    });
 }
 
 fn is_from_checker(problem: &Problem) -> bool {

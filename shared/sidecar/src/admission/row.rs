@@ -23,8 +23,8 @@ pub(crate) struct Row {
     pub(super) latest: Option<Arc<Version>>,
     /// The layer's version in the last set that passed.
     pub(super) passed: Option<Arc<Version>>,
-    /// Whether `passed` has yet to pass again, because a base or a policy has changed in a way that some layer fails.
-    pub(super) is_suspended: bool,
+    /// Set while `passed` has yet to pass again, because a base or a policy has changed in a way that some layer fails.
+    pub(super) suspension: Option<Suspension>,
     /// The layer's version in the files that the app last accepted. A rollback returns to it.
     pub accepted: Option<Accepted>,
     /// Why `latest` does not run.
@@ -41,6 +41,13 @@ pub(super) enum Role {
     Isolable,
     #[default]
     Deleted,
+}
+
+/// Which version of a suspended layer is tried next. The latest gets one try, or a stream of edits could hold all files.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Suspension {
+    TryLatest,
+    TryPassed,
 }
 
 #[derive(Debug)]
@@ -156,7 +163,11 @@ impl Row {
     pub(super) fn is_waiting(&self) -> bool {
         let has_passed = self.passed.as_ref().is_some_and(|passed| self.is_latest(passed));
         let is_new = self.latest.is_some() && self.refusal.is_none() && !has_passed;
-        !self.is_essential() && (is_new || self.is_suspended)
+        !self.is_essential() && (is_new || self.is_suspended())
+    }
+
+    pub(super) fn is_suspended(&self) -> bool {
+        self.suspension.is_some()
     }
 
     pub(super) fn is_due_again(&self) -> bool {
@@ -168,6 +179,7 @@ impl Row {
         self.latest
             .as_ref()
             .filter(|_| self.refusal.is_none() || self.is_due_again())
+            .filter(|_| self.suspension != Some(Suspension::TryPassed))
             .or(self.passed.as_ref())
     }
 
@@ -176,13 +188,14 @@ impl Row {
         if self.is_essential() {
             self.latest.as_ref()
         } else {
-            self.passed.as_ref().filter(|_| !self.is_suspended)
+            self.passed.as_ref().filter(|_| !self.is_suspended())
         }
     }
 
     /// Takes in a set that has passed, with this `version` of the layer or with none.
     pub(super) fn pass(&mut self, version: Option<&Arc<Version>>) {
-        self.is_suspended = version.is_none() && self.passed.is_some();
+        let is_left_out = version.is_none() && self.passed.is_some();
+        self.suspension = is_left_out.then(|| self.suspension.unwrap_or(Suspension::TryLatest));
         if let Some(version) = version {
             self.refusal.take_if(|refusal| refusal.digest == Some(version.digest));
             self.passed = Some(Arc::clone(version));
@@ -191,9 +204,8 @@ impl Row {
 
     /// Takes in that `version` is at fault. Returns the refusal, if that version is the latest.
     pub(super) fn fail(&mut self, version: &Version, cause: Problem) -> Option<&mut Refusal> {
-        if self.passed.take_if(|passed| passed.is_same(version)).is_some() {
-            self.is_suspended = false;
-        }
+        self.passed.take_if(|passed| passed.is_same(version));
+        self.suspension = self.suspension.and(self.passed.as_ref()).map(|_| Suspension::TryPassed);
         let latest = self.latest.as_ref().filter(|latest| latest.is_same(version))?;
         let fault = Fault::of(&latest.layer.object, latest.layer.weight, cause);
         Some(self.refusal.insert(Refusal::new(fault, Some(version.digest))))
@@ -204,8 +216,8 @@ impl Row {
         let accepted = self.accepted.as_ref().and_then(|accepted| accepted.version.as_ref());
         let same =
             self.latest.as_ref().filter(|latest| accepted.is_some_and(|accepted| accepted.is_same(latest)));
-        (self.passed, self.is_suspended) =
-            (same.or(accepted).filter(|_| self.role != Role::Deleted).cloned(), false);
+        (self.passed, self.suspension) =
+            (same.or(accepted).filter(|_| self.role != Role::Deleted).cloned(), None);
     }
 
     /// The namespace that the layer is a replica from. `None` is the pod's namespace.

@@ -63,20 +63,23 @@ impl Table {
         reach
     }
 
-    /// The set of the versions that `choose` gives.
-    pub(super) fn attempt(
-        &self,
-        choose: impl for<'r> Fn(&ObjectId, &'r Row) -> Option<&'r Arc<Version>>,
-    ) -> Attempt {
-        let mut attempt = Attempt::default();
+    pub(super) fn rows_of<'a>(&'a self, layers: &'a [ObjectId]) -> impl Iterator<Item = &'a Row> {
+        layers.iter().filter_map(|id| self.rows.get(id))
+    }
+
+    /// The set of the candidates of `batch`, and of the versions in force of the other layers that `stay`.
+    pub(super) fn attempt(&self, batch: Vec<ObjectId>, stay: impl Fn(&Row) -> bool) -> Attempt {
+        let (members, mut attempt) = (BTreeSet::from_iter(&batch), Attempt::default());
         for (id, row) in &self.rows {
-            let Some(version) = choose(id, row) else { continue };
+            let version =
+                if members.contains(id) { row.candidate() } else { row.in_force().filter(|_| stay(row)) };
+            let Some(version) = version else { continue };
             attempt.held += if row.is_latest(version) { 0 } else { version.bytes() };
             attempt.versions.insert(id.clone(), Arc::clone(version));
         }
         attempt.needs_check =
             !attempt.versions.is_empty() || self.rows.values().all(|row| row.role != Role::Isolable);
-        attempt
+        Attempt { batch, ..attempt }
     }
 
     /// The layers that meet `test`: those whose content is in force first, and then the older objects.
