@@ -12,7 +12,7 @@ use laminate_model::{Object, ObjectId, Problem, Reason};
 use laminate_publication::machine::{RolloutAnswer, RolloutTask};
 use laminate_publication::rollout::pods::{AgentFacts, AgentOfPod, PodFacts, Subject};
 use laminate_publication::rollout::{Ask, Change, record};
-use laminate_sidecar::status::StatusPage;
+use laminate_sidecar::status::AgentStatus;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -149,7 +149,7 @@ impl RolloutClient {
                 .subresource("proxy/status");
             self.wait_for_turn().await;
             let status =
-                timeout(STATUS_TIME, self.agents.get_at_most::<StatusPage>(&target, STATUS_BYTES)).await;
+                timeout(STATUS_TIME, self.agents.get_at_most::<AgentStatus>(&target, STATUS_BYTES)).await;
             agent.answer = status
                 .ok()
                 .and_then(Result::ok)

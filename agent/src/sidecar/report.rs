@@ -7,7 +7,7 @@ use laminate_preview::short;
 use laminate_sidecar::impact::{Action, Changes, Level};
 use laminate_sidecar::machine::Entry;
 use laminate_sidecar::spec::AgentSpec;
-use laminate_sidecar::status::{RefusedLayer, StatusPage};
+use laminate_sidecar::status::{AgentStatus, RefusedLayer};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -25,7 +25,7 @@ type Labelled<M> = Family<Vec<(&'static str, String)>, M>;
 #[derive(Debug)]
 pub struct StatusReporter {
     /// With the number of files.
-    status: watch::Sender<(StatusPage, usize)>,
+    status: watch::Sender<(AgentStatus, usize)>,
     log: ProblemLog,
     events: Option<(Events, Subject)>,
     counters: Counters,
@@ -71,7 +71,7 @@ impl StatusReporter {
         Self { status: watch::Sender::default(), log: ProblemLog::default(), events, counters }
     }
 
-    pub fn publish(&mut self, status: StatusPage, files: usize) {
+    pub fn publish(&mut self, status: AgentStatus, files: usize) {
         for problem in self.log.update(&status.problems) {
             self.events.iter().for_each(|(events, pod)| events.problem(pod, problem));
         }
@@ -155,7 +155,7 @@ fn log_change(change: &Change, level: Level) {
 }
 
 /// Gauges are read off the status for each scrape, so the two cannot disagree.
-fn metrics(status: &StatusPage, files: usize, counters: &Counters) -> Registry {
+fn metrics(status: &AgentStatus, files: usize, counters: &Counters) -> Registry {
     let gauge = |value: usize| {
         let gauge: Gauge = Gauge::default();
         gauge.set(i64::try_from(value).unwrap_or(i64::MAX));

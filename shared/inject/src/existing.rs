@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use laminate_merge::layer::{AdoptedVolume, relative_path};
 use laminate_model::kubernetes::Template;
-use laminate_model::kubernetes::container::{self, Invocation, expand};
+use laminate_model::kubernetes::container::{self, Invocation, SubPathMount, expand};
 use laminate_model::kubernetes::json::{containers, containers_mut, edit_list, items, name, string};
 use laminate_model::kubernetes::resources::memory_limit;
 use laminate_model::{Problem, Reason};
@@ -27,8 +27,8 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// Each container of an injected `pod` that mounts one of the `--sub-path` files, with that file.
-    pub fn sub_path_mounts(&self, pod: &Template) -> Vec<(String, String)> {
+    /// The mounts of the `--sub-path` files in an injected `pod`.
+    pub fn sub_path_mounts(&self, pod: &Template) -> Vec<SubPathMount> {
         let file = |mount: &Value| {
             let file = relative_path(
                 mounts::sub_path(mount)?.1.strip_prefix(mounts::SUB_FOLDER)?.strip_prefix('/')?,
@@ -43,7 +43,7 @@ impl Agent {
                 items(&container["volumeMounts"])
                     .iter()
                     .filter_map(file)
-                    .map(|file| (name(container).to_owned(), file))
+                    .map(|file| SubPathMount { container: name(container).to_owned(), file })
             })
             .collect()
     }

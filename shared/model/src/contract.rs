@@ -24,13 +24,10 @@ pub mod annotation {
     pub const DIR: &str = "laminate.dev/dir";
     pub const MODE: &str = "laminate.dev/mode";
     pub const MERGE: &str = "laminate.dev/merge";
-    pub const OF_LAYER: [&str; 6] = [WEIGHT, PODS, REQUIRE, DIR, MODE, MERGE];
     pub const SCOPE: &str = "laminate.dev/scope";
     pub const SCHEMA: &str = "laminate.dev/schema";
     pub const SCHEMA_ACTION: &str = "laminate.dev/schema-action";
-    /// [`OF_LAYER`], whose length is part of its type, and those that are not in it.
-    pub const ALL_OF_LAYER: [&str; 9] =
-        [WEIGHT, PODS, REQUIRE, DIR, MODE, MERGE, SCOPE, SCHEMA, SCHEMA_ACTION];
+    pub const OF_LAYER: [&str; 9] = [WEIGHT, PODS, REQUIRE, DIR, MODE, MERGE, SCOPE, SCHEMA, SCHEMA_ACTION];
 
     pub const TO: &str = "laminate.dev/to";
     pub const TO_SELECTOR: &str = "laminate.dev/to-selector";
@@ -82,8 +79,6 @@ pub mod template {
     pub const ALLOW_EMPTY: &str = "laminate.dev/allow-empty";
     pub const ONCE: &str = "laminate.dev/once";
     pub const ON_CHANGE: &str = "laminate.dev/on-change";
-    pub const RELOAD_URL: &str = "laminate.dev/reload-url";
-    pub const RELOAD_SIGNAL: &str = "laminate.dev/reload-signal";
     pub const RESOURCES: &str = "laminate.dev/resources";
     pub const CHECK: &str = "laminate.dev/check";
     pub const CHECK_RESOURCES: &str = "laminate.dev/check-resources";

@@ -8,7 +8,7 @@ use super::text;
 /// Warnings for the `laminate.dev/` labels and annotations of `object` that mean nothing.
 pub fn unknown_keys(object: &Object) -> Vec<Problem> {
     let annotations = [
-        &annotation::ALL_OF_LAYER[..],
+        &annotation::OF_LAYER[..],
         &annotation::OF_PUBLICATION,
         &annotation::OF_ROLLOUT,
         &annotation::OF_REPLICA,

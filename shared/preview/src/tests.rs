@@ -2,7 +2,7 @@
 
 use laminate_model::{Gap, Kind, Object, ObjectId, Phase, Reason, Weight, annotation, label};
 use laminate_sidecar::impact::Level;
-use laminate_sidecar::status::{AgentStatus, LayerStatus, OwedStatus, StatusPage};
+use laminate_sidecar::status::{AgentStatus, LayerStatus, OwedStatus};
 use serde_json::{Value, json};
 
 use super::installation::{Deployed, RulesFile};
@@ -37,7 +37,6 @@ fn ready_with(layers: &[(Kind, &str, &str)]) -> AgentStatus {
 }
 
 fn state(cluster: &ClusterState, answer: Result<AgentStatus, String>) -> State {
-    let answer = answer.map(|agent| StatusPage { agent, ..StatusPage::default() });
     let answers = Answers::from([(cluster.consumers().next().unwrap().id.clone(), answer)]);
     let mut report = status::report(cluster, &Focus::default(), &Publisher::default(), &answers, 0);
     assert_eq!(report.settled, report.pods[0].state.settled);

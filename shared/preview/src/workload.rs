@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use laminate_inject::Agent;
 use laminate_merge::layer::{ExtraSources, LayerQuery, Request, SecretKey};
 use laminate_model::contract::PREFIX;
+use laminate_model::kubernetes::container::SubPathMount;
 use laminate_model::kubernetes::manifest::{Finding, Location};
 use laminate_model::kubernetes::{Resources, Template, WorkloadName};
 use laminate_model::{Escaped, Kind, Labels, Object, ObjectId, Problem, Reason};
@@ -58,7 +59,7 @@ pub struct Consumer {
     pub extra: ExtraSources,
     pub layout: Layout,
     /// Each container that mounts one of its files by `subPath`, with that file.
-    pub(super) sub_path_mounts: Vec<(String, String)>,
+    pub(super) sub_path_mounts: Vec<SubPathMount>,
     pub labels: Option<Labels>,
     /// Its `--layer-dir`s, which only the pod can see.
     pub folders: Vec<PathBuf>,

@@ -258,7 +258,7 @@ fn mark(object: &mut Object, layer: &Layer, declaration: &Declaration, config: &
     if let Some(stack) = settings.label(label::STACK) {
         object.labels.insert(label::STACK.to_owned(), stack.to_owned());
         let given = |name: &&str| Some(((*name).to_owned(), settings.annotation(name)?.to_owned()));
-        object.annotations.extend(annotation::ALL_OF_LAYER.iter().filter_map(given));
+        object.annotations.extend(annotation::OF_LAYER.iter().filter_map(given));
         if settings.annotation(annotation::SCOPE).is_some() {
             object.annotations.insert(annotation::MERGE.to_owned(), scope::MARKER.to_owned());
         } else if layer.schemas.is_enforced() {

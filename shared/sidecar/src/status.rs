@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::Deref;
 
 use laminate_merge::layer::Layer;
 use laminate_model::{ObjectId, Phase, Problem, Reason, Weight};
@@ -35,14 +34,6 @@ pub struct AgentStatus {
     /// What the app has yet to be told, the highest level first.
     pub owed: Vec<OwedStatus>,
     pub problems: Vec<Problem>,
-}
-
-/// All of `/status`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct StatusPage {
-    #[serde(flatten)]
-    pub agent: AgentStatus,
     /// The versions of layers that are not in force, because they were refused.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refused: Vec<RefusedLayer>,
@@ -51,15 +42,23 @@ pub struct StatusPage {
     pub checking: bool,
     /// The files that the app mounts by `subPath` and that have changed since the first generation, each with the
     /// time after which a container must have started to have it. Times are written as Kubernetes writes them.
-    #[serde(rename = "changedSubPaths", skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub changed_sub_paths: BTreeMap<String, String>,
     /// What layers and templates can ask of it. The first release lists nothing.
     pub features: Vec<String>,
 }
 
-/// `status --wait` and a rollout both judge an agent by these.
-impl StatusPage {
-    /// Whether it has nothing left to write, and has told its app of all that it wrote.
+impl AgentStatus {
+    /// What stands between the agent and its next generation, one thing a line.
+    pub fn waiting_for(&self) -> Vec<String> {
+        let unlisted = self.streams.iter().filter(|stream| !stream.live);
+        let unlisted = unlisted.map(|stream| format!("waiting for the list of {}", stream.name));
+        let errors = self.problems.iter().filter(|problem| problem.is_error()).map(ToString::to_string);
+        let lines: Vec<String> = unlisted.chain(errors).collect();
+        if lines.is_empty() { vec!["waiting for the files to be written".to_owned()] } else { lines }
+    }
+
+    /// Whether the agent has nothing left to write, and has told its app of all that it wrote.
     pub fn is_done(&self) -> bool {
         self.phase == Phase::Ready && self.owed.is_empty() && !self.problems.iter().any(Problem::is_error)
     }
@@ -74,14 +73,6 @@ impl StatusPage {
         self.refused
             .iter()
             .find(|refused| refused.layer.id == *id && refused.layer.resource_version == version)
-    }
-}
-
-impl Deref for StatusPage {
-    type Target = AgentStatus;
-
-    fn deref(&self) -> &AgentStatus {
-        &self.agent
     }
 }
 
@@ -106,17 +97,6 @@ impl fmt::Display for RefusedLayer {
             _ if version.is_empty() => write!(f, "{id}"),
             running => write!(f, "{id} (version {version} is refused, and {running} runs)"),
         }
-    }
-}
-
-impl AgentStatus {
-    /// What stands between the agent and its next generation, one thing a line.
-    pub fn waiting_for(&self) -> Vec<String> {
-        let unlisted = self.streams.iter().filter(|stream| !stream.live);
-        let unlisted = unlisted.map(|stream| format!("waiting for the list of {}", stream.name));
-        let errors = self.problems.iter().filter(|problem| problem.is_error()).map(ToString::to_string);
-        let lines: Vec<String> = unlisted.chain(errors).collect();
-        if lines.is_empty() { vec!["waiting for the files to be written".to_owned()] } else { lines }
     }
 }
 

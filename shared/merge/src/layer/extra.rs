@@ -1,6 +1,6 @@
 //! What a pod takes beside its stacks: objects that carry nothing of ours, found by name or by any label.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use laminate_model::kubernetes::{Selector, selector};
@@ -46,18 +46,6 @@ impl FromStr for LayerSelector {
 }
 
 impl ExtraSources {
-    pub fn none() -> &'static Self {
-        static NONE: ExtraSources = ExtraSources {
-            selector: None,
-            dir_per_layer: false,
-            adopted: None,
-            merge: Options(BTreeMap::new()),
-            values: Vec::new(),
-            sub_paths: Vec::new(),
-        };
-        &NONE
-    }
-
     pub fn is_empty(&self) -> bool {
         self.selector.is_none() && self.adopted.is_none() && self.values.is_empty()
     }

@@ -92,18 +92,15 @@ impl Schema {
             action,
             content: content.clone(),
         };
-        let mut compiler = Compiler { origin: &origin, budget, problems: Problems::default() };
+        let mut compiler = Compiler { origin: &Arc::new(origin), budget, problems: Problems::default() };
         let compiled = compiler.run();
-        let found = compiler.problems;
-        problems.append(&found);
-        let (root, validator, found_in_it) = compiled.filter(|_| !found.has_error())?;
-        let Inventory { patterns, names } = found_in_it;
-        Some(Self { origin: Arc::new(origin), root, validator, patterns, names: Vec::from_iter(names) })
+        problems.append(&compiler.problems);
+        compiled
     }
 }
 
 struct Compiler<'c> {
-    origin: &'c Origin,
+    origin: &'c Arc<Origin>,
     budget: &'c Budget,
     problems: Problems,
 }
@@ -115,7 +112,7 @@ struct Inventory {
 }
 
 impl Compiler<'_> {
-    fn run(&mut self) -> Option<(Json, Validator, Inventory)> {
+    fn run(&mut self) -> Option<Schema> {
         self.budget.spend(SCHEMA);
         self.budget.spend(FIRST_USE);
         self.budget.release(FIRST_USE.bytes);
@@ -127,12 +124,18 @@ impl Compiler<'_> {
         {
             map.entry("type").or_insert("object".into());
         }
-        let inventory = self.inspect(&root);
+        let Inventory { patterns, names } = self.inspect(&root);
         if self.problems.has_error() || self.budget.is_spent() {
             return None;
         }
         let validator = build(&root).map_err(|error| self.refuse_as_the_crate_does(&error)).ok()?;
-        Some((root, validator, inventory))
+        Some(Schema {
+            origin: Arc::clone(self.origin),
+            root,
+            validator,
+            patterns,
+            names: Vec::from_iter(names),
+        })
     }
 
     fn parse(&mut self) -> Option<Json> {

@@ -117,6 +117,13 @@ pub fn expand(text: &str, env: &BTreeMap<String, String>) -> Result<String, Stri
     Ok(expanded + rest)
 }
 
+/// One file that a container mounts by `subPath`, and so keeps until it restarts.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SubPathMount {
+    pub container: String,
+    pub file: String,
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -13,13 +13,13 @@ use laminate_merge::Extent;
 use laminate_merge::layer::Layer;
 use laminate_model::{Gap, Object, ObjectId, Phase, Problem, Progress, Severity, Weight, label};
 use laminate_publication::{Config, RolloutState, RolloutStatus, Source};
-use laminate_sidecar::status::StatusPage;
+use laminate_sidecar::status::AgentStatus;
 use serde::Serialize;
 
 use super::{AgentId, ClusterState, Consumer, LayerName, Partial, Workload};
 
 /// What each agent said at `/status`, or why it could not be asked.
-pub type Answers = BTreeMap<AgentId, Result<StatusPage, String>>;
+pub type Answers = BTreeMap<AgentId, Result<AgentStatus, String>>;
 
 #[derive(Debug, Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]

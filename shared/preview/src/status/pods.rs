@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use laminate_merge::layer::Layer;
+use laminate_model::kubernetes::container::SubPathMount;
 use laminate_model::{Escaped, Kind, Lookup, ObjectId, Phase, Problem, Reason};
-use laminate_sidecar::status::StatusPage;
+use laminate_sidecar::status::AgentStatus;
 
 use super::{Answers, Focus, PodRow, State, errors};
 use crate::index::LayerIndex;
@@ -109,8 +110,8 @@ fn note_unlabelled(consumer: &Consumer, layers: &[Layer], uptake: &mut Uptake) {
 }
 
 /// A line for each running container that has had a file by `subPath` since before that last changed.
-fn stale_mounts(consumer: &Consumer, pod: &PodState, status: &StatusPage) -> Vec<String> {
-    let stale = |(container, file): &(String, String)| {
+fn stale_mounts(consumer: &Consumer, pod: &PodState, status: &AgentStatus) -> Vec<String> {
+    let stale = |SubPathMount { container, file }: &SubPathMount| {
         let started = pod.containers.iter().find(|state| state.name == *container)?.started.as_ref()?;
         status.has_changed_since(file, started).then(|| {
             format!(
@@ -154,7 +155,7 @@ fn answered(
     cluster: &ClusterState,
     index: &LayerIndex<'_>,
     consumer: &Consumer,
-    status: &StatusPage,
+    status: &AgentStatus,
     uptake: &mut Uptake,
     refusal: &mut Option<String>,
 ) -> State {

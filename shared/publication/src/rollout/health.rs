@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use laminate_model::Reason;
 use serde::{Deserialize, Serialize};
 
-use super::pods::{Answer, AppFacts, PodFacts};
+use super::pods::{Answer, AppFacts, OtherLayer, PodFacts};
 
 /// How a namespace stood before its wave. What was wrong then is no fault of the version.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,7 +93,7 @@ impl Baseline {
             );
             baseline
                 .set_aside
-                .extend(answers(pod).flat_map(|answer| &answer.set_aside).map(|(layer, _)| layer.clone()));
+                .extend(answers(pod).flat_map(|answer| &answer.set_aside).map(|layer| layer.key.clone()));
         }
         baseline
     }
@@ -156,9 +156,8 @@ impl Baseline {
         is_missed: bool,
         is_overdue: &mut impl FnMut(&AppFacts) -> bool,
     ) -> Option<Cause> {
-        let is_because_of_it = |(layer, is_older): &(String, bool)| {
-            *is_older && !self.is_partial && !self.set_aside.contains(layer)
-        };
+        let is_because_of_it =
+            |layer: &OtherLayer| layer.is_older && !self.is_partial && !self.set_aside.contains(&layer.key);
         if let Some(reason) = answers(pod).find_map(|answer| answer.refusal) {
             return Some(Cause::Refused(reason));
         } else if answers(pod)
@@ -194,8 +193,7 @@ impl Baseline {
         } else if answers(pod).any(|answer| !answer.is_done) {
             Some("has yet to tell its app, or has a problem")
         } else {
-            let is_unexplained =
-                |(layer, is_older): &(String, bool)| *is_older && !self.set_aside.contains(layer);
+            let is_unexplained = |layer: &OtherLayer| layer.is_older && !self.set_aside.contains(&layer.key);
             answers(pod)
                 .flat_map(|answer| &answer.set_aside)
                 .any(is_unexplained)

@@ -2,12 +2,13 @@
 //!
 //! A tenant controls what answers on an agent's port. So nothing is kept of a status but yes or no, and reason codes.
 
+use laminate_model::kubernetes::container::SubPathMount;
 use laminate_model::kubernetes::json::{items, name, string};
 use laminate_model::kubernetes::{Selector, Template};
 use laminate_model::{Kind, Labels, Object, ObjectId, Phase, Problem, Reason, annotation, label};
 use laminate_sidecar::impact::{Action, Signal};
 use laminate_sidecar::spec::AgentSpec;
-use laminate_sidecar::status::{RefusedLayer, StatusPage};
+use laminate_sidecar::status::{AgentStatus, RefusedLayer};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -43,7 +44,7 @@ pub struct AgentOfPod<'a> {
     pub serves: &'a [String],
     pub spec: &'a AgentSpec,
     /// Each container that mounts a file by `subPath`, with that file.
-    pub sub_path_mounts: Vec<(String, String)>,
+    pub sub_path_mounts: Vec<SubPathMount>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -92,8 +93,16 @@ pub struct Answer {
     pub refusal: Option<Reason>,
     /// Whether it holds some version of the replica at fault, and can say which.
     pub refuses_a_version: bool,
-    /// The other layers that it has set aside, each with whether it is older than the replica.
-    pub set_aside: Vec<(String, bool)>,
+    pub set_aside: Vec<OtherLayer>,
+}
+
+/// A layer other than the replica that an agent has set aside.
+#[derive(Debug, Clone)]
+pub struct OtherLayer {
+    /// A digest of its name and version.
+    pub key: String,
+    /// Whether it has not changed since the replica did, so that the replica may be the cause.
+    pub is_older: bool,
 }
 
 impl Audience {
@@ -164,12 +173,11 @@ impl Subject {
             if spec.once || !is_here || !took && !takes {
                 continue;
             }
-            let runs = statuses().any(|container_status| {
-                name(container_status) == *container && container_status["state"]["running"].is_object()
-            });
-            let since = |(app, file): &(String, String)| {
+            let runs =
+                statuses().any(|found| name(found) == *container && found["state"]["running"].is_object());
+            let since = |SubPathMount { container: app, file }: &SubPathMount| {
                 let started =
-                    statuses().find(|container_status| name(container_status) == app)?["state"]["running"]["startedAt"].as_str()?;
+                    statuses().find(|found| name(found) == app)?["state"]["running"]["startedAt"].as_str()?;
                 Some((file.clone(), started.to_owned()))
             };
             facts.agents.push(AgentFacts {
@@ -178,9 +186,7 @@ impl Subject {
                 single_files: sub_path_mounts.iter().filter_map(since).collect(),
                 answer: None,
             });
-            for app in statuses()
-                .filter(|container_status| serves.iter().any(|served| served == name(container_status)))
-            {
+            for app in statuses().filter(|found| serves.iter().any(|served| served == name(found))) {
                 let is_main = items(&status["containerStatuses"]).contains(app);
                 // A Job's end.
                 if is_main
@@ -198,7 +204,7 @@ impl Subject {
     /// `version` is the `resourceVersion` of the replica in `namespace`.
     pub fn read_status(
         &self,
-        status: &StatusPage,
+        status: &AgentStatus,
         agent: &AgentFacts,
         namespace: &str,
         version: &str,
@@ -228,7 +234,10 @@ impl Subject {
             let (theirs, ours) =
                 (refused.layer.resource_version.parse::<u64>().ok(), version.parse::<u64>().ok());
             let key = short_name(&[&refused.layer.id.to_string(), &refused.layer.resource_version], DIGITS);
-            (key, refused.at_fault && theirs.zip(ours).is_some_and(|(theirs, ours)| theirs < ours))
+            OtherLayer {
+                key,
+                is_older: refused.at_fault && theirs.zip(ours).is_some_and(|(theirs, ours)| theirs < ours),
+            }
         };
         let set_aside =
             status.refused.iter().filter(|refused| refused.reason == Reason::SetAside && !is_listed(refused));

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use laminate_model::kubernetes::container::SubPathMount;
 use laminate_model::{Kind, Object, ObjectId, Reason, label};
 use laminate_sidecar::spec::AgentSpec;
 use serde_json::{Value, json};
@@ -87,7 +88,10 @@ impl Pod {
                 container: "laminate",
                 serves: &["app".to_owned()],
                 spec: &spec,
-                sub_path_mounts: vec![("app".to_owned(), "app.ini".to_owned())],
+                sub_path_mounts: vec![SubPathMount {
+                    container: "app".to_owned(),
+                    file: "app.ini".to_owned(),
+                }],
             }]),
         )?;
         let status = Some(&self.status)

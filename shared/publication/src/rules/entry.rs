@@ -206,7 +206,7 @@ impl RuleEntry {
             faults.iter().map(|(name, message)| in_field(name, message)).collect::<Vec<_>>().join("; ")
         })?;
         let mut object = Object::new(source.object.clone());
-        object.annotations = annotations(annotation::ALL_OF_LAYER, settings);
+        object.annotations = annotations(annotation::OF_LAYER, settings);
         if let Some(stack) = &self.stack {
             ensure(!stack.is_empty() && contract::is_label_value(stack), "stack", stack)?;
             object = object.with_label(label::STACK, stack);

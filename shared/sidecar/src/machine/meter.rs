@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use laminate_merge::layer::Candidate;
 use laminate_merge::memory;
-use laminate_model::{Object, ObjectId, Weight};
+use laminate_model::{Object, ObjectId};
 
 use crate::spec::AgentSpec;
+use crate::status::LayerStatus;
 
 #[derive(Debug)]
 pub struct Meter {
@@ -29,8 +30,8 @@ pub struct Held {
     /// `None` if there was no room for it.
     pub(super) candidate: Option<Box<Candidate>>,
     pub(super) reservation: Option<Reservation>,
-    /// If it may be set aside: its weight and its version.
-    pub(super) isolable: Option<Box<(Weight, String)>>,
+    /// Set if the layer may be set aside. It names the layer when there is no room for the object.
+    pub(super) isolable: Option<Box<LayerStatus>>,
 }
 
 #[derive(Debug)]
@@ -62,7 +63,13 @@ impl Meter {
         Held {
             id: object.id.clone(),
             bytes,
-            isolable: weight.map(|weight| Box::new((weight, object.version.clone()))),
+            isolable: weight.map(|weight| {
+                Box::new(LayerStatus {
+                    id: object.id.clone(),
+                    weight,
+                    resource_version: object.version.clone(),
+                })
+            }),
             reservation: Some(Reservation { meter: Arc::clone(self), bytes, is_isolable }).filter(|_| fits),
             candidate: fits.then(|| Box::new(candidate)),
         }

@@ -7,10 +7,10 @@ use laminate_merge::layer::FEATURES;
 use laminate_model::{Phase, Problem, Progress, Reason};
 
 use super::AgentMachine;
-use crate::status::{AgentStatus, StatusPage, TEMPLATE_FEATURES};
+use crate::status::{AgentStatus, TEMPLATE_FEATURES};
 
 impl AgentMachine<'_> {
-    pub fn status(&self, now: Instant) -> StatusPage {
+    pub fn status(&self, now: Instant) -> AgentStatus {
         let (ready, synced, owed) = (self.output.is_ready(), self.watches.is_listed(), self.actions.status());
         let late = (!self.synced && !synced && self.sync_deadline <= now).then(|| {
             let message = format!("the layers are not known after {:?}", self.spec.sync_timeout);
@@ -22,7 +22,7 @@ impl AgentMachine<'_> {
         problems.extend(self.vetting.iter().flat_map(|vetting| vetting.problems()));
 
         let (busy, current) = (self.is_write_due() || !owed.is_empty(), self.output.current());
-        let agent = AgentStatus {
+        AgentStatus {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             phase: Phase::given(&problems, Progress { ready, synced, busy }),
             ready,
@@ -36,9 +36,6 @@ impl AgentMachine<'_> {
             streams: self.watches.status(),
             owed,
             problems,
-        };
-        StatusPage {
-            agent,
             refused: self.vetting.iter().flat_map(|vetting| vetting.refused()).collect(),
             checking: self
                 .vetting

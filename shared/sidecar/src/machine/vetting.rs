@@ -31,8 +31,7 @@ pub(super) struct Vetting<'a> {
     queue: Queue,
     rollback: Rollback,
     retries: Retries,
-    /// The try that the checker has now. A rollback leaves it without its set, whose verdict no longer counts.
-    checking: Option<(Option<Attempt>, Arc<Generation>)>,
+    checking: Option<Checking>,
     /// Whether the checker could not run at all. No other set would fare better, so nothing is tried for a while.
     is_checker_down: bool,
     /// Whether the files on disk may not be those of the admitted set.
@@ -43,6 +42,14 @@ pub(super) struct Vetting<'a> {
     writing: Option<Attempt>,
     on_trial: Option<Attempt>,
     hold: Option<Hold>,
+}
+
+/// The try that the checker has now.
+#[derive(Debug)]
+struct Checking {
+    /// `None` after a rollback, since the result then says nothing of the table's versions.
+    attempt: Option<Attempt>,
+    files: Arc<Generation>,
 }
 
 /// What the agent is to do next.
@@ -147,14 +154,14 @@ impl<'a> Vetting<'a> {
             }
             Some(digest) if self.record.checked != Some(digest) => {
                 effects.push(Effect::Check(Arc::clone(&files)));
-                self.checking = Some((Some(attempt), files));
+                self.checking = Some(Checking { attempt: Some(attempt), files });
             }
             _ => self.judge(attempt, files, &CheckResult::Accepted, context.now, effects),
         }
     }
 
     pub fn checked(&mut self, result: CheckResult, now: Instant, effects: &mut Vec<Effect<'a>>) {
-        let Some((attempt, files)) = self.checking.take() else { return };
+        let Some(Checking { attempt, files }) = self.checking.take() else { return };
         match result {
             CheckResult::Accepted => self.record.checked = Some(self.queue.table.key.of_files(&files)),
             CheckResult::KilledContainer => {
@@ -299,7 +306,7 @@ impl<'a> Vetting<'a> {
         let Some(finding) = self.rollback.answered(status, set.digest(), on_disk) else { return false };
         if let (Finding::ChangeAtFault(answer), Some(set)) = (finding, self.on_trial.take()) {
             self.queue.reject(&set, |suspects| rejection(answer, suspects));
-            self.checking.iter_mut().for_each(|(attempt, _)| *attempt = None);
+            self.checking.iter_mut().for_each(|checking| checking.attempt = None);
             remember(&mut self.record.rejected, (set.digest(), answer));
             self.record.generation = output.number();
             effects.extend([self.save(), Effect::Keep(output.number())]);

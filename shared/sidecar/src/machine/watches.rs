@@ -10,7 +10,7 @@ use laminate_model::{Kind, Need, Problem, label};
 
 use super::meter::{Held, Meter};
 use crate::spec::AgentSpec;
-use crate::status::StreamStatus;
+use crate::status::{LayerStatus, StreamStatus};
 
 #[derive(Debug)]
 pub struct Watches {
@@ -114,13 +114,8 @@ impl Watches {
     pub(super) fn faults(&self) -> Vec<Fault> {
         let (room, total) = (self.meter.room_for_isolable(), self.bytes_of(true));
         let fault = |held: &Held| {
-            let (weight, version) = *held.isolable.clone()?;
-            Some(Fault {
-                id: held.id.clone(),
-                weight,
-                version,
-                cause: memory::over_budget(total.max(room + 1), room),
-            })
+            let LayerStatus { id, weight, resource_version: version } = *held.isolable.clone()?;
+            Some(Fault { id, weight, version, cause: memory::over_budget(total.max(room + 1), room) })
         };
         self.held().filter(|held| held.candidate.is_none()).filter_map(fault).collect()
     }

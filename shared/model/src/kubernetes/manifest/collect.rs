@@ -236,7 +236,7 @@ fn near_misses(item: &Item, object: &Object) -> Vec<Finding> {
         }
     }
     for (needed, annotations) in [
-        (label::STACK, &annotation::ALL_OF_LAYER[..]),
+        (label::STACK, &annotation::OF_LAYER[..]),
         (label::PUBLISH, &annotation::OF_PUBLICATION),
         (label::PUBLISH, &annotation::OF_ROLLOUT),
         (label::PUBLISH, &annotation::OF_COPYING),
