@@ -235,3 +235,70 @@ fn a_team_that_keeps_editing_a_layer_which_a_new_policy_refuses_does_not_keep_th
     }
     assert_eq!(pod.on_disk(), "policy: new\n");
 }
+
+#[test]
+fn a_stream_of_edits_that_the_app_refuses_keeps_neither_a_policy_nor_another_team_out() {
+    let spec = spec("--isolate --rollback");
+    for seed in 0..20 {
+        let mut pod = Pod::new(&spec, seed);
+        pod.store(layer("policy", "policy: new\n"));
+        pod.store(layer("honest", "honest: 1\n"));
+        for edit in 0..40 {
+            pod.put("a", &format!("a: bad{edit}\n"));
+            pod.run_for(Duration::from_millis(700));
+        }
+        assert!(pod.has("policy: new") && pod.has("honest: 1"), "{seed}: {}", pod.on_disk());
+        let accepted = String::from_utf8_lossy(pod.volume.record.as_ref().unwrap()).into_owned();
+        assert!(accepted.contains("honest: 1"), "{seed}: the app has not accepted it");
+    }
+}
+
+#[test]
+fn the_largest_layers_make_way_for_a_small_one_whatever_the_order_of_the_list() {
+    let spec = spec(&format!("--isolate --memory-limit={}", 32 << 20));
+    let mut pod = Pod::new(&spec, 0);
+    for (number, size) in [950_000; 6].into_iter().chain((0..12).map(|shift| 500_000 >> shift)).enumerate() {
+        let name = format!("a{number:02}");
+        pod.store(layer(&name, "").with_file(&name, "x".repeat(size)));
+    }
+    pod.store(layer("z", "z: 1\n").with_file("z", "x".repeat(20_000)));
+    pod.restart();
+    pod.run_for(MINUTE);
+    assert!(pod.has("z: 1"));
+    assert_eq!(pod.refused(), ["a03", "a04", "a05"]);
+}
+
+#[test]
+fn a_layer_whose_text_is_lost_gives_way_only_to_a_policy_that_then_arrives() {
+    let spec = spec("--isolate --check=x");
+    let mut pod = Pod::new(&spec, 0);
+    pod.settle("secret1", "1");
+    pod.settle("secret2", "1");
+    pod.store(layer("secret1", "secret1: bad\n"));
+    pod.store(layer("secret2", "secret2: 2\n"));
+    pod.written.clear();
+    pod.restart();
+    pod.settle("policy", "bad");
+    pod.settle("policy", "first");
+    assert!(pod.written.is_empty(), "{:?}", pod.written);
+    pod.settle("policy", "new");
+    assert_eq!(pod.written, ["secret2: 2\npolicy: new\n"]);
+}
+
+/// The release that brought `verdicts.json` wrote this one, after the app had refused `a: bad`.
+#[test]
+fn version_1_of_the_verdicts_still_gives_the_refusal_and_the_kept_text() {
+    let spec = spec("--isolate --rollback");
+    let mut pod = Pod::new(&spec, 0);
+    for (name, text) in [("policy", "policy: new\n"), ("a", "a: bad\n"), ("secret", "secret: 1\n")] {
+        let mut object = layer(name, text);
+        object.id.namespace = "shop".to_owned();
+        pod.store(object);
+    }
+    pod.volume.record = Some(include_bytes!("verdicts-v1.json").to_vec());
+    pod.written.clear();
+    pod.restart();
+    pod.run_for(MINUTE);
+    assert_eq!(pod.written, ["a: 1\nsecret: 1\npolicy: new\n"]);
+    assert_eq!(pod.refused(), ["a"]);
+}

@@ -41,6 +41,9 @@ pub struct Pod<'a> {
     pub is_calm: bool,
     /// How long each run of the checker takes, if not a random moment.
     pub check_time: Option<Duration>,
+    must_list: bool,
+    /// Every text that has been written.
+    pub written: Vec<String>,
     pub checks: usize,
     /// Each is a chance for the admission queue to make one try.
     pub ticks: usize,
@@ -112,6 +115,8 @@ impl<'a> Pod<'a> {
             layers,
             is_calm: true,
             check_time: None,
+            must_list: false,
+            written: Vec::new(),
             checks,
             ticks,
         };
@@ -150,6 +155,9 @@ impl<'a> Pod<'a> {
             ));
         }
         self.feed(Event::Tick);
+        if std::mem::take(&mut self.must_list) {
+            self.list();
+        }
     }
 
     fn feed(&mut self, event: Event) {
@@ -173,6 +181,7 @@ impl<'a> Pod<'a> {
                     "unchecked files: {text}"
                 );
                 self.volume.disk.retain(|own, _| *own == self.volume.kept || own + 1 == number);
+                self.written.push(text.clone());
                 self.volume.disk.insert(number, text);
                 return Some(Event::Written(Ok(number)));
             }
@@ -211,6 +220,7 @@ impl<'a> Pod<'a> {
                 self.answers.push((soon, answer));
             }
             Effect::Verify(_) => return Some(Event::Verified { intact: true }),
+            Effect::Relist => self.must_list = true,
             Effect::Keep(number) => self.volume.kept = number,
             Effect::Save(bytes) => self.volume.state = Some(bytes),
             Effect::Remember(bytes) => self.volume.record = Some(bytes),

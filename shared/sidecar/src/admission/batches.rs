@@ -34,7 +34,12 @@ impl Batches {
         if !suspended.is_empty() {
             return Some(suspended);
         }
-        let changed = self.outside(table, Row::is_waiting);
+        let mut changed = self.outside(table, Row::is_new_change);
+        if changed.is_empty() {
+            // The app can only be asked about a whole change, so each layer that it has refused before goes alone.
+            let suspects = self.outside(table, Row::is_waiting).into_iter();
+            changed.extend(suspects.min_by_key(|id| table.rows.get(id).map(|row| row.rejections)));
+        }
         self.was_change_last = !changed.is_empty() && (!self.was_change_last || self.halves.is_empty());
         if self.was_change_last {
             return Some(changed);

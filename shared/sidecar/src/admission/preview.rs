@@ -73,7 +73,7 @@ impl<'a> Inputs<'a> {
         let essential = self.held.bytes.saturating_sub(bytes);
         let (room, mut faults) = (memory::room_for_isolable(budget, essential), Vec::new());
         if bytes > room {
-            self.candidates.sort_by_key(|candidate| Reverse(candidate.bytes));
+            self.candidates.sort_by_key(|candidate| Reverse((candidate.bytes, &candidate.object.id)));
             self.candidates.retain(|candidate| {
                 let Some(weight) = isolable(candidate).filter(|_| self.held.bytes > essential + room) else {
                     return true;

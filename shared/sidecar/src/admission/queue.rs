@@ -60,7 +60,7 @@ impl Queue {
         (self.is_outdated, self.last_failure) = (true, None);
         self.table.retry(|refusal| reach >= Reach::Deletion || refusal.depends_on_others());
         // A team that keeps deleting layers must not keep a policy out by beginning the start anew.
-        if reach == Reach::Essential || reach == Reach::Deletion && matches!(self.state, State::Admitting) {
+        if reach == Reach::Essential || reach == Reach::Deletion && self.is_admitting() {
             self.restart();
         }
     }
@@ -74,6 +74,8 @@ impl Queue {
     pub fn reject(&mut self, set: &Attempt, cause: impl Fn(usize) -> Problem) {
         self.table.reject(set, cause);
         self.restart();
+        // A team's next edit may be as bad as its last, and must not take a policy down with it again.
+        self.state = State::Starting(Start::WithThoseInForce, Vec::new());
     }
 
     /// Gives another try to all that the checker has refused.
@@ -94,6 +96,10 @@ impl Queue {
         reasons.max_by_key(|reason| *reason == Reason::CheckFailed)
     }
 
+    pub fn is_admitting(&self) -> bool {
+        matches!(self.state, State::Admitting)
+    }
+
     pub fn is_held(&self) -> bool {
         matches!(self.state, State::Held(_))
     }
@@ -109,8 +115,7 @@ impl Queue {
 
     /// Whether there is nothing to try, not even again.
     pub fn is_idle(&self) -> bool {
-        let has_retries =
-            matches!(self.state, State::Admitting) && self.table.rows.values().any(Row::is_due_again);
+        let has_retries = self.is_admitting() && self.table.rows.values().any(Row::is_due_again);
         !self.is_deciding() && !has_retries
     }
 

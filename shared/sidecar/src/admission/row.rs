@@ -31,6 +31,10 @@ pub(crate) struct Row {
     pub refusal: Option<Refusal>,
     /// Whether `latest` was in the change that made the checker or the app reject all layers together.
     pub(super) is_blamed: bool,
+    /// How many changes with this layer the app has refused, since it last accepted a version of the layer.
+    pub(super) rejections: u32,
+    /// Whether the layer has lost its text, and may be set aside all the same so that a policy arrives.
+    pub(super) is_expendable: bool,
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
@@ -135,7 +139,7 @@ impl Row {
     }
 
     pub(super) fn is_essential(&self) -> bool {
-        self.role == Role::Essential || self.has_lost_its_text()
+        self.role == Role::Essential || self.has_lost_its_text() && !self.is_expendable
     }
 
     /// Whether the app runs a version that a restart has lost. To set the layer aside would take its settings from the
@@ -166,8 +170,14 @@ impl Row {
         !self.is_essential() && (is_new || self.is_suspended())
     }
 
+    /// Whether the layer is waiting, and has not been in a change that the app refused.
+    pub(super) fn is_new_change(&self) -> bool {
+        self.is_waiting() && self.rejections == 0
+    }
+
+    /// Whether the app has the layer, and the set that has passed lacks it only for want of a try.
     pub(super) fn is_suspended(&self) -> bool {
-        self.suspension.is_some()
+        self.suspension.is_some() || self.is_expendable && self.has_lost_its_text() && self.refusal.is_none()
     }
 
     pub(super) fn is_due_again(&self) -> bool {

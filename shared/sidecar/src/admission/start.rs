@@ -24,7 +24,7 @@ impl Start {
     pub fn attempt(self, table: &Table, batches: &Batches) -> Attempt {
         let essential = |row: &Row| row.is_essential();
         match self {
-            Self::WithChanges => table.attempt(batches.outside(table, Row::is_waiting), |_| true),
+            Self::WithChanges => table.attempt(batches.outside(table, Row::is_new_change), |_| true),
             Self::WithThoseInForce => table.attempt(Batch::new(), |_| true),
             Self::Alone => table.attempt(Batch::new(), essential),
             Self::Without(part) => {

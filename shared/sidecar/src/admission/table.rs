@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem::take;
+use std::mem::{replace, take};
 use std::sync::Arc;
 
 use laminate_merge::layer::{Fault, Layer, Request};
@@ -60,6 +60,8 @@ impl Table {
                 row.accepted.map(|accepted| (id, Row { accepted: Some(accepted), ..Row::default() })),
             );
         }
+        // The policy that a layer was to give way to may be gone again.
+        self.rows.values_mut().for_each(|row| row.is_expendable &= reach != Reach::Essential);
         reach
     }
 
@@ -123,7 +125,8 @@ impl Table {
     pub fn give_up_lost_texts(&mut self) -> bool {
         let is_policy_waiting = !self.changed_essentials().is_empty();
         let lost = self.rows.values_mut().filter(|row| is_policy_waiting && row.has_lost_its_text());
-        lost.filter_map(|row| row.accepted.take()).count() > 0
+        lost.map(|row| replace(&mut row.is_expendable, true)).filter(|was_expendable| !was_expendable).count()
+            > 0
     }
 
     /// Takes in that the app runs well on these versions.
@@ -138,6 +141,9 @@ impl Table {
             self.rows.entry(id.clone()).or_default();
         }
         self.rows.retain(|id, row| {
+            if set.versions.get(id).is_some_and(|version| !row.has_accepted(version)) {
+                row.rejections = 0;
+            }
             (row.accepted, row.is_blamed) = (set.versions.get(id).map(Accepted::from), false);
             row.refusal.take_if(|refusal| {
                 refusal.rejection.and_then(|rejection| rejection.change).is_some_and(is_cleared)
@@ -161,10 +167,15 @@ impl Table {
         let count = suspects.len();
         let rejection = Rejection { is_unproven: true, change: Some((set.digest(), count)) };
         for (row, version) in suspects {
+            row.rejections = row.rejections.saturating_add(1);
             row.fail(version, cause(count))
                 .into_iter()
                 .for_each(|refusal| refusal.rejection = Some(rejection));
         }
+    }
+
+    pub fn has_rejected_layers(&self) -> bool {
+        self.rows.values().any(|row| row.rejections > 0)
     }
 
     /// For an app that refuses the files without the suspects too.

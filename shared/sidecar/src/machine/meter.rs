@@ -1,9 +1,9 @@
 //! Counts the memory of the layers, so that a flood of large ones is dropped as it arrives and not after.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 use laminate_merge::layer::Candidate;
 use laminate_merge::memory;
@@ -18,6 +18,8 @@ pub struct Meter {
     /// The layers that may be set aside are counted apart, so that they never take a policy's room.
     essential: AtomicU64,
     isolable: AtomicU64,
+    /// While the layers are listed again to let smaller ones in: the size and the name of the first that is not to fit.
+    pub(super) cutoff: Mutex<Option<(u64, ObjectId)>>,
     /// Set with `isolate`.
     spec: Option<Box<AgentSpec>>,
 }
@@ -49,8 +51,15 @@ impl Drop for Reservation {
 
 impl Meter {
     pub(super) fn new(spec: &AgentSpec) -> Arc<Self> {
-        let (budget, (essential, isolable)) = (memory::layer_budget(spec.memory_limit), Default::default());
-        Arc::new(Self { budget, essential, isolable, spec: spec.isolate.then(|| Box::new(spec.clone())) })
+        let (budget, (essential, isolable, cutoff)) =
+            (memory::layer_budget(spec.memory_limit), Default::default());
+        Arc::new(Self {
+            budget,
+            essential,
+            isolable,
+            cutoff,
+            spec: spec.isolate.then(|| Box::new(spec.clone())),
+        })
     }
 
     pub fn hold(self: &Arc<Self>, object: Object) -> Held {
@@ -58,7 +67,13 @@ impl Meter {
         let (object, bytes) = (&candidate.object, candidate.bytes);
         let weight = self.spec.as_ref().and_then(|spec| spec.request(None).isolable(object));
         let is_isolable = weight.is_some();
-        let room = if is_isolable { self.room_for_isolable() } else { self.budget };
+        let is_cut = |(size, id): &(u64, ObjectId)| (bytes, &object.id) >= (*size, id);
+        let room = match is_isolable {
+            false => self.budget,
+            true if self.cutoff.lock().is_ok_and(|cutoff| cutoff.as_ref().is_some_and(is_cut)) => 0,
+            // A layer may overshoot for a moment, since a larger one then makes way for it.
+            true => self.room_for_isolable() + self.budget / 4,
+        };
         let fits = self.counter(is_isolable).fetch_add(bytes, Relaxed) + bytes <= room;
         Held {
             id: object.id.clone(),
@@ -83,7 +98,7 @@ impl Meter {
         memory::room_for_isolable(self.budget, self.essential.load(Relaxed))
     }
 
-    /// Whether a base or a policy has taken room that the layers which may be set aside had.
+    /// Whether the layers that may be set aside hold more than their share.
     pub(super) fn is_overfull(&self) -> bool {
         self.isolable.load(Relaxed) > self.room_for_isolable()
     }

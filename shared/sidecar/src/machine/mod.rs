@@ -263,7 +263,7 @@ impl<'a> AgentMachine<'a> {
         let Some((vetting, (limits, may_object))) = self.vetting.as_mut().zip(facts) else { return false };
         vetting.settle(may_object, &self.output, &mut self.effects);
         let context = Context { limits, on_disk: self.output.current(), now };
-        let is_overdue = context.on_disk.is_none() && self.sync_deadline <= now;
+        let is_overdue = self.sync_deadline <= now;
         let next = vetting.restore(now).or_else(|| {
             (self.selected && !vetting.is_blocked(now))
                 .then(|| vetting.conclude(context, is_overdue, &mut self.effects))?

@@ -136,7 +136,7 @@ impl<'a> Vetting<'a> {
             self.is_checker_down = false;
             self.queue.ask_checker_again();
         }
-        if self.is_checker_down {
+        if self.is_paused() {
             return;
         }
         self.is_write_due |= self.queue.is_deciding();
@@ -158,6 +158,12 @@ impl<'a> Vetting<'a> {
             }
             _ => self.judge(attempt, files, &CheckResult::Accepted, context.now, effects),
         }
+    }
+
+    /// Once the app has refused a change, it answers for each set of files before a team's next change joins them.
+    fn is_paused(&self) -> bool {
+        let is_wary = || !self.record.rejected.is_empty() || self.queue.table.has_rejected_layers();
+        self.is_checker_down || self.on_trial.is_some() && self.queue.is_admitting() && is_wary()
     }
 
     pub fn checked(&mut self, result: CheckResult, now: Instant, effects: &mut Vec<Effect<'a>>) {
@@ -258,7 +264,7 @@ impl<'a> Vetting<'a> {
         let digest = set.digest();
         if let Some(&(_, answer)) = self.record.rejected.iter().find(|(rejected, _)| *rejected == digest) {
             self.queue.table.clear_unproven_suspects();
-            self.hold = Some(self.queue.table.blame(rejection(answer, 1)));
+            self.hold = Some(self.queue.table.blame(refused_by_app(answer, 1)));
             if self.queue.table.give_up_lost_texts() {
                 self.record.rejected.clear();
                 self.queue.restart();
@@ -291,7 +297,7 @@ impl<'a> Vetting<'a> {
     /// Takes in the app's answer to the files on disk. Returns whether the layers have to be merged again.
     pub fn answered(
         &mut self,
-        status: Option<u16>,
+        rejection: Option<u16>,
         output: &Output<'_>,
         effects: &mut Vec<Effect<'a>>,
     ) -> bool {
@@ -303,9 +309,9 @@ impl<'a> Vetting<'a> {
         if output.is_failing() {
             self.rollback.interrupt();
         }
-        let Some(finding) = self.rollback.answered(status, set.digest(), on_disk) else { return false };
+        let Some(finding) = self.rollback.answered(rejection, set.digest(), on_disk) else { return false };
         if let (Finding::ChangeAtFault(answer), Some(set)) = (finding, self.on_trial.take()) {
-            self.queue.reject(&set, |suspects| rejection(answer, suspects));
+            self.queue.reject(&set, |suspects| refused_by_app(answer, suspects));
             self.checking.iter_mut().for_each(|checking| checking.attempt = None);
             remember(&mut self.record.rejected, (set.digest(), answer));
             self.record.generation = output.number();
@@ -355,7 +361,7 @@ impl<'a> Vetting<'a> {
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
         match self.is_blocked(now) {
             true => self.rollback.waits_until().filter(|until| now < *until),
-            false if !self.is_checker_down && !self.queue.is_idle() => Some(now),
+            false if !self.is_paused() && !self.queue.is_idle() => Some(now),
             false => self.retries.deadline(),
         }
     }
@@ -375,7 +381,7 @@ impl<'a> Vetting<'a> {
     }
 }
 
-fn rejection(answer: u16, suspects: usize) -> Problem {
+fn refused_by_app(answer: u16, suspects: usize) -> Problem {
     let message = format!("the app answered the change with {answer}, and took the last accepted files back");
     if suspects == 1 {
         return Problem::error(Reason::Rejected, message, "see the app's log, and change the layer");

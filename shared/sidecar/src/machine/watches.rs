@@ -59,11 +59,13 @@ impl Watches {
     /// Returns the edit, if `update` is one, and there was room for both versions.
     pub(super) fn apply(&mut self, index: usize, update: Update<Held>) -> Option<Edit> {
         let mut edit = self.apply_to_watch(index, update);
-        // The largest of the layers that may be set aside make way for a base or a policy.
+        // The largest of the layers that may be set aside make way for the others.
         while self.meter.is_overfull() {
             let all = self.all.iter_mut().flat_map(|watch| watch.objects.values_mut());
             let isolable = all.filter(|held| held.isolable.is_some() && held.reservation.is_some());
-            let Some(largest) = isolable.max_by_key(|held| held.bytes) else { break };
+            let Some(largest) = isolable.max_by(|a, b| (a.bytes, &a.id).cmp(&(b.bytes, &b.id))) else {
+                break;
+            };
             (largest.candidate, largest.reservation, edit) = (None, None, None);
         }
         edit
@@ -92,13 +94,26 @@ impl Watches {
         None
     }
 
-    /// Whether to list again, because objects were dropped for lack of room and now there is enough.
+    /// Whether to list again, because objects were dropped that there is room for.
     pub(super) fn relist_if_room(&mut self) -> bool {
-        let is_aside = self.held().any(|held| held.isolable.is_some() && held.candidate.is_none());
+        if !self.is_listed() {
+            return false;
+        }
+        let mut isolable = Vec::from_iter(self.held().filter(|held| held.isolable.is_some()));
+        isolable.sort_by_key(|held| (held.bytes, &held.id));
+        let mut room = Some(self.meter.room_for_isolable());
+        let fits = |held: &&&Held| {
+            room = room.and_then(|room| room.checked_sub(held.bytes));
+            room.is_some()
+        };
+        let (fitting, rest) = isolable.split_at(isolable.iter().take_while(fits).count());
         let relist = match self.has_dropped() {
             true => self.bytes_of(false) <= self.meter.budget,
-            false => is_aside && self.is_listed() && self.bytes_of(true) <= self.meter.room_for_isolable(),
+            false => fitting.iter().any(|held| held.candidate.is_none()),
         };
+        if let Ok(mut cutoff) = self.meter.cutoff.lock() {
+            *cutoff = rest.first().filter(|_| relist).map(|held| (held.bytes, held.id.clone()));
+        }
         self.all.iter_mut().filter(|_| relist).for_each(|watch| watch.lose(None));
         relist
     }
