@@ -128,7 +128,7 @@ fn unsupported(object: &Value) -> Option<Problem> {
 
 /// The two usual slips that leave a pod without its agent and without an error.
 fn unlabelled(template: &Template) -> Option<Problem> {
-    let message = if has_agent(&template) || !template.metadata()["labels"][label::INJECT].is_null() {
+    let message = if has_agent(template) || !template.metadata()["labels"][label::INJECT].is_null() {
         return None;
     } else if !template.object()["metadata"]["labels"][label::INJECT].is_null() {
         "the label is on the workload, where it has no effect"
