@@ -14,18 +14,18 @@ logging:
   level: info
   format: text
 
-# The namespaces in which the webhook and the guard act. Empty is all of them.
+# The namespaces in which the webhook, the guard and grants act. Empty is all of them.
 namespaceSelector: {}
 
-# Lets agents in these namespaces read their layers. An entry is a name, or:
+# Roles for what the publisher does not grant: eviction, all Secrets, and agents without --granted. An entry is a name, or:
 #   - name: shop
 #     serviceAccounts: [web]  # default: every one in the namespace
-#     secrets: [web-policy]   # all (the default), none, or names
+#     secrets: [web-policy]   # none (the default), names, or all
 #     evict: true             # default: false
 #     events: false           # default: true
 workloads:
   namespaces: []
-  clusterRole: null # One that a namespace's admin can bind instead. By default, only if the publisher has a ClusterRole.
+  clusterRole: null # One that a namespace's admin can bind instead, and that reads every Secret. By default, only if the publisher has a ClusterRole.
 
 publisher:
   enabled: true
@@ -34,6 +34,7 @@ publisher:
   targetNamespaces: [] # Naming any selects Roles-only mode.
   replicaLabels: {}
   grace: 30s
+  grants: true # Keeps a Role for each service account whose pods have an agent.
   rules: {}
   rollouts: false # Lets it list pods and reach their agents, for laminate.dev/rollout.
   extraRoleRules: []
@@ -50,7 +51,7 @@ publisher:
   scheduling: {}
 
 webhook:
-  enabled: false
+  enabled: null # If null, it is on except in Roles-only mode.
   validate: true
   warnConflicts: false
   agent:
@@ -71,7 +72,7 @@ webhook:
   scheduling: {}
 
 guard:
-  enabled: false
+  enabled: null # If null, it is on from Kubernetes 1.30, except in Roles-only mode.
   trustedNamespaces: null # If null, the release's namespace and the sources that may publish a policy.
   namePrefix: laminate-
   exemptUsers: []

@@ -1,5 +1,8 @@
 # Merge this into a pod template. Put in your image, your stack and your container's name.
 # Written by deploy/generate, so it is what injection adds.
+metadata:
+  labels:
+    laminate.dev/inject: "true" # The publisher finds the pod by this.
 spec:
   serviceAccountName: web
   automountServiceAccountToken: false
@@ -20,6 +23,7 @@ spec:
         - --mount-path=/etc/laminate
         - --pod-labels=/var/run/laminate/pod/labels
         - --listen=:9754
+        - --granted
       env:
         - name: LAMINATE_POD_NAME
           valueFrom:

@@ -1,4 +1,5 @@
-# What the agent in pod.yaml needs. Put in your service account. Written by deploy/generate.
+# Only where no publisher keeps Roles: in pod.yaml, put --secrets=none in place of --granted, and apply this
+# with your service account put in. To read Secrets too, use `laminate rbac`. Written by deploy/generate.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -9,13 +10,6 @@ rules:
       - ""
     resources:
       - configmaps
-    verbs:
-      - list
-      - watch
-  - apiGroups:
-      - ""
-    resources:
-      - secrets
     verbs:
       - list
       - watch

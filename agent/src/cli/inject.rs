@@ -12,7 +12,7 @@ use super::output::{Style, remark};
 
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Example:\n  laminate inject -f web.yaml --image registry.example/laminate:0.1.0 | kubectl apply -f -"
+    after_help = "Example:\n  laminate inject -f web.yaml --image registry.example/laminate:0.1.0 --granted | kubectl apply -f -"
 )]
 pub(crate) struct Flags {
     #[command(flatten)]
@@ -21,11 +21,16 @@ pub(crate) struct Flags {
     /// The image that the agents run
     #[arg(long, env = "LAMINATE_IMAGE", value_parser = inject::image)]
     image: String,
+
+    /// Have the agents work under the Role that the publisher keeps for their service account
+    #[arg(long)]
+    granted: bool,
 }
 
 pub(crate) fn run(flags: &Flags) -> Result<ExitCode> {
     flags.files.require()?;
-    print(&inject::filter(&flags.files.read()?.complete()?, &Options::new(&flags.image)))
+    let options = Options { granted: flags.granted, ..Options::new(&flags.image) };
+    print(&inject::filter(&flags.files.read()?.complete()?, &options))
 }
 
 /// Prints all of the manifests or none: a part, piped to `kubectl apply --prune`, would delete the rest.

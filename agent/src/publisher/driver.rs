@@ -62,7 +62,8 @@ pub(super) struct Driver {
     stops: BTreeMap<Feed, AbortHandle>,
     jobs: FuturesUnordered<LocalBoxFuture<'static, (Job, Outcome)>>,
     rollouts: RolloutClient,
-    rollout_jobs: FuturesUnordered<LocalBoxFuture<'static, Event>>,
+    /// Those of rollouts and of grants.
+    other_jobs: FuturesUnordered<LocalBoxFuture<'static, Event>>,
 }
 
 impl Driver {
@@ -84,7 +85,7 @@ impl Driver {
             stops: BTreeMap::new(),
             jobs: FuturesUnordered::new(),
             rollouts: RolloutClient::new(api),
-            rollout_jobs: FuturesUnordered::new(),
+            other_jobs: FuturesUnordered::new(),
         }
     }
 
@@ -93,7 +94,7 @@ impl Driver {
         loop {
             let now = self.feed(Event::Tick);
             let deadline = Some(self.machine.deadline(now));
-            if self.jobs.is_empty() && self.rollout_jobs.is_empty() {
+            if self.jobs.is_empty() && self.other_jobs.is_empty() {
                 memory::release_at_rest(deadline);
             }
             let event = tokio::select! {
@@ -106,7 +107,7 @@ impl Driver {
                 }
                 () = sleep_until(self.machine.term()) => None,
                 read = rules.changed() => Some(Event::Rules(read.map_err(Box::new))),
-                Some(event) = self.rollout_jobs.next() => Some(event),
+                Some(event) = self.other_jobs.next() => Some(event),
                 Some(first) = self.jobs.next() => {
                     self.finish_all(first);
                     None
@@ -184,9 +185,16 @@ impl Driver {
             Effect::Rollout(job) => {
                 let job = *job;
                 let client = self.rollouts.clone();
-                self.rollout_jobs.push(Box::pin(async move {
+                self.other_jobs.push(Box::pin(async move {
                     let answer = client.perform(&job.task).await;
                     Event::RolloutFinished(job, answer)
+                }));
+            }
+            Effect::Grant(account, grant) => {
+                let writer = self.writer.clone();
+                self.other_jobs.push(Box::pin(async move {
+                    let outcome = writer.grant(&account, &grant).await;
+                    Event::Granted(account, outcome)
                 }));
             }
             Effect::Announce(publication, reason, message) => {
@@ -196,7 +204,7 @@ impl Driver {
             Effect::Become(Role::Standby) => tracing::info!("standing by"),
             Effect::Become(Role::Deposed) => {
                 self.jobs.clear();
-                self.rollout_jobs.clear();
+                self.other_jobs.clear();
                 tracing::warn!("no longer leading: the Lease was not renewed in time, or was taken");
             }
             Effect::Planned => {}

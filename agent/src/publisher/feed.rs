@@ -4,9 +4,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::stream::BoxStream;
-use laminate_model::kubernetes::Update;
+use laminate_model::kubernetes::{Metadata, Update, rbac};
 use laminate_model::{Kind, label};
-use laminate_publication::machine::{Feed, Item, ListFilter, ObservedReplica};
+use laminate_publication::machine::{Fact, Feed, Item, ListFilter, ObservedReplica, Topic};
 use laminate_publication::{Occupant, Search, Source};
 use serde::Deserialize;
 
@@ -50,11 +50,37 @@ pub(super) fn open(
             let (kind, instance) = (*kind, instance.to_owned());
             watch(api, target, timeout, move |json| read_replica(kind, json, &instance).map(Item::Replica))
         }
+        Feed::Accounts(topic, namespace) => {
+            let all = match topic {
+                Topic::Pods => Target::new("v1", "pods").labelled(label::INJECT),
+                Topic::SecretLayers => Target::of(Kind::Secret).labelled(label::STACK).metadata_only(),
+                Topic::Rbac(part) => Target::new(rbac::API_VERSION, part.resource())
+                    .labelled(&format!("{}={instance}", label::PUBLISHER)),
+            };
+            let target = namespace.iter().fold(all, |all, namespace| all.within(namespace));
+            let (topic, instance) = (*topic, instance.to_owned());
+            // An object that cannot be read must not fail the list, and so keep every other account waiting.
+            watch(api, target, timeout, move |json| Some(Item::Account(read_fact(topic, json, &instance))))
+        }
         Feed::Named(Source { object, kubeconfig }) => {
             let remote =
                 |path: &String| Api::new(Cluster { kubeconfig: Some(path.into()), ..Cluster::default() });
             let api = kubeconfig.as_ref().map_or_else(|| api.clone(), remote);
             watch(&api, Target::object(object), timeout, source(object.kind))
+        }
+    }
+}
+
+fn read_fact(topic: Topic, json: &str, instance: &str) -> Option<Fact> {
+    match topic {
+        Topic::Pods => Some(laminate_inject::asked_by(serde_json::from_str(json).ok()?)),
+        Topic::SecretLayers => {
+            let Metadata { namespace, name, mut labels, .. } = read_metadata(json)?;
+            Some(Fact::SecretLayer { namespace, name, stack: labels.remove(label::STACK)? })
+        }
+        Topic::Rbac(part) => {
+            let (account, stored) = part.read(&serde_json::from_str(json).ok()?, instance)?;
+            Some(Fact::Rbac(part, account, stored))
         }
     }
 }
@@ -70,7 +96,7 @@ pub(super) fn field_manager(instance: &str) -> String {
     format!("laminate-publisher/{instance}")
 }
 
-fn was_written_by(json: &str, instance: &str) -> bool {
+pub(super) fn was_written_by(json: &str, instance: &str) -> bool {
     #[derive(Deserialize)]
     struct Managed {
         metadata: Fields,

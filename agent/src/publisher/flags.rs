@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use clap::builder::BoolishValueParser;
+use laminate_model::kubernetes::Selector;
 use laminate_model::{Labels, contract, text};
 use laminate_publication::{Config, DEFAULT_INSTANCE, Rules, machine};
 use laminate_sidecar::spec::{Listen, Logging};
@@ -33,7 +35,15 @@ pub struct Flags {
     #[arg(long, env = "LAMINATE_LABEL", value_name = "KEY=VALUE,...")]
     label: Vec<String>,
 
-    /// How long a replica must have been unwanted before it is deleted
+    /// Keep a Role for each service account that has a pod whose agent has --granted
+    #[arg(long, env = "LAMINATE_GRANTS", value_parser = BoolishValueParser::new())]
+    grants: bool,
+
+    /// Keep those only in the namespaces that match this label selector
+    #[arg(long, env = "LAMINATE_GRANTS_SELECTOR", value_name = "SELECTOR")]
+    grants_selector: Option<Selector>,
+
+    /// How long a replica, or a part of a Role, must have been unwanted before it is removed
     #[arg(long, env = "LAMINATE_GRACE", value_name = "DURATION", default_value = "30s", value_parser = text::duration)]
     grace: Duration,
 
@@ -94,7 +104,8 @@ impl Flags {
         let records = namespaces("rollout-namespace", self.rollout_namespace.as_slice())?;
         // A variable that a template left empty counts as unset.
         let rules = self.rules.filter(|path| !path.trim().is_empty()).map(PathBuf::from);
-        let instance = self.instance.trim().to_owned();
+        let (instance, selector) =
+            (self.instance.trim().to_owned(), self.grants_selector.unwrap_or_default());
 
         let refuse = |message: &str| Err(Usage(message.to_owned()));
         if sources.is_empty() && rules.is_none() {
@@ -102,6 +113,10 @@ impl Flags {
         } else if targets.is_empty() && !self.target_namespace.is_empty() {
             // Taken as unset, it would widen the publisher's reach to the whole cluster.
             return refuse("--target-namespace: it is empty; name at least one, or leave it out");
+        } else if !targets.is_empty() && !selector.is_empty() {
+            return refuse(
+                "--grants-selector: with --target-namespace, namespaces' labels cannot be read; leave it out",
+            );
         } else if lease.len() > 1 {
             return refuse("--lease-namespace: name exactly one");
         } else if records.len() > 1 {
@@ -128,6 +143,7 @@ impl Flags {
                 check_memory: memory::limit_of_server() / 2,
                 rollout_namespace: records.first().or(lease.first()).cloned().unwrap_or_default(),
                 expects_rollouts: !records.is_empty(),
+                grants: self.grants.then_some(selector),
             },
             rules,
             lease_duration: self.lease_duration,

@@ -1,10 +1,11 @@
-//! `laminate publisher`: copies sources into namespaces, repairs the copies and prunes them.
+//! `laminate publisher`: copies sources into namespaces, repairs the copies and prunes them, and keeps accounts' Roles.
 //!
 //! [`laminate_publication::machine`] decides, and the [`driver`] carries that out.
 
 mod driver;
 mod feed;
 mod flags;
+mod grant;
 mod lease;
 mod metrics;
 mod report;

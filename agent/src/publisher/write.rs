@@ -168,7 +168,7 @@ impl Writer {
     }
 }
 
-fn or_absent<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+pub(super) fn or_absent<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     answer.map(Some).or_else(|error| if error.code() == Some(404) { Ok(None) } else { Err(error) })
 }
 
@@ -190,7 +190,7 @@ struct AnyObject {
 }
 
 /// A 403 on a write is as often a quota or a policy as a missing Role.
-fn explain(error: &ApiError) -> Problem {
+pub(super) fn explain(error: &ApiError) -> Problem {
     let remedy = match error.refusal() {
         Some(refusal) if refusal.message.contains("quota") => "raise the namespace's quota",
         Some(refusal) if refusal.code == 403 => "check the publisher's Role and the admission policies there",

@@ -1,21 +1,22 @@
 //! The agent's one loop. It feeds events to the state machine, and carries out the effects that come back.
 
-use std::collections::VecDeque;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::{BoxFuture, OptionFuture};
-use futures_util::stream::{BoxStream, SelectAll};
+use futures_util::stream::{self, AbortHandle, BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
 use laminate_sidecar::check::CheckResult;
-use laminate_sidecar::machine::{AgentMachine, Effect, Event, OpenFolder, Start, Stored};
+use laminate_sidecar::machine::{AgentMachine, Effect, Event, OpenFolder, Start, Stored, Watch};
 use laminate_sidecar::spec::AgentSpec;
 use tokio::time::timeout;
 
 use super::check::{self, CheckerClient};
 use super::report::StatusReporter;
-use super::{Pod, actions, local, process, state};
+use super::{Pod, actions, local, process, role, state};
 use crate::io::api::{Api, Target, read_object};
 use crate::io::files::Follower;
 use crate::io::volume::Volume;
@@ -32,6 +33,8 @@ pub struct Driver<'a> {
     machine: AgentMachine<'a>,
     reporter: StatusReporter,
     watches: SelectAll<BoxStream<'static, Event>>,
+    /// For each watch of layers that runs, by its number.
+    stops: BTreeMap<usize, AbortHandle>,
     /// `None` with `--once`.
     follower: Option<Follower>,
     volume: Option<Volume>,
@@ -80,6 +83,7 @@ impl<'a> Driver<'a> {
             machine,
             reporter,
             watches,
+            stops: BTreeMap::new(),
             follower,
             volume,
             action: None,
@@ -91,7 +95,11 @@ impl<'a> Driver<'a> {
 
     /// Returns only with `--once`.
     pub async fn run(&mut self) -> anyhow::Result<()> {
-        self.list();
+        if let Some(namespace) = self.spec.namespace.as_ref().filter(|_| self.spec.granted) {
+            let updates = role::follow(self.api, namespace, self.spec.watch_timeout);
+            self.watches.push(updates.map(Event::Granted).boxed());
+        }
+        self.rewatch();
         let mut event = Event::Tick;
         loop {
             let began = Instant::now();
@@ -161,7 +169,11 @@ impl<'a> Driver<'a> {
     /// Carries out `effect`, and gives its answer if that is known at once.
     fn perform(&mut self, effect: Effect<'a>) -> Option<Event> {
         match effect {
-            Effect::Relist => self.list(),
+            Effect::Relist => {
+                std::mem::take(&mut self.stops).values().for_each(AbortHandle::abort);
+                self.rewatch();
+            }
+            Effect::Rewatch => self.rewatch(),
             Effect::ReadLocal => return Some(Event::FilesChanged(local::read(self.spec))),
             Effect::Open => {
                 return Some(Event::Opened(open(self.spec).map(|(volume, folder)| {
@@ -217,18 +229,22 @@ impl<'a> Driver<'a> {
         None
     }
 
-    /// Starts every watch, in place of those that run.
-    fn list(&mut self) {
-        self.watches.clear();
+    /// Runs exactly the watches of layers that the machine has.
+    fn rewatch(&mut self) {
         let (wanted, namespace) =
             (self.machine.watches(), self.spec.namespace.as_deref().unwrap_or_default());
-        for (index, planned) in wanted.all.iter().enumerate() {
-            let target = Target::of(planned.kind).within(namespace).labelled(&planned.selector);
-            let target = planned.name.iter().fold(target, |target, name| target.named(name));
-            let (kind, meter) = (planned.kind, Arc::clone(&wanted.meter));
+        self.stops
+            .extract_if(.., |number, _| !wanted.all.contains_key(number))
+            .for_each(|(_, stop)| stop.abort());
+        for (&number, Watch { subject, .. }) in &wanted.all {
+            let Entry::Vacant(entry) = self.stops.entry(number) else { continue };
+            let target = Target::of(subject.kind).within(namespace).labelled(&subject.selector);
+            let target = subject.name.iter().fold(target, |target, name| target.named(name));
+            let (kind, meter) = (subject.kind, Arc::clone(&wanted.meter));
             let read = move |json: &str| read_object(kind, json).map(|object| meter.hold(object));
-            let updates = watch(self.api, target, self.spec.watch_timeout, read);
-            self.watches.push(updates.map(move |update| Event::Watched(index, update)).boxed());
+            let (updates, stop) = stream::abortable(watch(self.api, target, self.spec.watch_timeout, read));
+            entry.insert(stop);
+            self.watches.push(updates.map(move |update| Event::Watched(number, update)).boxed());
         }
     }
 }

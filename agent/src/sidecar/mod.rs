@@ -7,6 +7,7 @@ mod local;
 pub mod probe;
 mod process;
 mod report;
+mod role;
 pub mod runner;
 mod state;
 

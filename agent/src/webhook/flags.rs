@@ -32,6 +32,10 @@ pub(crate) struct Flags {
     #[arg(long, env = "LAMINATE_AGENT_RESOURCES", value_name = "YAML")]
     agent_resources: Option<Resources>,
 
+    /// Have injected agents work under the Role that the publisher keeps for their service account
+    #[arg(long, env = "LAMINATE_GRANTED", value_parser = BoolishValueParser::new())]
+    granted: bool,
+
     /// Warn of a layer that conflicts with a ConfigMap of its stack; needs list on ConfigMaps
     #[arg(long, env = "LAMINATE_WARN_CONFLICTS", value_parser = BoolishValueParser::new())]
     pub(super) warn_conflicts: bool,
@@ -104,7 +108,12 @@ fn host(text: &str) -> Result<String, &'static str> {
 impl Flags {
     pub(super) fn options(&self) -> Options {
         let resources = self.agent_resources.clone().unwrap_or_default();
-        Options { image: self.image.clone(), pull_secrets: self.image_pull_secret.clone(), resources }
+        Options {
+            image: self.image.clone(),
+            pull_secrets: self.image_pull_secret.clone(),
+            resources,
+            granted: self.granted,
+        }
     }
 
     pub(super) fn publisher(&self) -> Config {

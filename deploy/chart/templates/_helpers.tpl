@@ -32,6 +32,35 @@ labels:
 {{- .Values.publisher.sourceNamespaces | default (list .Release.Namespace) | toJson -}}
 {{- end }}
 
+{{/* These three give "true" or nothing. A Roles-only release makes nothing cluster-wide unless it is told to. */}}
+{{- define "laminate.hasWebhook" -}}
+{{- $enabled := .Values.webhook.enabled -}}
+{{- if kindIs "bool" $enabled | ternary $enabled (empty .Values.publisher.targetNamespaces) }}true{{ end -}}
+{{- end }}
+
+{{- define "laminate.hasGuard" -}}
+{{- $enabled := .Values.guard.enabled -}}
+{{- $fits := and (empty .Values.publisher.targetNamespaces) (semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version) -}}
+{{- if kindIs "bool" $enabled | ternary $enabled $fits }}true{{ end -}}
+{{- end }}
+
+{{- define "laminate.hasGrants" -}}
+{{- if and .Values.publisher.enabled .Values.publisher.grants }}true{{ end -}}
+{{- end }}
+
+{{/* Takes a label selector, and spells it as kubectl does. */}}
+{{- define "laminate.selectorText" -}}
+{{- $terms := list -}}
+{{- range $key, $value := .matchLabels -}}
+  {{- $terms = append $terms (print $key "=" $value) -}}
+{{- end -}}
+{{- range .matchExpressions -}}
+  {{- $set := print .key " " (lower .operator) " (" (join "," .values) ")" -}}
+  {{- $terms = append $terms (get (dict "Exists" .key "DoesNotExist" (print "!" .key)) .operator | default $set) -}}
+{{- end -}}
+{{- join "," $terms -}}
+{{- end }}
+
 {{/*
 A role and its binding. Takes a dict: root, component, rules, and optionally namespace (without one
 they are cluster-wide) and subjects (by default the component's service account).

@@ -31,7 +31,7 @@ spec:
     {{- end }}
 {{- end }}
 
-{{- if .Values.guard.enabled }}
+{{- if include "laminate.hasGuard" . }}
 {{- $sources := include "laminate.sourceNamespaces" . | fromJsonArray }}
 {{- $unguarded := append $sources .Release.Namespace | uniq }}
 {{- range .Values.publisher.rules.sources }}
@@ -85,7 +85,11 @@ spec:
         object == null ||
         object.metadata.?annotations[?'laminate.dev/weight'].orValue('0').matches('^(0|[1-9][0-9]*)$')
       reason: Forbidden
-      message: weights below zero are reserved for published policies; write a plain number such as "0" or "10"
+      message: >-
+        weights below zero are reserved for published policies; write a plain number such as "0" or "10".
+        To publish a policy, put it in the namespace {{ first $sources }}, with the label laminate.dev/publish: "true"
+        and the annotation laminate.dev/to. To trust a namespace with policies of its own, list it in the
+        chart's guard.trustedNamespaces
     {{- with .Values.guard.namePrefix }}
     # A source has the name of its replicas.
     - expression: >-
@@ -96,6 +100,38 @@ spec:
     {{- end }}
 ---
 {{ include "laminate.guardBinding" (list . "layers" $unguarded) }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "laminate.metadata" (list . "grants") | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [rbac.authorization.k8s.io]
+        apiVersions: [v1]
+        resources: [roles, rolebindings]
+        operations: [CREATE, UPDATE, DELETE]
+  matchConditions:
+    {{- include "laminate.notExempt" (list . $trusted) | nindent 4 }}
+    - name: has-a-reserved-name
+      expression: >-
+        (object == null ? oldObject : object).metadata.name.startsWith('laminate-account-')
+  validations:
+    # Storing one again as it is changes nothing.
+    - expression: >-
+        request.operation == 'UPDATE'
+        {{- range list "?rules" "?subjects" "metadata.?labels" "metadata.?annotations[?'laminate.dev/grant']" "metadata.?ownerReferences" "metadata.?finalizers" }} &&
+        object.{{ . }} == oldObject.{{ . }}
+        {{- end }} ||
+        request.operation == 'DELETE' && !oldObject.metadata.?labels[?'laminate.dev/publisher'].hasValue()
+      reason: Forbidden
+      message: >-
+        only the publisher may write or delete a Role or RoleBinding whose name begins with laminate-account-;
+        it follows the account's pods, so change those, or grant more under another name
+---
+{{ include "laminate.guardBinding" (list . "grants" list) }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -6,7 +6,7 @@
   {{- fail (print "workloads.namespaces lists " $entry.name " twice: keep one entry, or give each workload its own Role with laminate rbac") }}
 {{- end }}
 {{- $_ := set $listed $entry.name true }}
-{{- $secrets := $entry.secrets | default "all" }}
+{{- $secrets := $entry.secrets | default "none" }}
 {{- $watch := dict "apiGroups" (list "") "verbs" (list "list" "watch") }}
 {{- $create := dict "apiGroups" (list "") "verbs" (list "create") }}
 

@@ -3,7 +3,7 @@ podLabels:
   laminate.dev/inject: "true"
 podAnnotations:
   laminate.dev/selector: grafana_dashboard=1
-  laminate.dev/secrets: none
+  laminate.dev/secrets: none # A selector would take Secrets too, which cannot be granted by name.
   laminate.dev/allow-empty: "true"
   laminate.dev/isolate: "true"
   laminate.dev/mount-path: /etc/dashboards

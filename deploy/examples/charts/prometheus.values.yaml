@@ -5,7 +5,6 @@ server:
   podAnnotations:
     laminate.dev/stack: prometheus
     laminate.dev/require: policy/pace
-    laminate.dev/secrets: none # If the policy is a Secret, put its name here.
     laminate.dev/adopt: config-volume
     laminate.dev/values: |
       prometheus.yml:remote_write[0].basic_auth.password: upload/password

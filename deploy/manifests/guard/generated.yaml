@@ -48,13 +48,56 @@ spec:
         object == null ||
         object.metadata.?annotations[?'laminate.dev/weight'].orValue('0').matches('^(0|[1-9][0-9]*)$')
       reason: Forbidden
-      message: weights below zero are reserved for published policies; write a plain number such as "0" or "10"
+      message: >-
+        weights below zero are reserved for published policies; write a plain number such as "0" or "10".
+        To publish a policy, put it in the namespace platform, with the label laminate.dev/publish: "true"
+        and the annotation laminate.dev/to. To trust a namespace with policies of its own, list it in the
+        chart's guard.trustedNamespaces
     # A source has the name of its replicas.
     - expression: >-
         object == null || !object.metadata.name.startsWith('laminate-') ||
         request.namespace in ["platform"] && object.metadata.?labels[?'laminate.dev/publish'].hasValue()
       reason: Forbidden
       message: names that begin with laminate- are reserved for replicas; choose another
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: laminate-grants
+  labels:
+    app.kubernetes.io/component: grants
+    app.kubernetes.io/instance: laminate
+    app.kubernetes.io/name: laminate
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [rbac.authorization.k8s.io]
+        apiVersions: [v1]
+        resources: [roles, rolebindings]
+        operations: [CREATE, UPDATE, DELETE]
+  matchConditions:
+    - name: is-not-exempt
+      expression: >-
+        !(request.userInfo.username in ["system:serviceaccount:platform:laminate-publisher","system:serviceaccount:kube-system:namespace-controller","system:serviceaccount:kube-system:generic-garbage-collector","system:kube-controller-manager"])
+    - name: has-a-reserved-name
+      expression: >-
+        (object == null ? oldObject : object).metadata.name.startsWith('laminate-account-')
+  validations:
+    # Storing one again as it is changes nothing.
+    - expression: >-
+        request.operation == 'UPDATE' &&
+        object.?rules == oldObject.?rules &&
+        object.?subjects == oldObject.?subjects &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?annotations[?'laminate.dev/grant'] == oldObject.metadata.?annotations[?'laminate.dev/grant'] &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers ||
+        request.operation == 'DELETE' && !oldObject.metadata.?labels[?'laminate.dev/publisher'].hasValue()
+      reason: Forbidden
+      message: >-
+        only the publisher may write or delete a Role or RoleBinding whose name begins with laminate-account-;
+        it follows the account's pods, so change those, or grant more under another name
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -102,6 +145,18 @@ spec:
         operator: NotIn
         values:
         - platform
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: laminate-grants
+  labels:
+    app.kubernetes.io/component: grants
+    app.kubernetes.io/instance: laminate
+    app.kubernetes.io/name: laminate
+spec:
+  policyName: laminate-grants
+  validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -186,6 +186,7 @@ spec:
             - --validating-configuration=laminate-webhook
             - --log-level=info
             - --log-format=text
+            - --granted
           env:
             - name: LAMINATE_IMAGE
               value: registry.invalid/laminate:0.1.0

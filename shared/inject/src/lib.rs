@@ -9,6 +9,7 @@ mod checker;
 mod existing;
 mod filter;
 mod fit;
+mod granted;
 mod late;
 mod mesh;
 mod mounts;
@@ -23,11 +24,14 @@ pub mod webhook;
 pub use agents::{agents, has_agent};
 pub use existing::Agent;
 pub use filter::{Output, filter};
+pub use granted::asked_by;
+use laminate_merge::layer::Secrets;
 use laminate_model::kubernetes::{Resources, Template, json};
 use laminate_model::{Kind, ObjectId, Problem, Reason, label, template as key};
 use serde_json::Value;
 
 use self::fit::Stage;
+use self::sidecar::Sidecar;
 
 /// What the injector decides, as against the template's author.
 #[derive(Debug, Clone)]
@@ -37,11 +41,18 @@ pub struct Options {
     pub pull_secrets: Vec<String>,
     /// For agents whose template names none.
     pub resources: Resources,
+    /// Whether agents get `--granted`.
+    pub granted: bool,
 }
 
 impl Options {
     pub fn new(image: &str) -> Self {
-        Self { image: image.to_owned(), pull_secrets: Vec::new(), resources: Resources::default() }
+        Self {
+            image: image.to_owned(),
+            pull_secrets: Vec::new(),
+            resources: Resources::default(),
+            granted: false,
+        }
     }
 }
 
@@ -95,20 +106,23 @@ fn inject_at(stage: Stage, object: &Value, options: &Options) -> Result<Injectio
     }
     let reads_secrets = plan.agents.iter().any(|agent| {
         let mounted = |name: &str| agent.spec.extra.adopts(&ObjectId::new(Kind::Secret, "", name));
-        agent.spec.lists_secrets()
+        agent.spec.lists_layers() && agent.spec.wants.secrets == Secrets::All
             || agent.spec.named().iter().any(|(kind, name)| *kind == Kind::Secret && !mounted(name))
     });
     if reads_secrets && spec["automountServiceAccountToken"] != false {
         let message = "the app shares the agent's service account, so it can read the same Secrets";
-        let mut remedy = "set automountServiceAccountToken: false to keep the token to the agent".to_owned();
-        if plan
-            .agents
-            .iter()
-            .any(|agent| agent.spec.lists_secrets() || !agent.spec.wants.secrets.names().is_empty())
-        {
-            remedy += &format!(", or {}: none", key::SECRETS);
-        }
+        let remedy = "set automountServiceAccountToken: false to keep the token to the agent";
         warnings.push(template.problem(Reason::ExposedSecrets, message, remedy).into_warning());
+    }
+    let selects_secrets =
+        |agent: &Sidecar| agent.spec.extra.selector.is_some() && !agent.spec.has_chosen_secrets;
+    if options.granted && plan.agents.iter().any(selects_secrets) {
+        let message = "its selector takes Secrets too, and the publisher grants those by name alone";
+        let remedy = format!(
+            "write {0}: none or their names, or write {0}: all and apply what `laminate rbac --granted` prints",
+            key::SECRETS
+        );
+        warnings.push(template.problem(Reason::NotGranted, message, remedy).into_warning());
     }
     Ok(Injection { changed: (spec != *template.spec()).then(|| template.with_spec(spec)), warnings })
 }

@@ -199,6 +199,7 @@ impl Sidecar {
 
     fn container(&self, spec: &Value, index: usize, options: &Options) -> Value {
         let args = ["agent".to_owned()].into_iter().chain(self.args.iter().map(|arg| escape(arg)));
+        let args = args.chain(options.granted.then(|| "--granted".to_owned()));
         let env = POD_VARIABLES
             .map(|(name, path)| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}));
         let mut own_mounts = vec![

@@ -65,6 +65,9 @@ pub mod annotation {
     pub const COPIED_ANNOTATIONS: &str = "laminate.dev/copied-annotations";
     pub const OF_COPIES: [&str; 2] = [COPIED_LABELS, COPIED_ANNOTATIONS];
 
+    /// On the Role that the publisher keeps for a service account: what it grants, and the policies to wait for.
+    pub const GRANT: &str = "laminate.dev/grant";
+
     /// On a namespace: the replicas that it asks for.
     pub const REQUEST: &str = "laminate.dev/request";
 }
@@ -104,6 +107,8 @@ pub mod limit {
     pub const GENERATION_BYTES: usize = 64 << 20;
     pub const FILE_BYTES: usize = 16 << 20;
     pub const DEPTH: usize = 100;
+    /// The Secret layers that one agent reads under the publisher's Role, since each takes a watch.
+    pub const GRANTED_SECRETS: usize = 64;
     /// Of one pod.
     pub const AGENTS: usize = 16;
     pub const CONTAINERS: usize = 250;

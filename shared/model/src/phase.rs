@@ -52,8 +52,12 @@ impl Phase {
             Reason::WriteFailed | Reason::ActionFailed | Reason::EvictionHeld | Reason::CheckFailed => {
                 Self::Error
             }
-            Reason::Forbidden | Reason::Unreachable | Reason::Unreadable | Reason::SyncTimeout => unsynced,
-            Reason::MissingLayer => Self::Waiting,
+            Reason::Forbidden
+            | Reason::NotGranted
+            | Reason::Unreachable
+            | Reason::Unreadable
+            | Reason::SyncTimeout => unsynced,
+            Reason::MissingLayer | Reason::MissingPolicy => Self::Waiting,
             Reason::Conflict => Self::Conflict,
             _ => Self::Invalid,
         };

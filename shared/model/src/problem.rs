@@ -44,6 +44,8 @@ reasons! {
     BadSelector = "bad-selector",
     /// A required layer is not there, or none is.
     MissingLayer = "missing-layer",
+    /// A policy that the publisher lists for the pod's stack has no replica here.
+    MissingPolicy = "missing-policy",
     /// A layer selects pods, and the pod's labels are not known.
     UnknownPodLabels = "unknown-pod-labels",
     /// Something that is needed could not be read, so it is not known to be absent.
@@ -146,10 +148,14 @@ reasons! {
     // Manifests and commands.
     /// An API server would refuse this manifest, or would not read it as it was meant.
     BadManifest = "bad-manifest",
+    /// A policy that is meant for a workload does not decide its files.
+    PolicyNotInForce = "policy-not-in-force",
 
     // Running.
     /// The API server refused a request for lack of a permission.
     Forbidden = "forbidden",
+    /// The publisher's Role for the pod's service account does not yet cover what the agent reads.
+    NotGranted = "not-granted",
     /// The API server does not answer, or answers with an error.
     Unreachable = "unreachable",
     /// The first sync is taking longer than allowed.

@@ -7,12 +7,14 @@ use laminate_merge::Extent;
 use laminate_merge::generation::Generation;
 use laminate_merge::layer::Layer;
 use laminate_model::kubernetes::manifest::Finding;
-use laminate_model::{Escaped, Gap, Lookup, ObjectId, Phase, Place, Problem, Reason, Severity, label, text};
+use laminate_model::{
+    Escaped, Gap, Kind, Lookup, ObjectId, Phase, Place, Problem, Reason, Severity, label, text,
+};
 use serde::Serialize;
 
 use super::index::LayerIndex;
 use super::publishing::source_of;
-use super::{AgentId, ClusterState, Consumer, Partial, Workload};
+use super::{AgentId, ClusterState, Consumer, Partial, Workload, WorkloadId, policies};
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct CheckReport {
@@ -49,6 +51,8 @@ struct Findings {
     /// The layers that some workload takes, and those whose files have been read on the way.
     taken: BTreeSet<ObjectId>,
     merged: BTreeSet<ObjectId>,
+    /// The Secret layers that each workload takes, by the namespace and name of its service account.
+    secrets: BTreeMap<(String, String), BTreeMap<WorkloadId, BTreeSet<ObjectId>>>,
     last: Generation,
     report: CheckReport,
 }
@@ -72,6 +76,7 @@ pub fn everything(cluster: &ClusterState) -> CheckReport {
         warnings.into_iter().for_each(|warning| findings.add(Finding::new(warning, item.locate(&[])), None));
     }
     findings.other_layers(cluster);
+    findings.shared_accounts(cluster);
     unused_stacks(cluster).for_each(|warning| findings.add(cluster.locate(warning), None));
     findings.report.partial.extend(cluster.snapshot.gaps.iter().map(Gap::describe));
     findings.finish(cluster)
@@ -173,7 +178,14 @@ impl Findings {
         self.report.workloads.push(WorkloadPhase { id: consumer.id.clone(), phase });
         self.report.partial.extend(outcome.partial);
         let for_actions = lacking_for_actions(cluster, consumer, outcome.generation.as_ref());
-        for problem in outcome.problems.into_iter().chain(for_actions) {
+        let unmet = policies::not_in_force(consumer, &outcome.selection.layers, index, &cluster.displaced);
+        let secrets = outcome.selection.layers.iter().map(Layer::id).filter(|id| id.kind == Kind::Secret);
+        let id = &consumer.id.workload;
+        // A pod counts with its controller.
+        let owner = workload.and_then(|workload| workload.controller.clone()).unwrap_or_else(|| id.clone());
+        let of_account = self.secrets.entry((id.namespace.clone(), consumer.account.clone())).or_default();
+        of_account.entry(owner).or_default().extend(secrets.cloned());
+        for problem in outcome.problems.into_iter().chain(for_actions).chain(unmet) {
             let mut finding = cluster.locate(problem);
             // A missing layer has no line of its own.
             if finding.problem.places.is_empty() {
@@ -182,6 +194,30 @@ impl Findings {
             self.add(finding, Some(&consumer.id));
         }
         self.last = outcome.generation.unwrap_or_default();
+    }
+
+    /// Pods that share a service account share its grants.
+    fn shared_accounts(&mut self, cluster: &ClusterState) {
+        for ((_, account), workloads) in std::mem::take(&mut self.secrets) {
+            let all: BTreeSet<&ObjectId> = workloads.values().flatten().collect();
+            let surplus = workloads
+                .iter()
+                .find_map(|(id, taken)| Some((id, *all.iter().find(|secret| !taken.contains(secret))?)));
+            let Some((workload, secret)) = surplus else { continue };
+            let message = format!(
+                "{workload} does not take it, and can read it through the service account {}, which another workload has too",
+                Escaped(&account)
+            );
+            let warning = Problem::warning(
+                Reason::ExposedSecrets,
+                message,
+                "give each workload a serviceAccountName of its own",
+            );
+            self.add(
+                cluster.locate(warning.at(Place::of(secret))),
+                Some(&AgentId { workload: workload.clone(), agent: None }),
+            );
+        }
     }
 
     /// Where no workload takes a stack, its layers for every pod are sure to meet, and are merged.
@@ -222,6 +258,7 @@ impl Findings {
                 Extent::WholeStack,
                 memory,
             ));
+            problems.extend(policies::outweighed(layers));
             let refusal = cluster.checker.as_ref().and_then(|checker| {
                 let files =
                     laminate_merge::generate(layers, Default::default(), &Generation::default()).ok()?;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use laminate_merge::layer::{Candidate, Request, Secrets, Selection};
+use laminate_merge::layer::{Candidate, Layer, Request, Secrets, Selection};
 use laminate_merge::memory::LayerMemory;
 use laminate_model::{Gap, Kind, ObjectId, Reason, Snapshot, label};
 use laminate_sidecar::admission::preview::Inputs;
@@ -17,6 +17,8 @@ pub(super) struct LayerIndex<'a> {
     by_id: BTreeMap<ObjectId, Candidate>,
     /// By namespace, then stack.
     stacks: BTreeMap<&'a str, BTreeMap<&'a str, Layers<'a>>>,
+    /// By namespace.
+    secret_policies: BTreeMap<&'a str, Vec<Layer>>,
 }
 
 #[derive(Default)]
@@ -58,7 +60,21 @@ impl<'a> LayerIndex<'a> {
             }
             by_id.insert(id.clone(), candidate);
         }
-        Self { gaps: &snapshot.gaps, by_id, stacks }
+        let mut secret_policies = BTreeMap::<&str, Vec<Layer>>::new();
+        let secrets = snapshot
+            .objects
+            .iter()
+            .filter(|(id, object)| id.kind == Kind::Secret && object.label(label::STACK).is_some());
+        for (id, object) in secrets {
+            let policy = Layer::read(object, &mut Vec::new()).filter(|layer| layer.weight.is_policy());
+            secret_policies.entry(&id.namespace).or_default().extend(policy);
+        }
+        Self { gaps: &snapshot.gaps, by_id, stacks, secret_policies }
+    }
+
+    /// The policies in `namespace` that are Secrets, of whichever stack.
+    pub fn secret_policies(&self, namespace: &str) -> &[Layer] {
+        self.secret_policies.get(namespace).map_or(&[], Vec::as_slice)
     }
 
     /// Its `passed_over` is not complete.

@@ -12,6 +12,7 @@ pub mod explain;
 mod index;
 pub mod installation;
 mod pick;
+mod policies;
 mod publishing;
 pub mod render;
 pub mod rollout;

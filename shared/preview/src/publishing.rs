@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use laminate_merge::layer::Layer;
 use laminate_model::{Object, ObjectId, Problem, Snapshot, annotation, label};
 use laminate_publication::{
-    Config, Inventory, Publication, PublicationStatus, Publications, statuses, unmet_requests,
+    Config, Inventory, Occupant, Publication, PublicationStatus, Publications, decide, statuses,
+    unmet_requests,
 };
 
 pub(super) struct Publishing {
@@ -41,6 +43,16 @@ impl Publishing {
             .iter()
             .zip(&self.statuses)
             .filter_map(|(publication, status)| Some((publication, status.as_ref()?)))
+    }
+
+    /// Each policy with a foreign object in its replica's place, as that replica would be.
+    pub(super) fn displaced_policies(&self) -> Vec<Layer> {
+        let foreign = self.inventory.occupants.iter().filter(|(_, occupant)| **occupant == Occupant::Foreign);
+        let policy = |(slot, _): (&ObjectId, _)| {
+            let replica = decide(slot, &self.inventory, &self.publications).winner?.payload()?.replica(slot);
+            Layer::read(&replica.into(), &mut Vec::new()).filter(|layer| layer.weight.is_policy())
+        };
+        foreign.filter_map(policy).collect()
     }
 
     /// All that a publisher would report of them.

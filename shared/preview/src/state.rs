@@ -51,6 +51,8 @@ pub struct ClusterState {
     pub scope: Option<BTreeSet<String>>,
     /// The progress of each rollout; `None` unless they were read.
     pub rollouts: Option<Vec<rollout::progress::Progress>>,
+    /// The policies with a foreign object in their replica's place, once the publications are checked.
+    pub(super) displaced: Vec<Layer>,
     pub(super) manifests: Manifests,
 }
 
@@ -123,7 +125,7 @@ impl ClusterState {
     /// Adds to the findings what the publisher would report of the publications from or to these namespaces.
     pub fn check_publications(&mut self, config: &Config, namespaces: Option<&BTreeSet<String>>) {
         let publishing = Publishing::read(&self.snapshot, config, namespaces);
-        self.publications = publishing.iter().count();
+        (self.publications, self.displaced) = (publishing.iter().count(), publishing.displaced_policies());
         let is_asked_about = |id: &ObjectId| namespaces.is_none_or(|all| all.contains(&id.namespace));
         let objects = self.snapshot.objects.values().filter(|object| is_asked_about(&object.id));
         let ignored: Vec<Problem> =

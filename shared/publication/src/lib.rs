@@ -2,7 +2,7 @@
 //!
 //! [`Publications`] are read from the sources in a snapshot and from the [`Rules`]. An [`Inventory`] says
 //! what the target namespaces hold. [`decide`] compares the two for one name in one namespace, a *slot*;
-//! [`plan`] and [`statuses`] are that decision over every slot.
+//! [`plan`] and [`statuses`] are that decision over every slot. [`grants`] decides what each service account may read.
 
 mod catalog;
 mod collect;
@@ -10,11 +10,13 @@ mod copying;
 mod declaration;
 mod digest;
 mod entry;
+pub mod grants;
 mod inventory;
 pub mod lease;
 pub mod machine;
 mod payload;
 mod plan;
+pub mod role;
 pub mod rollout;
 mod rules;
 mod search;

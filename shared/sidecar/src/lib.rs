@@ -5,6 +5,7 @@ pub mod admission;
 pub mod check;
 pub mod debounce;
 mod digest;
+pub mod grant;
 pub mod impact;
 pub mod layout;
 pub mod machine;

@@ -120,6 +120,7 @@ impl From<&Layer> for LayerStatus {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StreamStatus {
     /// `configmaps` or `secrets`: with `/NAME` for one object, and after `selected-` for a selector beside the stacks.
+    /// With `--granted` there is also `role`.
     pub name: String,
     /// Whether it has listed, and has not failed or fallen silent since.
     pub live: bool,

@@ -6,6 +6,7 @@
 
 mod admission;
 mod agent;
+mod grants;
 mod pod;
 mod publisher;
 mod rollout;

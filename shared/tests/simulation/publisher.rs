@@ -262,6 +262,7 @@ fn replicas_converge_with_no_resync_and_only_ours_are_touched() {
             check_memory: 128 << 20,
             rollout_namespace: "platform".to_owned(),
             expects_rollouts: false,
+            grants: None,
         };
         let namespaces = NAMESPACES.map(|name| (name.to_owned(), Namespace::default())).into();
         let mut simulation = Simulation {

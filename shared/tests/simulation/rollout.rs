@@ -87,6 +87,7 @@ fn leader(agenda: &mut Agenda<Entry>) -> PublisherMachine {
         sync_timeout: day,
         check_memory: 128 << 20,
         rollout_namespace: "platform".to_owned(),
+        grants: None,
         expects_rollouts: false,
     };
     let lease = LeaseState { term: Some(agenda.now + day), contact: Some(Ok(())) };

@@ -18,7 +18,7 @@ fn the_base_and_a_value_are_followed_under_a_role_that_names_them() {
     ]);
     let agent = command.arg("--out").arg(rig.path("")).start();
     let remedy = agent.wait_for_problem("forbidden")["remedy"].to_string();
-    assert!(remedy.contains("laminate rbac") && remedy.contains("ClusterRole (laminate-agent"), "{remedy}");
+    assert!(remedy.contains("laminate rbac") && remedy.contains("--granted"), "{remedy}");
     let named = |resource: &str, name: &str| {
         let mut rule = rule("list,watch", resource);
         rule["resourceNames"] = json!([name]);

@@ -78,7 +78,7 @@ fn diff_keeps_what_is_in_force_and_promises_no_eviction_that_the_role_forbids() 
         json!(["Changed", "eviction-held"])
     );
     let role = laminate()
-        .args(["rbac", "-f", "-", "--namespace", ns.name()])
+        .args(["rbac", "-f", "-", "--granted", "--namespace", ns.name()])
         .run_with_input(workload.to_string())
         .success()
         .stdout;

@@ -24,7 +24,9 @@ fn it_shows_which_workloads_change_which_are_replaced_and_which_break() {
     ns.create(layer("batch", "web").weight(10).setting("pods", "app=batch").file("app.yaml", "port: 81"));
     ns.create(layer("blog", "blog"));
     let web = deployment("web", &[("stack", "web"), ("on-change", ON_CHANGE)]);
-    let role = laminate().args(["rbac", "-f", "-", "--namespace", ns.name()]).run_with_input(web.to_string());
+    let role = laminate()
+        .args(["rbac", "-f", "-", "--granted", "--namespace", ns.name()])
+        .run_with_input(web.to_string());
     ns.kubectl().args(["apply", "-f", "-"]).run_with_input(role.success().stdout).success();
     ns.create(web);
     ns.create(deployment("api", &[("stack", "web"), ("reload-url", "http://127.0.0.1:8080/-/reload")]));

@@ -11,6 +11,7 @@ mod explain;
 mod manual;
 mod monitoring;
 mod pods;
+mod policies;
 mod render;
 mod status;
 mod support;

@@ -4,7 +4,7 @@ use std::fs;
 
 use laminate_tests::{Run, Value, binary, cluster, json, repository, temp_dir, tool, unique_name};
 
-use crate::support::{deployed, helm_template, items, objects, rendered, text};
+use crate::support::{deployed, deployment_args, helm_template, items, objects, rendered, text};
 
 fn everything(namespace: &str) -> Value {
     let source = json!({"kind": "ConfigMap", "namespace": namespace, "name": "ca"});
@@ -114,6 +114,46 @@ fn roles_only_mode_has_nothing_cluster_wide() {
         kinds(&objects)
     );
     assert_eq!(kinds(&objects).iter().filter(|kind| **kind == "Role").count(), 3);
+}
+
+#[test]
+fn the_webhook_and_grants_are_on_by_default_and_so_is_the_guard_where_kubernetes_has_it() {
+    for (version, has_guard) in [("1.29.9", false), ("1.30.0", true), ("v1.31.2-gke.100", true)] {
+        let output =
+            helm_template("laminate", "platform").args(["--kube-version", version]).run_with_input("{}");
+        let manifests = output.success().stdout;
+        assert_eq!(manifests.contains("kind: ValidatingAdmissionPolicy"), has_guard, "{version}");
+        assert!(
+            ["MutatingWebhookConfiguration", "--grants", "--granted"]
+                .iter()
+                .all(|part| manifests.contains(part))
+        );
+        assert!(!manifests.contains("escalate") && !manifests.contains("- bind"));
+    }
+    for publisher in [json!({"grants": false}), json!({"enabled": false})] {
+        let objects = rendered("laminate", "platform", &json!({"publisher": publisher}));
+        assert!(!json!(objects).to_string().contains("--grant"));
+    }
+}
+
+#[test]
+fn grants_act_where_the_webhook_does() {
+    let terms =
+        [("b", "NotIn", json!(["x", "y"])), ("c", "Exists", Value::Null), ("d", "DoesNotExist", Value::Null)];
+    let terms =
+        terms.map(|(key, operator, values)| json!({"key": key, "operator": operator, "values": values}));
+    let values = json!({"namespaceSelector": {"matchLabels": {"a": "1"}, "matchExpressions": terms}});
+    let args = deployment_args(&rendered("laminate", "platform", &values));
+    assert!(args.contains(&"--grants-selector=a=1,b notin (x,y),c,!d".to_owned()), "{args:?}");
+}
+
+#[test]
+fn a_namespace_that_is_only_named_gets_no_secret() {
+    let objects = rendered("laminate", "platform", &json!({"workloads": {"namespaces": ["shop"]}}));
+    let role =
+        objects.iter().find(|object| object["kind"] == "Role" && object["metadata"]["namespace"] == "shop");
+    let rules = role.unwrap()["rules"].to_string();
+    assert!(rules.contains("configmaps") && !rules.contains("secrets"), "{rules}");
 }
 
 #[test]

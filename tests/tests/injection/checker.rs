@@ -4,7 +4,7 @@ use laminate_tests::http::Client;
 use laminate_tests::*;
 
 use crate::examples::{deploy, running};
-use crate::support::{apply, example, inject, items, labelled_pod, objects, rbac, restrict, text};
+use crate::support::{apply, example, inject, items, objects, pod_with_secrets, rbac, restrict, text};
 
 fn agent_status(pod: &Pod) -> Value {
     pod.get(9754, "/status").map(|response| response.json()).unwrap_or_default()
@@ -168,7 +168,7 @@ fn nginx_never_sees_a_bad_directive_and_its_checker_gets_no_signal() {
 
 /// A pod whose checker runs the layer's file `script`, as a hostile layer could make a real checker do.
 fn pod_with_open_checker(ns: &Namespace) -> Value {
-    let mut pod = labelled_pod("web", "sleep 600");
+    let mut pod = pod_with_secrets("web", "none", "sleep 600");
     pod["metadata"]["annotations"]["laminate.dev/check"] = json!("sh /etc/laminate/script");
     pod["spec"]["containers"][0]["env"] = json!([{"name": "OF_APP", "value": "yes"}]);
     pod["spec"]["containers"][0]["volumeMounts"] =

@@ -150,3 +150,13 @@ fn inject_serves_as_a_helm_post_renderer() {
     let web = rendered.iter().find(|object| object["kind"] == "Deployment").unwrap();
     assert_eq!(web["spec"]["template"]["spec"]["initContainers"][0]["image"], "image:1");
 }
+
+#[test]
+fn rbac_never_grants_all_secrets_unasked_and_leaves_to_the_publisher_what_that_grants() {
+    let asked = example("quickstart", &[]);
+    let refusal = laminate().args(["rbac", "-f", "-"]).run_with_input(&asked).exits(1);
+    assert!(refusal.stdout.is_empty() && refusal.stderr.contains("Deployment shop/web"), "{refusal:?}");
+    assert_eq!(rbac(&asked, &["--granted"]), "");
+    assert_eq!(rbac(&crate::support::inject_granted(&asked, "image:1"), &[]), "");
+    assert!(!crate::support::deployed("snippet/role.yaml").contains("- secrets"));
+}

@@ -5,7 +5,7 @@ use std::thread;
 use laminate_tests::http::Client;
 use laminate_tests::{Identity, Namespace, Pod, eventually, eventually_eq, json, layer, node, secret};
 
-use crate::support::{Release, apply, example, inject, items, objects, rbac, restrict, text};
+use crate::support::{Release, apply, example, inject_granted, items, objects, restrict, text};
 
 /// Installs the publisher in Roles-only mode, and the example by `laminate inject`.
 pub fn deploy<'a>(platform: &'a Namespace, tenant: &Namespace, example: &str) -> Release<'a> {
@@ -15,7 +15,7 @@ pub fn deploy<'a>(platform: &'a Namespace, tenant: &Namespace, example: &str) ->
         &[],
         json!({"publisher": {"replicas": 1, "targetNamespaces": [tenant.name()]}}),
     );
-    apply(tenant, &(rbac(example, &[]) + "---\n" + &inject(example, &platform.cluster().laminate_image())));
+    apply(tenant, &inject_granted(example, &platform.cluster().laminate_image()));
     release
 }
 

@@ -60,7 +60,7 @@ fn injected_pod(namespace: &Namespace) -> Pod<'_> {
 }
 
 #[test]
-fn alertmanager_takes_a_policy_and_a_secrets_value_under_one_role_binding() {
+fn alertmanager_takes_a_policy_and_a_secrets_value_with_no_role_of_its_own() {
     let cluster = node!();
     let (platform, ns) = (cluster.namespace(), cluster.namespace());
     let release = Release::install(
@@ -79,16 +79,6 @@ fn alertmanager_takes_a_policy_and_a_secrets_value_under_one_role_binding() {
     policy("11s");
     ns.create(secret("pager").file("key", "hunter2"));
     wait_for_injection(&ns);
-    let admin = ns.account("admin");
-    let bind = |role: &str, to: &str| {
-        format!("create rolebinding {role} --clusterrole={role} --serviceaccount={0}:{to} -n {0}", ns.name())
-    };
-    cluster.kubectl().args(bind("admin", "admin").split(' ')).run().success();
-    let as_admin =
-        format!("{} --as={}", bind(&format!("{}-agent", release.name), "alertmanager"), admin.user());
-    eventually("the namespace's admin to bind the role", || {
-        cluster.kubectl().args(as_admin.split(' ')).run().code == Some(0)
-    });
     // Debian's build has no page at `/`.
     let probe = json!({"httpGet": {"path": "/-/ready", "port": 9093}});
     let values = json!({
@@ -175,9 +165,8 @@ fn prometheus_takes_them_and_is_reloaded_behind_its_login() {
         "kube-state-metrics": off, "prometheus-node-exporter": off, "prometheus-pushgateway": off,
     });
     let manifests = chart(&ns, "prometheus", &values);
-    let role = rbac(&manifests, &["-n", ns.name()]);
-    assert_eq!(objects(&role)[0]["rules"][1]["resourceNames"], json!(["prometheus-web", "upload"]));
-    install(&ns, &(role + "---\n" + &manifests));
+    assert_eq!(rbac(&manifests, &["--granted", "-n", ns.name()]), "");
+    install(&ns, &manifests);
 
     let pod = injected_pod(&ns);
     let login = format!("Basic {}", BASE64_STANDARD.encode("admin:hunter2"));
@@ -216,7 +205,7 @@ fn grafanas_pod_gets_the_dashboards_of_three_namespaces() {
     let mut values = json!({"image": image(rest), "command": ["sh", "-c", script], "adminPassword": "hunter2", "readinessProbe": null, "livenessProbe": null, "rbac": {"create": false}});
     values["image"]["registry"] = registry.into();
     let manifests = chart(&ns, "grafana", &values);
-    install(&ns, &(rbac(&manifests, &["-n", ns.name()]) + "---\n" + &manifests));
+    install(&ns, &manifests);
     let pod = injected_pod(&ns);
 
     let teams = ["a", "b", "c"].map(|name| cluster.namespace_named(&format!("{prefix}-{name}")));

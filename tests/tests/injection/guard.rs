@@ -2,11 +2,14 @@
 
 use laminate_tests::http::Response;
 use laminate_tests::{
-    Account, DEADLINE, Namespace, Run, Value, busybox_pod, cluster, config_map, eventually, eventually_eq,
-    eventually_within, json, layer, replace_file, rule, secret_layer, unique_name,
+    Account, DEADLINE, Namespace, Process, Run, Value, busybox_pod, cluster, config_map, eventually,
+    eventually_eq, eventually_within, json, layer, replace_file, rule, secret_layer, unique_name,
 };
 
-use crate::support::{Created, dry_run, only, rendered, text};
+use crate::support::{
+    Created, deployment_args, dry_run, inject_granted, labelled_pod, may_read, objects, only, rendered,
+    rendered_publisher, text,
+};
 
 /// Returns the publisher's account too.
 fn guarded(platform: &Namespace, shop: &Namespace) -> (Created, Account) {
@@ -63,6 +66,9 @@ fn a_tenant_can_neither_touch_a_replica_nor_outweigh_it_and_the_namespace_can_st
     assert_eq!(shop.get("Secret", "laminate-policy"), Some(replica));
     for weight in ["-1", " -1", "-1\n", "1\n-1", "−1", "+1", ""] {
         assert_refused(api.try_create(layer("own", "web").weight(weight)), "weights below zero");
+    }
+    for way in [platform.name(), "laminate.dev/publish", "guard.trustedNamespaces"] {
+        assert_refused(api.try_create(layer("own", "web").weight(-11)), way);
     }
     assert_refused(api.try_create(config_map("laminate-next-policy")), "reserved for replicas");
 
@@ -181,4 +187,97 @@ fn a_namespace_that_may_publish_no_policy_may_write_none_either() {
         assert!(dry_run(guarded, config_map("laminate-ca").publish("*")).is_ok());
         assert!(dry_run(guarded, config_map("laminate-ca")).is_err());
     }
+}
+
+/// Starts a publisher, which gives `shop` a replica, and its account `default` a Role.
+fn granted(platform: &Namespace, shop: &Namespace, publisher: &Account) -> Process {
+    let chart = rendered_publisher("laminate", platform, &[], json!({"targetNamespaces": [shop.name()]}));
+    crate::roles::grant(publisher, &chart, None);
+    platform.create(secret_layer("policy", "web").weight(-10).publish(shop.name()).file("a", "1"));
+    let mut pod = labelled_pod("web", "true");
+    pod["spec"]["schedulerName"] = "none".into();
+    shop.create(objects(&inject_granted(&pod.to_string(), "image")).remove(0));
+    let process = publisher.laminate().args(deployment_args(&chart)).arg("--listen=127.0.0.1:0").start();
+    eventually("the grant", || may_read(shop, "default", "policy"));
+    let probe = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": "laminate-account-x"}});
+    eventually("the guard of Roles", || dry_run(shop, probe.clone()).is_err());
+    process
+}
+
+#[test]
+fn only_the_publisher_writes_an_accounts_role() {
+    let cluster = cluster!();
+    let (platform, shop, name) = (cluster.namespace(), cluster.namespace(), "laminate-account-default");
+    let (_guard, publisher) = guarded(&platform, &shop);
+    let _publisher = granted(&platform, &shop, &publisher);
+    for response in [
+        shop.try_patch("Role", name, json!({"rules": null})),
+        shop.try_patch("Role", name, json!({"metadata": {"annotations": {"laminate.dev/grant": "{}"}}})),
+        shop.try_patch("Role", name, json!({"metadata": {"labels": null}})),
+        shop.try_patch("RoleBinding", name, json!({"subjects": null})),
+        shop.try_delete("Role", name),
+        shop.request("DELETE", &shop.path("RoleBinding", ""), None),
+    ] {
+        assert_refused(response, "only the publisher");
+    }
+    let stored = shop.kubectl().args(["get", "roles,rolebindings", "-o", "json"]).run().success().stdout;
+    shop.kubectl().args(["replace", "-f", "-"]).run_with_input(stored).success();
+    shop.kubectl()
+        .args(["create", "role", "laminate-deployment-web", "--verb=list", "--resource=configmaps"])
+        .run()
+        .success();
+
+    shop.delete("Pod", "web");
+    shop.delete("ServiceAccount", "default");
+    eventually("the Role to go with its account", || shop.get("Role", name).is_none());
+}
+
+#[test]
+fn a_backup_is_restored_but_for_what_the_publisher_makes_again_and_whole_by_an_exempt_user() {
+    let cluster = cluster!();
+    let (platform, shop) = (cluster.namespace(), cluster.namespace());
+    let (_guard, publisher) = guarded(&platform, &shop);
+    let process = granted(&platform, &shop, &publisher);
+    shop.create(layer("team", "web").weight(10).file("b", "2"));
+    let exempt = shop.account("exempt");
+    exempt.grant(&[
+        rule("*", "configmaps,secrets,events"),
+        rule("*", "roles.rbac.authorization.k8s.io,rolebindings.rbac.authorization.k8s.io"),
+    ]);
+    let mut backup = [
+        ("ConfigMap", "team"),
+        ("Secret", "policy"),
+        ("Role", "laminate-account-default"),
+        ("RoleBinding", "laminate-account-default"),
+    ]
+    .map(|(kind, name)| shop.get(kind, name).unwrap());
+    // As a backup tool does.
+    for field in ["uid", "resourceVersion", "ownerReferences", "managedFields"] {
+        backup.iter_mut().for_each(|object| drop(object["metadata"].as_object_mut().unwrap().remove(field)));
+    }
+    let lose = |process: Process| {
+        process.terminate();
+        backup
+            .iter()
+            .for_each(|object| exempt.api().delete(text(&object["kind"]), text(&object["metadata"]["name"])));
+        eventually("the grant to go", || !may_read(&shop, "default", "policy"));
+    };
+    let recover = || {
+        let chart =
+            rendered_publisher("laminate", &platform, &[], json!({"targetNamespaces": [shop.name()]}));
+        let process = publisher.laminate().args(deployment_args(&chart)).arg("--listen=127.0.0.1:0").start();
+        eventually("the grant", || may_read(&shop, "default", "policy"));
+        let is_owned = |kind| {
+            shop.get(kind, "laminate-account-default").unwrap()["metadata"]["ownerReferences"].is_array()
+        };
+        eventually("the account to own both", || is_owned("Role") && is_owned("RoleBinding"));
+        assert_eq!(process.get("/status").json()["problems"], json!([]));
+        process
+    };
+
+    lose(process);
+    assert_eq!(backup.clone().map(|object| shop.try_create(object).status), [201, 403, 403, 403]);
+    lose(recover());
+    assert_eq!(backup.clone().map(|object| exempt.api().try_create(object).status), [201; 4]);
+    recover();
 }

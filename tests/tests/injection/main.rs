@@ -6,6 +6,7 @@ mod checker;
 mod commands;
 mod examples;
 mod existing_charts;
+mod grants;
 mod guard;
 mod install;
 mod kernel;

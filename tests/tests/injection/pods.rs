@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use laminate_tests::{
-    FOLLOWABLE, Fault, Namespace, Proxy, Run, Value, eventually, json, layer, node, secret_layer,
+    FOLLOWABLE, Fault, Namespace, Proxy, Run, Value, eventually, json, layer, node, rule, secret_layer,
 };
 
-use crate::support::{apply, inject, items, labelled_pod, objects, rbac, restrict, text};
+use crate::support::{apply, inject, items, objects, pod_with_secrets, rbac, restrict, text};
 
 const FILE: &str = "/etc/laminate/app.yaml";
 
@@ -26,7 +26,11 @@ fn with_base(namespace: Namespace) -> Namespace {
 #[test]
 fn a_job_and_a_cron_job_complete() {
     let namespace = with_base(node!().namespace());
-    let mut pod = labelled_pod("job", &format!("{FOLLOWABLE}followable /etc/laminate && grep 'a: 1' {FILE}"));
+    let mut pod = pod_with_secrets(
+        "job",
+        "all",
+        &format!("{FOLLOWABLE}followable /etc/laminate && grep 'a: 1' {FILE}"),
+    );
     pod["spec"]["restartPolicy"] = "Never".into();
     let job = |pod: &Value| json!({"backoffLimit": 0, "template": {"metadata": pod["metadata"], "spec": pod["spec"]}});
     let workload = |kind: &str, spec: Value| json!({"apiVersion": "batch/v1", "kind": kind, "metadata": {"name": "job"}, "spec": spec});
@@ -46,7 +50,7 @@ fn a_job_and_a_cron_job_complete() {
 fn a_mesh_proxy_can_start_before_the_agent_and_a_later_init_container_has_the_files() {
     let namespace = with_base(node!().namespace());
     namespace.create(layer("own", "worker").file("worker.yaml", "b: 2\n"));
-    let mut pod = labelled_pod("web", "sleep 9999");
+    let mut pod = pod_with_secrets("web", "all", "sleep 9999");
     let container = |name: &str, script: &str| json!({"name": name, "image": pod["spec"]["containers"][0]["image"], "command": ["sh", "-c", script]});
     let (mut mesh, migrate) = (container("mesh", "sleep 9999"), container("migrate", &format!("cat {FILE}")));
     let worker = container("worker", "ls /etc/laminate; sleep 9999");
@@ -70,7 +74,7 @@ fn under_restricted_any_user_reads_a_private_file_and_has_neither_token_nor_writ
     let namespace = with_base(node!().namespace());
     restrict(&namespace);
     namespace.create(secret_layer("key", "web").setting("mode", "0400").file("key", "private"));
-    let mut pod = labelled_pod("web", "sleep 9999");
+    let mut pod = pod_with_secrets("web", "all", "sleep 9999");
     pod["spec"]["automountServiceAccountToken"] = false.into();
     pod["spec"]["containers"][0]["securityContext"] = json!({
         "runAsNonRoot": true,
@@ -93,7 +97,7 @@ fn the_app_waits_for_a_slow_first_list_and_for_a_required_layer_and_the_pod_says
     let namespace = with_base(cluster.namespace());
     let proxy = Proxy::start_on(cluster, cluster.node_address());
     proxy.inject_times(1, Fault::Delay(Duration::from_secs(10)), |request| request.lists("configmaps"));
-    let mut pod = labelled_pod("web", &format!("cat {FILE}; sleep 9999"));
+    let mut pod = pod_with_secrets("web", "all", &format!("cat {FILE}; sleep 9999"));
     pod["metadata"]["annotations"]["laminate.dev/require"] = "secret/policy".into();
     let mut pod = prepare(&namespace, &pod);
     pod["spec"]["initContainers"][0]["env"]
@@ -125,7 +129,7 @@ fn the_app_waits_for_a_slow_first_list_and_for_a_required_layer_and_the_pod_says
 #[test]
 fn a_sub_path_mount_is_warned_of_because_it_stays_as_it_was() {
     let namespace = with_base(node!().namespace());
-    let mut pod = labelled_pod("web", "sleep 9999");
+    let mut pod = pod_with_secrets("web", "all", "sleep 9999");
     pod["spec"]["containers"][0]["volumeMounts"] =
         json!([{"name": "laminate-files", "mountPath": "/one", "subPath": "app.yaml"}]);
     let mut inject = laminate_tests::laminate();
@@ -149,7 +153,9 @@ fn a_manifest_of_the_first_release_still_runs_and_injecting_it_again_upgrades_it
     let upgraded = objects(&inject(&released, &image)).remove(0);
     assert_eq!(upgraded, objects(&inject(include_str!("fixtures/asked.yaml"), &image))[0]);
 
-    let new = namespace.run_pod(prepare(&namespace, &upgraded));
+    let account = namespace.account("default");
+    account.grant(&[rule("list,watch", "configmaps,secrets")]);
+    let new = namespace.run_pod(upgraded);
     let mut released = objects(&released).remove(0);
     released["metadata"]["name"] = "released".into();
     namespace.create(released);

@@ -13,7 +13,8 @@ use laminate_tests::{
 };
 
 use crate::support::{
-    LocalWebhook, deployment_args, dry_run, has_agent, items, labelled_pod, objects, rbac, rendered, text,
+    LocalWebhook, deployment_args, dry_run, has_agent, inject_granted, items, labelled_pod, objects, rbac,
+    rendered, rendered_publisher, text,
 };
 
 /// A role's rules, split into one for each verb and resource, and named `verb resource`.
@@ -100,6 +101,7 @@ fn agent_duties(cluster: &Cluster, missing: Option<&str>) -> Option<BTreeSet<Str
     let mut pod = labelled_pod("web", "true");
     pod["spec"]["schedulerName"] = "none".into();
     pod["metadata"]["annotations"]["laminate.dev/on-change"] = RULES.into();
+    pod["metadata"]["annotations"]["laminate.dev/secrets"] = "all".into();
     let roles = objects(&rbac(&pod.to_string(), &["--events", "-n", namespace.name()]));
     grant(&trial.account, &roles, missing);
 
@@ -143,11 +145,9 @@ fn publisher_duties(shop: &Namespace, roles_only: bool, missing: Option<&str>) -
     let (platform, release) = (shop.cluster().namespace(), unique_name("laminate"));
     let trial = Trial { account: platform.account("default"), missing };
     let targets = Vec::from_iter(roles_only.then(|| shop.name()));
-    let chart = rendered(
-        &release,
-        platform.name(),
-        &json!({"publisher": {"grace": "0s", "targetNamespaces": targets}}),
-    );
+    let mut chart =
+        rendered_publisher(&release, &platform, &[shop], json!({"grace": "0s", "targetNamespaces": targets}));
+    chart.retain(|object| !text(&object["metadata"]["name"]).ends_with("-agent"));
     grant(&trial.account, &chart, missing);
     let mut command = trial.account.laminate();
     let publisher =
@@ -160,6 +160,12 @@ fn publisher_duties(shop: &Namespace, roles_only: bool, missing: Option<&str>) -
         "list namespaces",
         "list configmaps",
         "list secrets",
+        "list pods",
+        "watch pods",
+        "list roles",
+        "watch roles",
+        "list rolebindings",
+        "watch rolebindings",
     ];
     trial.duty("to stay current", &needs, || is_current(&publisher))?;
     let lease = || platform.get("Lease", &format!("{release}-publisher")).unwrap_or_default()["spec"].take();
@@ -189,6 +195,22 @@ fn publisher_duties(shop: &Namespace, roles_only: bool, missing: Option<&str>) -
     trial.duty("to report on a source", &["create events"], || {
         platform.list("Event").iter().any(|event| event["involvedObject"]["name"] == "aimless")
     })?;
+
+    let _account = shop.account(&release);
+    let mut pod = labelled_pod(&release, "true");
+    (pod["spec"]["schedulerName"], pod["spec"]["serviceAccountName"]) =
+        ("none".into(), release.as_str().into());
+    shop.create(objects(&inject_granted(&pod.to_string(), "image")).remove(0));
+    let name = format!("laminate-account-{release}");
+    let needs =
+        ["get serviceaccounts", "get roles", "get rolebindings", "create roles", "create rolebindings"];
+    trial.duty("to grant", &needs, || shop.get("RoleBinding", &name).is_some())?;
+    for (kind, field, verb) in
+        [("Role", "rules", "update roles"), ("RoleBinding", "subjects", "update rolebindings")]
+    {
+        shop.patch(kind, &name, json!({field: null}));
+        trial.duty("to repair a grant", &[verb], || shop.get(kind, &name).unwrap()[field].is_array())?;
+    }
     trial.passed(&chart)
 }
 
@@ -231,7 +253,7 @@ fn the_chart_grants_a_listed_namespace_what_laminate_rbac_would() {
     };
     for (secrets, written) in [(json!("all"), "all"), (json!("none"), "none"), (json!(["a", "b"]), "a,b")] {
         let entry = json!({"name": "shop", "secrets": secrets, "evict": true});
-        let values = json!({"publisher": {"enabled": false}, "workloads": {"namespaces": [entry]}});
+        let values = json!({"publisher": {"enabled": false}, "webhook": {"enabled": false}, "workloads": {"namespaces": [entry]}});
         let mut pod = labelled_pod("web", "true");
         pod["metadata"]["annotations"]["laminate.dev/secrets"] = written.into();
         pod["metadata"]["annotations"]["laminate.dev/on-change"] = "critical: {evict: true}".into();
@@ -244,8 +266,8 @@ fn the_chart_grants_a_listed_namespace_what_laminate_rbac_would() {
 
 #[test]
 fn the_publishers_roles_are_enough_and_minimal() {
-    let shop = cluster!().namespace();
-    with_and_without_each_verb(|missing| publisher_duties(&shop, false, missing));
+    let cluster = cluster!();
+    with_and_without_each_verb(|missing| publisher_duties(&cluster.namespace(), false, missing));
 }
 
 #[test]

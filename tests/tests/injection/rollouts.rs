@@ -2,7 +2,9 @@
 
 use laminate_tests::*;
 
-use crate::support::{Created, apply, deployment_args, inject, labelled_pod, rbac, rendered, text};
+use crate::support::{
+    Created, apply, deployment_args, inject_granted, labelled_pod, rendered_publisher, text,
+};
 
 /// The checker refuses `rejected`, and `unready` passes it and fails the probe.
 fn app(namespace: &str) -> Value {
@@ -23,7 +25,8 @@ fn a_bad_change_reaches_one_namespace_and_a_good_one_all_whichever_leader_is_kil
         (0..10).map(|number| cluster.namespace_named(&format!("{prefix}-{number}"))).collect();
     targets[7].label("ring", "canary");
     let release = unique_name("laminate");
-    let mut chart = rendered(&release, platform.name(), &json!({"publisher": {"rollouts": true}}));
+    let mut chart =
+        rendered_publisher(&release, &platform, &Vec::from_iter(&targets), json!({"rollouts": true}));
     let args = deployment_args(&chart);
     chart.retain(|object| object["kind"] != "Deployment");
     let _chart = Created::new(cluster, chart);
@@ -70,7 +73,7 @@ fn a_bad_change_reaches_one_namespace_and_a_good_one_all_whichever_leader_is_kil
     edit("first");
     for target in &targets {
         let pod = app(target.name()).to_string();
-        apply(target, &(rbac(&pod, &[]) + "---\n" + &inject(&pod, &image)));
+        apply(target, &inject_granted(&pod, &image));
     }
     targets.iter().for_each(|target| target.pod("web").wait_until_ready());
     let writes = account.audit().starting_now().writes().resource("configmaps");

@@ -57,6 +57,14 @@ pub fn inject(manifests: &str, image: &str) -> String {
     laminate().args(["inject", "-f", "-", "--image", image]).run_with_input(manifests).success().stdout
 }
 
+pub fn inject_granted(manifests: &str, image: &str) -> String {
+    laminate()
+        .args(["inject", "-f", "-", "--granted", "--image", image])
+        .run_with_input(manifests)
+        .success()
+        .stdout
+}
+
 pub fn rbac(manifests: &str, flags: &[&str]) -> String {
     laminate().args(["rbac", "-f", "-"]).args(flags).run_with_input(manifests).success().stdout
 }
@@ -66,6 +74,13 @@ pub fn labelled_pod(name: &str, script: &str) -> Value {
     let mut pod = busybox_pod(name, script);
     pod["metadata"]["labels"] = json!({"laminate.dev/inject": "true"});
     pod["metadata"]["annotations"] = json!({"laminate.dev/stack": "web"});
+    pod
+}
+
+/// The same, for a test that grants its Role itself.
+pub fn pod_with_secrets(name: &str, secrets: &str, script: &str) -> Value {
+    let mut pod = labelled_pod(name, script);
+    pod["metadata"]["annotations"]["laminate.dev/secrets"] = secrets.into();
     pod
 }
 
@@ -107,6 +122,21 @@ pub fn rendered(release: &str, namespace: &str, values: &Value) -> Vec<Value> {
     objects(&helm_template(release, namespace).run_with_input(values.to_string()).success().stdout)
 }
 
+/// The same for the publisher alone, with grants in these namespaces only, since other tests have publishers too.
+pub fn rendered_publisher(
+    release: &str,
+    home: &Namespace,
+    granted: &[&Namespace],
+    publisher: Value,
+) -> Vec<Value> {
+    let (off, selector) = (json!({"enabled": false}), only(&[granted, &[home]].concat()));
+    rendered(
+        release,
+        home.name(),
+        &json!({"publisher": publisher, "webhook": off, "guard": off, "namespaceSelector": selector}),
+    )
+}
+
 /// The command line of the one Deployment among `objects`.
 pub fn deployment_args(objects: &[Value]) -> Vec<String> {
     let deployment = objects.iter().find(|object| object["kind"] == "Deployment").unwrap();
@@ -142,7 +172,7 @@ pub struct Release<'a> {
 }
 
 impl<'a> Release<'a> {
-    /// Its webhook and guard act in `home` and `tenants` alone.
+    /// Its webhook, guard and grants act in `home` and `tenants` alone.
     pub fn install(home: &'a Namespace, tenants: &[&Namespace], mut values: Value) -> Self {
         restrict(home);
         let image = home.cluster().laminate_image();
@@ -154,6 +184,7 @@ impl<'a> Release<'a> {
         release
     }
 
+    /// `set` lasts until the next upgrade.
     pub fn upgrade(&self, set: &str) {
         self.helm("upgrade", &["--set", set]);
     }
@@ -182,7 +213,7 @@ pub struct LocalWebhook {
 impl LocalWebhook {
     pub fn new(namespace: &Namespace, mut webhook: Value) -> Self {
         webhook["enabled"] = true.into();
-        let values = json!({"publisher": {"enabled": false}, "webhook": webhook, "namespaceSelector": only(&[namespace])});
+        let values = json!({"publisher": {"enabled": false}, "webhook": webhook, "guard": {"enabled": false}, "namespaceSelector": only(&[namespace])});
         let release = unique_name("laminate");
         Self { objects: rendered(&release, namespace.name(), &values) }
     }
@@ -229,4 +260,15 @@ pub fn wait_for_injection(namespace: &Namespace) {
         dry_run(namespace, labelled_pod("probe", "true"))
             .and_then(|pod| has_agent(&pod).then_some(()).ok_or("no agent".into()))
     });
+}
+
+/// What `kubectl auth can-i` says of a service account and a Secret. With no `name`, it is about the list of all.
+pub fn may_read(namespace: &Namespace, account: &str, name: &str) -> bool {
+    let user = format!("--as=system:serviceaccount:{}:{account}", namespace.name());
+    let what = if name.is_empty() { "secrets".to_owned() } else { format!("secrets/{name}") };
+    match namespace.kubectl().args(["auth", "can-i", "list", &what, &user]).run().stdout.trim() {
+        "yes" => true,
+        "no" => false,
+        other => panic!("kubectl says {other:?}"),
+    }
 }

@@ -3,7 +3,7 @@
 use laminate_tests::*;
 
 use crate::examples::running;
-use crate::support::{Release, apply, deployed, example, inject, items, objects, rbac, restrict, text};
+use crate::support::{Release, apply, deployed, example, inject_granted, items, objects, restrict, text};
 
 const FOR: &str = "monitoring.example.com/for";
 
@@ -53,10 +53,10 @@ fn teams_join_by_themselves_and_each_mistake_stops_only_its_team() {
     restrict(&monitoring);
     let _release = Release::install(
         &platform,
-        &[],
-        json!({"publisher": {"replicas": 1, "grace": "1s", "rules": objects(&rules)[0]}}),
+        &[&monitoring],
+        json!({"publisher": {"replicas": 1, "grace": "1s", "rules": objects(&rules)[0]}, "webhook": {"enabled": false}}),
     );
-    apply(&monitoring, &(rbac(&manifests, &[]) + "---\n" + &inject(&manifests, &cluster.laminate_image())));
+    apply(&monitoring, &inject_granted(&manifests, &cluster.laminate_image()));
     let [prometheus, alertmanager] =
         ["prometheus", "alertmanager"].map(|app| monitoring.ready_pods(&format!("app={app}"), 1).remove(0));
     let of_teams = |names: &str| Vec::from_iter(names.split(' ').map(|name| format!("{prefix}-{name}")));

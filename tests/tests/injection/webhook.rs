@@ -11,7 +11,7 @@ use laminate_tests::{
 
 use crate::roles::grant;
 use crate::support::{
-    Created, LOOPBACK, LocalWebhook, deployed, dry_run, inject, labelled_pod, objects, tls_address,
+    Created, LOOPBACK, LocalWebhook, deployed, dry_run, inject_granted, labelled_pod, objects, tls_address,
     wait_for_injection,
 };
 
@@ -30,15 +30,17 @@ pub fn registered(namespace: &Namespace, values: Value) -> (Process, Created, Ac
 #[test]
 fn the_snippet_inject_and_the_webhook_give_the_same_pod() {
     let namespace = cluster!().namespace();
-    let (_webhook, _account) = (registered(&namespace, json!({})), namespace.account("web"));
+    let (_webhook, _account) =
+        (registered(&namespace, json!({"extraArgs": ["--granted"]})), namespace.account("web"));
     let mut asked = labelled_pod("web", "true");
     let container = json!({"name": "web", "image": "app"});
     asked["spec"] = json!({"serviceAccountName": "web", "automountServiceAccountToken": false, "containers": [container]});
 
-    let mut pasted = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}});
-    pasted["spec"] = objects(&deployed("snippet/pod.yaml"))[0]["spec"].clone();
+    let mut pasted = objects(&deployed("snippet/pod.yaml")).remove(0);
+    (pasted["apiVersion"], pasted["kind"], pasted["metadata"]["name"]) =
+        ("v1".into(), "Pod".into(), "web".into());
     pasted["spec"]["containers"][0]["image"] = "app".into();
-    let injected = objects(&inject(&asked.to_string(), IMAGE)).remove(0);
+    let injected = objects(&inject_granted(&asked.to_string(), IMAGE)).remove(0);
 
     let [by_webhook, by_inject, by_snippet] =
         [asked, injected, pasted].map(|pod| dry_run(&namespace, pod).unwrap()["spec"].take());

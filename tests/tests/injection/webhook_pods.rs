@@ -7,7 +7,7 @@ use laminate_tests::{DEADLINE, Pod, Run, busybox_pod, eventually, eventually_wit
 
 use crate::support::{
     MUTATING, Release, ca_bundle, deployed, dry_run, has_agent, inject, labelled_pod, objects,
-    wait_for_injection,
+    pod_with_secrets, wait_for_injection,
 };
 
 const WEBHOOK: &str = "app.kubernetes.io/component=webhook";
@@ -59,12 +59,14 @@ fn while_the_webhook_is_down_only_a_pod_that_still_needs_it_is_refused() {
     let _account = shop.account("web");
     objects(&deployed("snippet/role.yaml")).into_iter().for_each(|object| drop(shop.create(object)));
     shop.create(layer("base", "web").file("app.yaml", "a: 1\n"));
-    let mut injected = labelled_pod("injected", "sleep 9999");
+    let mut injected = pod_with_secrets("injected", "none", "sleep 9999");
     injected["spec"]["serviceAccountName"] = "web".into();
     let mut pasted = busybox_pod("pasted", "");
     pasted["spec"] = objects(&deployed("snippet/pod.yaml"))[0]["spec"].clone();
     pasted["spec"]["containers"][0]["image"] = injected["spec"]["containers"][0]["image"].clone();
     pasted["spec"]["initContainers"][0]["image"] = image.as_str().into();
+    // As role.yaml says to, since there is no publisher.
+    let pasted = objects(&pasted.to_string().replace("--granted", "--secrets=none")).remove(0);
 
     let pods = [
         busybox_pod("unlabelled", "sleep 9999"),

@@ -5,6 +5,12 @@
   (print "--source-namespace=" (include "laminate.sourceNamespaces" . | fromJsonArray | join ","))
   (print "--lease-namespace=" .Release.Namespace)
   (print "--grace=" $values.grace) }}
+{{- if $values.grants }}
+  {{- $args = append $args "--grants" }}
+  {{- with and (empty $values.targetNamespaces) (include "laminate.selectorText" .Values.namespaceSelector) }}
+    {{- $args = append $args (print "--grants-selector=" .) }}
+  {{- end }}
+{{- end }}
 {{- if $values.rollouts }}
   {{- $args = append $args (print "--rollout-namespace=" .Release.Namespace) }}
 {{- end }}

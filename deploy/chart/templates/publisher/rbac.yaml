@@ -10,6 +10,14 @@
   {{- $write = append $write (dict "apiGroups" $core "resources" (list "pods/proxy") "verbs" (list "get")) }}
 {{- end }}
 {{- $events := dict "apiGroups" $core "resources" (list "events") "verbs" (list "create") }}
+{{- /* It may neither escalate nor bind, so it grants only what it holds. */}}
+{{- if $values.grants }}
+  {{- $write = append $write $events }}
+  {{- $write = append $write (dict "apiGroups" $core "resources" (list "pods") "verbs" $read) }}
+  {{- $write = append $write (dict "apiGroups" $core "resources" (list "serviceaccounts") "verbs" (list "get")) }}
+  {{- $write = append $write (dict "apiGroups" (list "rbac.authorization.k8s.io") "resources" (list "roles" "rolebindings")
+    "verbs" (list "get" "list" "watch" "create" "update")) }}
+{{- end }}
 {{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
 {{- $lease := print ($values.instance | default (include "laminate.fullname" .)) "-publisher" }}
 

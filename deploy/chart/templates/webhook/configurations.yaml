@@ -38,7 +38,7 @@ object.spec.?initContainers.orValue([]).exists(c,
           (c.name == 'laminate' || c.name.startsWith('laminate-')) && c.?args[?0].orValue('') == 'agent')
 {{- end }}
 
-{{- if .Values.webhook.enabled }}
+{{- if include "laminate.hasWebhook" . }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:

@@ -1,4 +1,4 @@
-{{- if .Values.webhook.enabled }}
+{{- if include "laminate.hasWebhook" . }}
 {{- $values := .Values.webhook }}
 {{- $certificate := $values.certificate }}
 {{- $metadata := include "laminate.metadata" (list . "webhook" .Release.Namespace) }}
@@ -42,6 +42,9 @@ metadata:
 
 {{- if and $values.validate .Values.publisher.enabled }}
   {{- $args = append $args (print "--source-namespace=" (include "laminate.sourceNamespaces" . | fromJsonArray | join ",")) }}
+{{- end }}
+{{- if include "laminate.hasGrants" . }}
+  {{- $args = append $args "--granted" }}
 {{- end }}
 {{- if $values.warnConflicts }}
   {{- $args = append $args "--warn-conflicts" }}

@@ -1,4 +1,4 @@
-{{- if .Values.webhook.enabled }}
+{{- if include "laminate.hasWebhook" . }}
 {{- $values := .Values.webhook }}
 {{- $own := dict "resourceNames" (list (print (include "laminate.fullname" .) "-webhook")) "verbs" (list "get" "update") }}
 {{- $wide := list }}

@@ -147,7 +147,7 @@ fn the_agent_mounts_the_volume_with_the_ca_and_the_role_names_what_is_read() {
             .unwrap();
     let role = laminate_model::kubernetes::manifest::read(
         "role",
-        rbac::roles(&documents, None, false).text.as_bytes(),
+        rbac::roles(&documents, Default::default()).unwrap().text.as_bytes(),
     )
     .unwrap();
     let names = items(&role[0].value["rules"])

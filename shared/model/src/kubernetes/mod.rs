@@ -5,6 +5,7 @@ pub mod disruption;
 mod grants;
 pub mod json;
 pub mod manifest;
+pub mod rbac;
 pub mod resources;
 pub mod secret;
 pub mod selector;

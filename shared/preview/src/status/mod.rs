@@ -86,7 +86,7 @@ pub struct PodRow {
     pub app: Option<String>,
     /// The agent's release.
     pub version: Option<String>,
-    /// Why no wait would help: a layer's current version is rejected or set aside.
+    /// Why no wait would help: a layer's current version is rejected or set aside, or a policy is not in force.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,
     #[serde(flatten)]
@@ -159,8 +159,8 @@ pub fn report(
 ) -> StatusReport {
     let mut partial = cluster.partial.clone();
     partial.extend(cluster.snapshot.gaps.iter().map(Gap::describe));
-    let (pods, uptake) = pods::rows(cluster, focus, answers);
     let publishing = publications::rows(cluster, focus, publisher, &mut partial);
+    let (pods, uptake) = pods::rows(cluster, focus, answers, &publishing.displaced);
 
     let mut layers = Vec::new();
     let taken = uptake.keys().filter_map(|id| cluster.snapshot.objects.get(id));

@@ -10,7 +10,7 @@ use laminate_sidecar::status::AgentStatus;
 use super::{Answers, Focus, PodRow, State, errors};
 use crate::index::LayerIndex;
 use crate::pick::listed;
-use crate::{AgentId, ClusterState, Consumer, PodState, short};
+use crate::{AgentId, ClusterState, Consumer, PodState, policies, short};
 
 pub(super) type Uptake = BTreeMap<ObjectId, OfLayer>;
 
@@ -25,7 +25,12 @@ pub(super) struct OfLayer {
     pub unlabelled: Option<Layer>,
 }
 
-pub(super) fn rows(cluster: &ClusterState, focus: &Focus, answers: &Answers) -> (Vec<PodRow>, Uptake) {
+pub(super) fn rows(
+    cluster: &ClusterState,
+    focus: &Focus,
+    answers: &Answers,
+    displaced: &[Layer],
+) -> (Vec<PodRow>, Uptake) {
     let index = LayerIndex::of(&cluster.snapshot);
     let (mut rows, mut uptake) = (Vec::new(), Uptake::new());
     for workload in &cluster.workloads {
@@ -76,6 +81,19 @@ pub(super) fn rows(cluster: &ClusterState, focus: &Focus, answers: &Answers) -> 
                     &mut uptake,
                 ),
             };
+            if !pod.terminating {
+                let unmet = errors(&policies::not_in_force(
+                    consumer,
+                    &index.select(consumer).layers,
+                    &index,
+                    displaced,
+                ));
+                if let Some(first) = unmet.first() {
+                    (state.phase, state.settled, refusal) =
+                        (Some(Phase::Invalid), false, Some(first.clone()));
+                }
+                state.reasons.splice(..0, unmet);
+            }
             state.created.clone_from(&pod.created);
             state.reasons.extend((pod.terminating && !state.settled).then(|| "it is terminating".to_owned()));
             let (app, crashing) = app_state(cluster, consumer, pod);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use laminate_merge::layer::Layer;
 use laminate_model::{Object, ObjectId, Phase, Reason, label};
 use laminate_publication::{Config, PublicationStatus, Source, Write, ignored, plan};
 
@@ -16,6 +17,8 @@ pub(super) struct Progress {
     pub(super) rows: Vec<PublicationRow>,
     /// The replicas that the publisher has yet to remove.
     pub(super) withdrawn: BTreeSet<ObjectId>,
+    /// The policies with a foreign object in their replica's place.
+    pub(super) displaced: Vec<Layer>,
 }
 
 pub(super) fn rows(
@@ -75,7 +78,7 @@ pub(super) fn rows(
             listed(untraced)
         ));
     }
-    Progress { rows, withdrawn }
+    Progress { rows, withdrawn, displaced: publishing.displaced_policies() }
 }
 
 /// Its replicas may all have the source's content while the last wave is still being watched. `version` is the source's.

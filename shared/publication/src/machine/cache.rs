@@ -7,6 +7,7 @@ use laminate_model::kubernetes::Update;
 use laminate_model::{Kind, Namespace, ObjectId, Problem, Snapshot};
 use laminate_sidecar::status::StreamStatus;
 
+use super::accounts::{Accounts, Topic};
 use super::feed::{Feed, Item, ObservedReplica};
 use super::records::Records;
 use super::{Effect, Settings};
@@ -19,6 +20,7 @@ pub(super) struct Cache {
     pub inventory: Inventory,
     pub publications: Publications,
     pub records: Records,
+    pub accounts: Accounts,
     sources: Snapshot,
     named: Remotes,
     found: BTreeMap<Arc<Search>, Found>,
@@ -56,6 +58,7 @@ impl Cache {
             inventory: Inventory { namespaces: named.collect(), ..Inventory::default() },
             publications: Publications::checked_within(settings.check_memory),
             records: Records::default(),
+            accounts: Accounts::default(),
             sources: Snapshot::default(),
             named: Remotes::new(),
             found: BTreeMap::new(),
@@ -70,6 +73,10 @@ impl Cache {
                 settings.target_namespaces.iter().map(|name| Feed::Replicas(kind, Some(name.clone()))),
             );
             feeds.extend((!roles_only).then_some(Feed::Replicas(kind, None)));
+        }
+        for topic in Topic::ALL.into_iter().filter(|_| settings.grants.is_some()) {
+            let namespaces = settings.target_namespaces.iter().cloned().map(Some);
+            feeds.extend(namespaces.chain((!roles_only).then_some(None)).map(|at| Feed::Accounts(topic, at)));
         }
         feeds.into_iter().for_each(|feed| cache.list(feed, effects));
         cache.follow_rules(&settings.config, effects);
@@ -114,7 +121,7 @@ impl Cache {
         }
     }
 
-    /// Lists sources and namespaces afresh. A new leader whose watch had lagged would otherwise undo its
+    /// Lists all but replicas afresh. A new leader whose watch had lagged would otherwise undo its
     /// predecessor's writes. Replicas need no such care, since each write names the version that it replaces.
     pub fn relist(&mut self, effects: &mut Vec<Effect>) {
         let feeds = self.feeds.keys().filter(|feed| !matches!(feed, Feed::Replicas(..)));
@@ -174,6 +181,7 @@ impl Cache {
                     .for_each(|found| found.matches.retain(|id, _| is_elsewhere(id)));
             }
             Feed::Refill(..) | Feed::Records(..) => {}
+            Feed::Accounts(topic, at) => self.accounts.forget(*topic, at.as_ref()),
             Feed::Replicas(kind, at) => {
                 // A list is believed even if it goes back in time: etcd may have been restored.
                 let listed = items.iter().filter_map(|item| match item {
@@ -203,7 +211,11 @@ impl Cache {
                 let before = self.inventory.namespaces.insert(name.clone(), namespace.clone());
                 let is_new = before != Some(namespace);
                 self.behind |= is_new && self.found.keys().any(|search| search.reads_namespace_labels());
-                is_new.then_some(Touched::Namespace(name))
+                is_new.then(|| self.accounts.touch_namespace(&name)).map(|()| Touched::Namespace(name))
+            }
+            Item::Account(fact) => {
+                self.accounts.note(fact?, true);
+                None
             }
             Item::Match(found) => {
                 match (feed, found?) {
@@ -232,6 +244,10 @@ impl Cache {
         match item {
             Item::Namespace(name, _) => {
                 self.inventory.namespaces.remove(&name).map(|_| Touched::Namespace(name))
+            }
+            Item::Account(fact) => {
+                self.accounts.note(fact?, false);
+                None
             }
             Item::Source(object) => {
                 self.snapshot_of(feed).objects.remove(&object.id);
@@ -287,6 +303,7 @@ impl Cache {
                 Feed::Namespaces | Feed::Replicas(..) => self.inventory.gaps.extend(gaps),
                 Feed::Sources(..) | Feed::Records(..) => self.sources.gaps.extend(gaps),
                 Feed::Named(source) => self.named.entry(source.clone()).or_default().gaps = gaps,
+                Feed::Accounts(..) => {}
                 Feed::Search(search, _) | Feed::Refill(search, _) => self
                     .found
                     .get_mut(search)
@@ -328,9 +345,20 @@ impl Cache {
             Feed::Sources(kind, at) => *kind == object.kind && *at == object.namespace,
             Feed::Search(_, at) => at.as_ref().is_none_or(|at| *at == object.namespace),
             Feed::Refill(_, at) => *at == object.namespace,
-            Feed::Namespaces | Feed::Replicas(..) | Feed::Records(..) => false,
+            Feed::Namespaces | Feed::Replicas(..) | Feed::Records(..) | Feed::Accounts(..) => false,
         };
         self.feeds.iter().any(|(feed, state)| state.health == Health::Listing && may_bring(feed))
+    }
+
+    /// Whether all that a Role in `namespace` depends on is known. One that lacked a policy would let pods start without it.
+    pub fn can_grant_in(&self, namespace: &str) -> bool {
+        self.feeds.iter().all(|(feed, FeedState { health, .. })| match feed {
+            Feed::Accounts(_, Some(at)) if at != namespace => true,
+            Feed::Accounts(..) | Feed::Namespaces | Feed::Sources(..) => *health == Health::Live,
+            // If one of these fails, its publications are held, and so are still listed.
+            Feed::Named(_) | Feed::Search(..) | Feed::Records(..) => *health != Health::Listing,
+            Feed::Replicas(..) | Feed::Refill(..) => true,
+        })
     }
 
     /// The feeds that have never listed.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use laminate_model::{Gap, Kind, Namespace, Object, ObjectId};
 
+use super::accounts::{Fact, Topic};
 use crate::inventory::Occupant;
 use crate::search::{Match, Search};
 use crate::source::Source;
 
-/// Each selects by label or by name, so no Secret is ever listed that is neither a source nor a replica.
+/// Each selects by label or by name, so no Secret's data is ever listed unless it is a source or a replica.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Feed {
     Namespaces,
@@ -25,6 +26,8 @@ pub enum Feed {
     Refill(Arc<Search>, String),
     /// The objects of this instance's rollouts, in this namespace.
     Records(Kind, String),
+    /// What grants depend on, in one namespace or in all.
+    Accounts(Topic, Option<String>),
 }
 
 #[derive(Debug)]
@@ -34,6 +37,8 @@ pub enum Item {
     Replica(ObservedReplica),
     /// `None` if it is in a namespace that the search is not about.
     Match(Option<Match>),
+    /// `None` if it is of no concern.
+    Account(Option<Fact>),
 }
 
 /// What was in a slot at one `resourceVersion`.
@@ -65,7 +70,7 @@ impl Feed {
             Self::Replicas(kind, namespace) => vec![gap(*kind, namespace.as_ref())],
             Self::Named(source) => vec![gap(source.object.kind, None)],
             Self::Search(search, namespace) => vec![gap(search.kind, namespace.as_ref())],
-            Self::Refill(..) | Self::Records(..) => Vec::new(),
+            Self::Refill(..) | Self::Records(..) | Self::Accounts(..) => Vec::new(),
         }
     }
 }
@@ -78,6 +83,14 @@ impl Display for Feed {
             Self::Replicas(kind, Some(namespace)) => write!(f, "{kind} replicas in {namespace}"),
             Self::Replicas(kind, None) => write!(f, "{kind} replicas"),
             Self::Named(source) => source.fmt(f),
+            Self::Accounts(topic, namespace) => {
+                match topic {
+                    Topic::Pods => f.write_str("pods")?,
+                    Topic::SecretLayers => f.write_str("Secret layers")?,
+                    Topic::Rbac(part) => write!(f, "{part:?}s")?,
+                }
+                namespace.iter().try_for_each(|namespace| write!(f, " in {namespace}"))
+            }
             Self::Records(kind, namespace) => write!(f, "{kind}s of rollouts in {namespace}"),
             Self::Search(search, None) => search.fmt(f),
             Self::Search(search, Some(namespace)) => write!(f, "{search} in {namespace}"),

@@ -2,10 +2,12 @@
 //!
 //! Watches keep a `cache` of the cluster. While this copy leads, `writes` decides each slot that a change
 //! touches, and the `queue` orders those that need a job. `rollouts` moves the records on, and `staging` tells the plan
-//! what they say.
+//! what they say. `granting` keeps the Roles of the cache's `accounts`.
 
+mod accounts;
 mod cache;
 mod feed;
+mod granting;
 mod matches;
 mod protocol;
 mod queue;
@@ -18,8 +20,10 @@ use std::time::{Duration, Instant};
 
 use laminate_model::{Problem, Reason};
 
+pub use self::accounts::{Fact, Topic};
 use self::cache::Cache;
 pub use self::feed::{Feed, Item, ObservedReplica};
+use self::granting::Granting;
 pub use self::matches::ListFilter;
 pub use self::protocol::{
     Effect, Event, Job, LeaseState, Outcome, Role, RolloutAnswer, RolloutJob, RolloutTask, Settings, Task,
@@ -36,6 +40,7 @@ pub struct PublisherMachine {
     /// `Some` while this copy leads.
     writes: Option<Writes>,
     rollouts: Option<Rollouts>,
+    granting: Option<Granting>,
     claims: Claims,
     lease: LeaseState,
     campaigning: bool,
@@ -87,6 +92,7 @@ impl PublisherMachine {
             cache: Cache::new(&settings, &mut effects),
             writes: None,
             rollouts: None,
+            granting: None,
             claims: Claims::new(),
             lease: LeaseState::default(),
             campaigning: false,
@@ -129,6 +135,11 @@ impl PublisherMachine {
                     rollouts.finish(job, answer, &mut self.cache, &self.settings, now);
                 }
             }
+            Event::Granted(account, outcome) => {
+                if let Some(granting) = &mut self.granting {
+                    granting.finish(account, outcome, &mut self.cache);
+                }
+            }
             Event::Lease(lease) => self.lease = lease,
             Event::Rules(read) => {
                 self.bad_rules = read.as_ref().err().cloned();
@@ -147,7 +158,8 @@ impl PublisherMachine {
         let sync = Some(self.sync_deadline).filter(|deadline| now < *deadline);
         let writes = self.writes.as_ref().and_then(Writes::deadline);
         let rollouts = self.rollouts.as_ref().and_then(Rollouts::deadline);
-        let all = [self.term(), writes, rollouts, sync, self.plan.due(), self.report.due()];
+        let grants = self.granting.as_ref().and_then(Granting::deadline);
+        let all = [self.term(), writes, rollouts, grants, sync, self.plan.due(), self.report.due()];
         all.into_iter().flatten().fold(self.next_resync, Instant::min)
     }
 
@@ -174,10 +186,20 @@ impl PublisherMachine {
         }
         if self.plan.begin(now) {
             self.writes.iter_mut().for_each(|writes| writes.consider_all(&mut self.cache, now));
+            self.cache.accounts.touch_all();
+            self.grant(now);
             return self.effects.push(Effect::Planned);
         }
+        self.grant(now);
         self.writes.iter_mut().for_each(|writes| writes.dispatch(&mut self.cache, now, &mut self.effects));
         self.effects.extend(self.report.begin(now).then_some(Effect::Report));
+    }
+
+    fn grant(&mut self, now: Instant) {
+        match &mut self.granting {
+            Some(granting) => granting.dispatch(&mut self.cache, &self.settings, now, &mut self.effects),
+            None => self.cache.accounts.touched.clear(),
+        }
     }
 
     /// Comes between reading the publications and any write, since one without its stage would go everywhere.
@@ -219,13 +241,13 @@ impl PublisherMachine {
                 self.cache.relist(&mut self.effects);
             }
             (self.writes, self.plan.wanted) = (Some(Writes::new(&self.settings, self.random.fork())), true);
-            self.rollouts = Some(Rollouts::default());
+            (self.rollouts, self.granting) = (Some(Rollouts::default()), Some(Granting::default()));
             self.cache
                 .records
                 .changed
                 .extend(self.claims.keys().chain(self.cache.records.all.keys()).cloned());
         } else if !leading && self.writes.take().is_some() {
-            self.rollouts = None;
+            (self.rollouts, self.granting) = (None, None);
             self.effects.push(Effect::Become(Role::Deposed));
         } else if !leading && !self.has_stood_by && self.lease.contact == Some(Ok(())) {
             self.effects.push(Effect::Become(Role::Standby));
@@ -256,6 +278,7 @@ impl PublisherMachine {
         problems.extend(self.lease.contact.clone().and_then(Result::err));
         problems.extend(publications.warnings.iter().cloned());
         problems.extend(queue.iter().flat_map(|queue| queue.failed_deletions()));
+        problems.extend(self.granting.iter().flat_map(Granting::problems));
         if self.has_essentials() {
             problems.extend(unmet_requests(inventory, publications));
             problems.extend(unpruned_copies(inventory, publications));

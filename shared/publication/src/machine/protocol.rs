@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use laminate_model::kubernetes::Update;
+use laminate_model::kubernetes::{Selector, Update};
 use laminate_model::{Object, ObjectId, Problem};
+use laminate_sidecar::grant::Grant;
 
 use super::feed::{Feed, Item, ObservedReplica};
+use crate::grants::Account;
 use crate::rollout::pods::PodFacts;
 use crate::rollout::record::RecordName;
 use crate::rollout::{Ask, Change};
@@ -27,6 +29,8 @@ pub struct Settings {
     pub rollout_namespace: String,
     /// Whether to watch those even while no publication has a rollout, and so to remove the last of them.
     pub expects_rollouts: bool,
+    /// The namespaces in which to keep accounts' Roles. `None` keeps none.
+    pub grants: Option<Selector>,
 }
 
 /// Only `Tick` and `PassDone` start work, so all that has arrived counts before the next write is decided.
@@ -39,6 +43,7 @@ pub enum Event {
     Rules(Result<Rules, Box<Problem>>),
     Finished(Job, Outcome),
     RolloutFinished(RolloutJob, Result<RolloutAnswer, Box<Problem>>),
+    Granted(Account, Result<(), Box<Problem>>),
     /// Its time tells the machine how long a pass over every slot took.
     PassDone,
 }
@@ -54,6 +59,8 @@ pub enum Effect {
     Start(Job),
     /// Answered by [`Event::RolloutFinished`].
     Rollout(Box<RolloutJob>),
+    /// Make the account's Role and RoleBinding say this. Answered by [`Event::Granted`].
+    Grant(Account, Grant),
     /// Record an Event of this reason and message on the source.
     Announce(Box<Publication>, &'static str, String),
     /// This copy has a new role. When it is deposed, drop the jobs in flight, and do not answer them.

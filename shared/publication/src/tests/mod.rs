@@ -3,6 +3,7 @@
 mod collecting;
 mod contests;
 mod copying;
+mod grants;
 mod properties;
 mod rules;
 mod sources;

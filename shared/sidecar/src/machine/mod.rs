@@ -11,6 +11,7 @@ mod output;
 mod page;
 mod protocol;
 mod retry;
+mod role;
 mod rollback;
 mod vetting;
 mod watches;
@@ -28,8 +29,9 @@ pub use self::local::Local;
 pub use self::meter::{Held, Meter};
 use self::output::{Output, Switched};
 pub use self::protocol::{Effect, Entry, Event, OpenFolder, Start, Stored};
+use self::role::Role;
 use self::vetting::{Context, Next, Vetting};
-pub use self::watches::{Watch, Watches};
+pub use self::watches::{Subject, Watch, Watches};
 use super::check::is_rejection;
 use super::debounce::Debounce;
 use super::removals::{RemovalStep, Removals};
@@ -39,6 +41,8 @@ use super::status::LayerStatus;
 #[derive(Debug)]
 pub struct AgentMachine<'a> {
     spec: &'a AgentSpec,
+    /// `Some` with `--granted`.
+    role: Option<Role<'a>>,
     watches: Watches,
     local: Local,
     local_read_at: Instant,
@@ -55,6 +59,8 @@ pub struct AgentMachine<'a> {
     selected: bool,
     selection_problems: Vec<Problem>,
     faults: Vec<Fault>,
+    /// A Role's change, its effect and a new replica arrive in any order. Until then, the lack of one is not reported.
+    patient_until: Option<Instant>,
     /// Whether they have ever been known in full.
     synced: bool,
     sync_deadline: Instant,
@@ -95,6 +101,7 @@ impl<'a> AgentMachine<'a> {
         actions.resume(start.state, &output, &mut effects);
         Self {
             spec,
+            role: Role::new(spec),
             watches: Watches::new(spec),
             local: start.local,
             local_read_at: now,
@@ -107,6 +114,7 @@ impl<'a> AgentMachine<'a> {
             selected: false,
             selection_problems: Vec::new(),
             faults: Vec::new(),
+            patient_until: None,
             synced: false,
             sync_deadline: now + spec.sync_timeout,
             first_selected: None,
@@ -136,6 +144,17 @@ impl<'a> AgentMachine<'a> {
                     edit.is_some_and(|edit| edit.apply(self.removals.present(), &self.spec.extra));
                 self.must_select |= !self.is_edited;
                 return Vec::new();
+            }
+            Event::Granted(update) => {
+                let Some(role) = &mut self.role else { return Vec::new() };
+                role.apply(update);
+                let has_changed =
+                    role.secret_layers().is_some_and(|names| self.watches.follow(self.spec, &names));
+                self.must_select = true;
+                if self.is_current() {
+                    self.patient_until = Some(now + self.spec.removal_delay);
+                }
+                return Vec::from_iter(has_changed.then_some(Effect::Rewatch));
             }
             Event::FilesChanged(local) => {
                 // An equal copy is dropped, since the generation shares the bytes of the one that is held.
@@ -196,6 +215,7 @@ impl<'a> AgentMachine<'a> {
             self.merge_at,
             self.output.deadline(),
             self.vetting.as_ref().filter(|_| self.selected).and_then(|vetting| vetting.deadline(now)),
+            self.patient_until.filter(|until| now < *until),
             local,
             sync,
         ];
@@ -284,11 +304,14 @@ impl<'a> AgentMachine<'a> {
         self.effects.extend(self.watches.relist_if_room().then_some(Effect::Relist));
         // Do not merge until every watch has listed: one kind's new layers would meet another's old ones.
         self.selected = false;
-        if !self.watches.is_complete() {
+        if !self.is_granted() || !self.watches.is_complete() {
             return;
         }
         let (request, folders) = (self.spec.request(self.local.labels()), self.local.candidates());
-        let selection = request.select(self.watches.candidates().chain(&folders), &self.local.gaps());
+        let mut selection = request.select(self.watches.candidates().chain(&folders), &self.local.gaps());
+        selection
+            .problems
+            .extend(self.role.iter().flat_map(|role| role.missing_policies(self.watches.candidates())));
         (self.synced, self.selected) = (true, selection.is_usable());
         (self.selection_problems, self.faults) = (selection.problems, selection.faults);
         self.faults.extend(self.spec.isolate.then(|| self.watches.faults()).into_iter().flatten());
@@ -301,6 +324,11 @@ impl<'a> AgentMachine<'a> {
             self.merge_problems.clear();
             self.vetting.iter_mut().for_each(|vetting| vetting.abandon());
         }
+    }
+
+    /// Whether its Role, if it has `--granted`, is known and covers what it reads.
+    fn is_granted(&self) -> bool {
+        self.role.as_ref().is_none_or(|role| role.secret_layers().is_some())
     }
 
     fn converge(&mut self, now: Instant) {

@@ -7,11 +7,13 @@ use laminate_merge::layer::FEATURES;
 use laminate_model::{Phase, Problem, Progress, Reason};
 
 use super::AgentMachine;
-use crate::status::{AgentStatus, TEMPLATE_FEATURES};
+use super::role::Role;
+use crate::status::{AgentStatus, StreamStatus, TEMPLATE_FEATURES};
 
 impl AgentMachine<'_> {
     pub fn status(&self, now: Instant) -> AgentStatus {
-        let (ready, synced, owed) = (self.output.is_ready(), self.watches.is_listed(), self.actions.status());
+        let (ready, owed) = (self.output.is_ready(), self.actions.status());
+        let synced = self.is_granted() && self.watches.is_listed();
         let late = (!self.synced && !synced && self.sync_deadline <= now).then(|| {
             let message = format!("the layers are not known after {:?}", self.spec.sync_timeout);
             Problem::error(Reason::SyncTimeout, message, "check the Role and the way to the API server")
@@ -21,7 +23,15 @@ impl AgentMachine<'_> {
         problems.extend(self.output.problems().chain(self.actions.problems()));
         problems.extend(self.vetting.iter().flat_map(|vetting| vetting.problems()));
 
-        let (busy, current) = (self.is_write_due() || !owed.is_empty(), self.output.current());
+        if self.patient_until.is_some_and(|until| now < until) {
+            problems.retain(|problem| ![Reason::MissingPolicy, Reason::Forbidden].contains(&problem.reason));
+        }
+        problems.extend(self.role.as_ref().and_then(Role::problem));
+        let role =
+            self.role.iter().map(|role| StreamStatus { name: "role".to_owned(), live: role.is_live() });
+
+        let (busy, current) =
+            (!self.selected || self.is_write_due() || !owed.is_empty(), self.output.current());
         AgentStatus {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             phase: Phase::given(&problems, Progress { ready, synced, busy }),
@@ -33,7 +43,7 @@ impl AgentMachine<'_> {
             // Rounded, since the exact size of a lone Secret's file says something about its value.
             bytes: current.map_or(0, Generation::bytes).next_multiple_of(4096),
             layers: self.applied.clone().unwrap_or_default(),
-            streams: self.watches.status(),
+            streams: role.chain(self.watches.status()).collect(),
             owed,
             problems,
             refused: self.vetting.iter().flat_map(|vetting| vetting.refused()).collect(),

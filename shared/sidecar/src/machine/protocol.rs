@@ -11,6 +11,7 @@ use super::local::Local;
 use super::meter::Held;
 use crate::access::{Folder, Writer};
 use crate::check::CheckResult;
+use crate::grant::Grant;
 use crate::impact::{Action, Changes, Notice, PendingChanges};
 use crate::record::Record;
 
@@ -51,8 +52,10 @@ pub enum Stored {
 pub enum Event {
     /// The deadline has come, or a run of `Watched` has ended.
     Tick,
-    /// From the watch of that index. It is only noted, so that updates that arrive together are merged once.
+    /// From the watch of that number. It is only noted, so that updates that arrive together are merged once.
     Watched(usize, Update<Held>),
+    /// From the watch of the Role, with `--granted`. It too is only noted.
+    Granted(Update<Grant>),
     /// The local layers, the pod's labels or the output may have changed. This is what the first two hold now.
     FilesChanged(Local),
     Opened(io::Result<OpenFolder>),
@@ -71,8 +74,10 @@ pub enum Event {
 /// To be carried out in order.
 #[derive(Debug)]
 pub enum Effect<'a> {
-    /// End every watch, and list again.
+    /// End every watch of layers, and list again.
     Relist,
+    /// The machine's watches have changed: start those that are new, and end those that have gone.
+    Rewatch,
     /// Answered by [`Event::FilesChanged`].
     ReadLocal,
     /// Open the output folder. Answered by [`Event::Opened`].

@@ -14,46 +14,77 @@ use crate::status::{LayerStatus, StreamStatus};
 
 #[derive(Debug)]
 pub struct Watches {
-    pub all: Vec<Watch>,
+    /// By a number that is never used again, so that a late update cannot be taken for another watch's.
+    pub all: BTreeMap<usize, Watch>,
+    next: usize,
     pub meter: Arc<Meter>,
     /// Whether two watches can bring the same object.
     overlap: bool,
+    granted: bool,
 }
 
-#[derive(Debug)]
-pub struct Watch {
+/// What one watch is for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Subject {
     pub kind: Kind,
     /// The one object that it is for, if any.
     pub name: Option<String>,
     pub selector: String,
+}
+
+#[derive(Debug)]
+pub struct Watch {
+    pub subject: Subject,
     objects: BTreeMap<String, Held>,
     listed: bool,
     failure: Option<Box<Problem>>,
 }
 
+/// `granted` are the Secret layers that the agent's Role names.
+fn subjects(spec: &AgentSpec, granted: &BTreeSet<&str>) -> Vec<Subject> {
+    let subject = |kind: Kind, name: Option<&str>, selector: &str| Subject {
+        kind,
+        name: name.map(str::to_owned),
+        selector: selector.to_owned(),
+    };
+    let (mut all, unlabelled) = (Vec::<Subject>::new(), spec.extra.named());
+    let stacks = (!spec.wants.stacks.is_empty()).then(|| spec.wants.selector());
+    for selector in stacks.iter().chain(spec.extra.selector.as_ref().map(|selector| &selector.text)) {
+        all.push(subject(Kind::ConfigMap, None, selector));
+        all.extend(spec.lists_secrets().then(|| subject(Kind::Secret, None, selector)));
+    }
+    // A named Secret is watched in any stack, so that a wrong label can be told from a missing Secret.
+    let label = if spec.extra.selector.is_some() { "" } else { label::STACK };
+    let secrets = spec.wants.secrets.names().iter().map(String::as_str).chain(granted.iter().copied());
+    let secrets = secrets.filter(|name| !unlabelled.contains(&(Kind::Secret, name)));
+    all.extend(secrets.map(|name| subject(Kind::Secret, Some(name), label)));
+    all.extend(unlabelled.iter().map(|(kind, name)| subject(*kind, Some(name), "")));
+    all
+}
+
 impl Watches {
+    /// An agent with `--granted` has none until its Role is there, since each would only be refused.
     pub(super) fn new(spec: &AgentSpec) -> Self {
-        let watch = |kind: Kind, name: Option<&str>, selector: &str| Watch {
-            kind,
-            name: name.map(str::to_owned),
-            selector: selector.to_owned(),
-            objects: BTreeMap::new(),
-            listed: false,
-            failure: None,
-        };
-        let (mut all, unlabelled) = (Vec::<Watch>::new(), spec.extra.named());
-        let stacks = (!spec.wants.stacks.is_empty()).then(|| spec.wants.selector());
-        for selector in stacks.iter().chain(spec.extra.selector.as_ref().map(|selector| &selector.text)) {
-            all.push(watch(Kind::ConfigMap, None, selector));
-            all.extend(spec.lists_secrets().then(|| watch(Kind::Secret, None, selector)));
+        let (meter, overlap) = (Meter::new(spec), !spec.extra.is_empty());
+        let mut watches = Self { all: BTreeMap::new(), next: 0, meter, overlap, granted: spec.granted };
+        if !spec.granted {
+            watches.follow(spec, &BTreeSet::new());
         }
-        // A named Secret is watched in any stack, so that a wrong label can be told from a missing Secret.
-        let label = if spec.extra.selector.is_some() { "" } else { label::STACK };
-        let secrets =
-            spec.wants.secrets.names().iter().filter(|name| !unlabelled.contains(&(Kind::Secret, name)));
-        all.extend(secrets.map(|name| watch(Kind::Secret, Some(name), label)));
-        all.extend(unlabelled.iter().map(|(kind, name)| watch(*kind, Some(name), "")));
-        Self { all, meter: Meter::new(spec), overlap: !spec.extra.is_empty() }
+        watches
+    }
+
+    /// Has exactly the watches that `spec` needs with these `granted` Secret layers, and says whether that is a change.
+    pub(super) fn follow(&mut self, spec: &AgentSpec, granted: &BTreeSet<&str>) -> bool {
+        let (wanted, before) = (subjects(spec, granted), (self.next, self.all.len()));
+        self.all.retain(|_, watch| wanted.contains(&watch.subject));
+        for subject in wanted {
+            if !self.all.values().any(|watch| watch.subject == subject) {
+                let watch = Watch { subject, objects: BTreeMap::new(), listed: false, failure: None };
+                self.all.insert(self.next, watch);
+                self.next += 1;
+            }
+        }
+        before != (self.next, self.all.len())
     }
 
     /// Returns the edit, if `update` is one, and there was room for both versions.
@@ -61,7 +92,7 @@ impl Watches {
         let mut edit = self.apply_to_watch(index, update);
         // The largest of the layers that may be set aside make way for the others.
         while self.meter.is_overfull() {
-            let all = self.all.iter_mut().flat_map(|watch| watch.objects.values_mut());
+            let all = self.all.values_mut().flat_map(|watch| watch.objects.values_mut());
             let isolable = all.filter(|held| held.isolable.is_some() && held.reservation.is_some());
             let Some(largest) = isolable.max_by(|a, b| (a.bytes, &a.id).cmp(&(b.bytes, &b.id))) else {
                 break;
@@ -72,7 +103,7 @@ impl Watches {
     }
 
     fn apply_to_watch(&mut self, index: usize, update: Update<Held>) -> Option<Edit> {
-        let watch = self.all.get_mut(index)?;
+        let watch = self.all.get_mut(&index)?;
         match update {
             Update::Listed(listed) => watch.replace(listed),
             Update::Put(held) => {
@@ -84,9 +115,7 @@ impl Watches {
             Update::Expired => watch.lose(None),
             Update::Failed(mut problem) => {
                 if problem.need == Some(Need::Permission) {
-                    problem.remedy = "apply the Role that `laminate rbac` prints for this workload, or bind the \
-                                      chart's ClusterRole (laminate-agent, or RELEASE-laminate-agent) to its service \
-                                      account with a RoleBinding; this is retried".into();
+                    problem.remedy = remedy_for_refusal(&watch.subject, self.granted);
                 }
                 watch.lose(Some(problem));
             }
@@ -114,7 +143,7 @@ impl Watches {
         if let Ok(mut cutoff) = self.meter.cutoff.lock() {
             *cutoff = rest.first().filter(|_| relist).map(|held| (held.bytes, held.id.clone()));
         }
-        self.all.iter_mut().filter(|_| relist).for_each(|watch| watch.lose(None));
+        self.all.values_mut().filter(|_| relist).for_each(|watch| watch.lose(None));
         relist
     }
 
@@ -141,7 +170,7 @@ impl Watches {
     }
 
     pub(super) fn is_listed(&self) -> bool {
-        self.all.iter().all(|watch| watch.listed)
+        self.all.values().all(|watch| watch.listed)
     }
 
     /// Whether every layer is held, as it is now.
@@ -163,22 +192,22 @@ impl Watches {
             )
         };
         let too_large = self.has_dropped().then(sizes).and_then(|sizes| sizes.beyond(self.meter.budget));
-        self.all.iter().filter_map(|watch| watch.failure.as_deref().cloned()).chain(too_large)
+        self.all.values().filter_map(|watch| watch.failure.as_deref().cloned()).chain(too_large)
     }
 
     pub(super) fn status(&self) -> Vec<StreamStatus> {
         let name = |watch: &Watch| {
-            let resource = if watch.kind == Kind::Secret { "secrets" } else { "configmaps" };
-            let is_first = |other: &&Watch| other.kind == watch.kind;
-            match &watch.name {
+            let resource = if watch.subject.kind == Kind::Secret { "secrets" } else { "configmaps" };
+            let is_first = |other: &&Watch| other.subject.kind == watch.subject.kind;
+            match &watch.subject.name {
                 Some(name) => format!("{resource}/{name}"),
-                None if self.all.iter().find(is_first).is_some_and(|first| std::ptr::eq(first, watch)) => {
+                None if self.all.values().find(is_first).is_some_and(|first| std::ptr::eq(first, watch)) => {
                     resource.to_owned()
                 }
                 None => format!("selected-{resource}"),
             }
         };
-        self.all.iter().map(|watch| StreamStatus { name: name(watch), live: watch.listed }).collect()
+        self.all.values().map(|watch| StreamStatus { name: name(watch), live: watch.listed }).collect()
     }
 
     fn has_dropped(&self) -> bool {
@@ -186,8 +215,23 @@ impl Watches {
     }
 
     fn held(&self) -> impl Iterator<Item = &Held> {
-        self.all.iter().flat_map(|watch| watch.objects.values())
+        self.all.values().flat_map(|watch| watch.objects.values())
     }
+}
+
+fn remedy_for_refusal(subject: &Subject, granted: bool) -> String {
+    let lists_secrets = subject.kind == Kind::Secret && subject.name.is_none();
+    let remedy = match (granted, lists_secrets) {
+        (true, true) => {
+            "the publisher grants Secrets by name alone, so write `secrets: none` or their names, or write \
+             `secrets: all` and apply what `laminate rbac --granted` prints"
+        }
+        (true, false) => "see that the publisher runs, and that the Role's binding is there",
+        (false, _) => {
+            "apply the Role that `laminate rbac` prints for this workload, or have the publisher keep one, by --granted"
+        }
+    };
+    format!("{remedy}; this is retried")
 }
 
 impl Watch {

@@ -27,6 +27,10 @@ use crate::layout::Layout;
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct AgentSpec {
     pub wants: LayerQuery,
+    /// Whether `--secrets` was written. If not, `wants` has every Secret layer.
+    pub has_chosen_secrets: bool,
+    /// Whether it works under the Role that the publisher keeps for its service account.
+    pub granted: bool,
     pub extra: ExtraSources,
     pub out: PathBuf,
     pub layout: Layout,
@@ -69,8 +73,14 @@ impl AgentSpec {
         secrets.map(|name| (Kind::Secret, name.as_str())).chain(self.extra.named()).collect()
     }
 
+    /// Whether it needs the right to read every Secret of its namespace.
     pub fn lists_secrets(&self) -> bool {
-        self.lists_layers() && self.wants.secrets == Secrets::All
+        self.lists_layers() && self.wants.secrets == Secrets::All && !self.takes_granted_secrets()
+    }
+
+    /// Whether its Role tells it which Secret layers there are. The publisher knows only those of stacks.
+    pub fn takes_granted_secrets(&self) -> bool {
+        self.granted && !self.has_chosen_secrets && self.extra.selector.is_none()
     }
 
     /// The `ca-file`s that are among the merged files, by their paths there.
@@ -88,7 +98,7 @@ impl AgentSpec {
     }
 
     pub fn needs_api(&self) -> bool {
-        self.lists_layers() || !self.named().is_empty() || self.on_change.evicts()
+        self.granted || self.lists_layers() || !self.named().is_empty() || self.on_change.evicts()
     }
 
     /// How many more copies of its files it holds: one for the checker to see, and one to go back to.

@@ -7,7 +7,9 @@ use laminate_merge::layer::{LayerQuery, Requirement, ValueSource, relative_path}
 use laminate_model::text;
 
 use self::Takes::{List, Nothing, One};
-use self::Trait::{Annotation, Confidential, DecidesAccess, IsAction, Remembers, Required, Safeguard};
+use self::Trait::{
+    Annotation, Confidential, DecidesAccess, IsAction, NeverEmpty, Remembers, Required, Safeguard,
+};
 use super::AgentSpec;
 use crate::impact::{Action, Level};
 use crate::layout::Layout;
@@ -24,9 +26,12 @@ pub const SETTINGS: &[Setting] = &[
         |spec, text| set(&mut spec.mount_path, Some(text.into()))),
     row("namespace", One("NAME"), &[], "The one namespace to watch, if not the pod's own",
         |spec, text| set(&mut spec.namespace, Some(text.trim().to_owned()))).short('n'),
-    row("secrets", One("all|none|NAME,..."), &[Annotation, Safeguard, DecidesAccess],
-        "Which Secrets to read: all, none, or those named, which must then be present",
-        |spec, text| set(&mut spec.wants.secrets, text.parse()?)).default("all"),
+    row("secrets", One("all|none|NAME,..."), &[Annotation, Safeguard, DecidesAccess, NeverEmpty],
+        "Which Secrets to read: all, none, or those named, which must then be present; if unset, those of its stacks",
+        |spec, text| set(&mut spec.wants.secrets, text.parse()?).and(set(&mut spec.has_chosen_secrets, true))),
+    row("granted", Nothing, &[DecidesAccess],
+        "Work under the Role that the publisher keeps for this service account, and wait for the policies that it lists",
+        |spec, _| set(&mut spec.granted, true)),
     row("require", List("[KIND/]NAME,..."), &[Annotation, Safeguard, DecidesAccess], "Layers that must be present",
         |spec, text| set(&mut spec.wants.require, Requirement::list(text)?)),
     row("allow-empty", Nothing, &[Annotation], "Write an empty folder when there is no layer, instead of waiting for one",
@@ -135,6 +140,8 @@ pub enum Trait {
     Remembers,
     /// No Role or preview can be worked out without its value.
     DecidesAccess,
+    /// An empty value is an error: an empty list of Secrets must not come to mean all of them.
+    NeverEmpty,
     /// `--help` does not show its variable's value.
     Confidential,
 }
@@ -162,10 +169,9 @@ impl Setting {
         self.traits.contains(&wanted)
     }
 
-    /// An empty value, as templates leave them, counts as unset. But it never stands for a default:
-    /// an empty list of Secrets must not come to mean all of them.
+    /// An empty value, as templates leave them, counts as unset. But it never stands for a default.
     pub fn counts(&self, value: &str) -> bool {
-        self.default.is_some() || !value.trim().is_empty()
+        self.default.is_some() || self.has(NeverEmpty) || !value.trim().is_empty()
     }
 }
 

@@ -6,6 +6,7 @@ mod checker;
 mod collect;
 mod cost;
 mod folder;
+mod grants;
 mod layers;
 mod options;
 mod pod;
@@ -44,7 +45,7 @@ enum Load {
 }
 
 /// In the order in which they run: those that leave the most behind in the cluster come last.
-const MEASUREMENTS: [Measurement; 20] = {
+const MEASUREMENTS: [Measurement; 22] = {
     use Load::*;
     const fn new(
         name: &'static str,
@@ -63,6 +64,7 @@ const MEASUREMENTS: [Measurement; 20] = {
         new("start", Light, agent::start, "process start to first files"),
         new("handover", Light, publisher::handover, "leader hand-over on SIGTERM"),
         new("pod", Heavy, pod::start, "pod creation to Ready, with the agent and without"),
+        new("granted", Heavy, grants::first_pod, "an account's first pod, and a new Secret layer"),
         new("checker", Heavy, checker::cost, "what a checker adds, and how long a rollback takes"),
         new("layers", Heavy, layers::many, "the agent with many layers"),
         new("files", Heavy, layers::large, "the agent with large files"),
@@ -84,6 +86,7 @@ const MEASUREMENTS: [Measurement; 20] = {
         ),
         new("rollout", Heavy, rollout::revert, "a rollout's way back, and the publisher's memory in one"),
         new("restart", Heavy, cost::restart, "the requests of a publisher's restart"),
+        new("grants", Heavy, grants::many, "the publisher with many granted pods"),
         new("bulk", Heavy, publisher::large, "the publisher's memory with a large source"),
     ]
 };

@@ -1,0 +1,140 @@
+//! What the publisher knows of service accounts: what their pods ask for, their Roles, and the Secret layers beside them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use laminate_sidecar::grant::Ask;
+
+use crate::grants::{Account, Layers};
+use crate::role::{Part, Stored};
+
+/// What one of the watches for grants is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Topic {
+    /// Those that are labelled for injection.
+    Pods,
+    /// Their metadata alone.
+    SecretLayers,
+    /// This instance's.
+    Rbac(Part),
+}
+
+#[derive(Debug, Clone)]
+pub enum Fact {
+    /// `asks` is `None` unless it is meant to run, and has an agent with `--granted`.
+    Pod {
+        account: Account,
+        name: String,
+        asks: Option<BTreeSet<Ask>>,
+    },
+    SecretLayer {
+        namespace: String,
+        name: String,
+        stack: String,
+    },
+    Rbac(Part, Account, Stored),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Accounts {
+    pub all: BTreeMap<Account, Known>,
+    /// By namespace.
+    pub layers: BTreeMap<String, Layers>,
+    /// Those whose Role may need a write.
+    pub touched: BTreeSet<(Priority, Account)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Priority {
+    /// A pod may be waiting to start.
+    Urgent,
+    Routine,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Known {
+    pub pods: BTreeMap<String, Box<[Ask]>>,
+    pub role: Option<Stored>,
+    pub binding: Option<Stored>,
+}
+
+impl Topic {
+    pub(super) const ALL: [Self; 4] =
+        [Self::Pods, Self::SecretLayers, Self::Rbac(Part::Role), Self::Rbac(Part::RoleBinding)];
+}
+
+impl Known {
+    fn part(&mut self, part: Part) -> &mut Option<Stored> {
+        if part == Part::Role { &mut self.role } else { &mut self.binding }
+    }
+}
+
+impl Accounts {
+    /// Takes note that `fact` holds, or that its object has gone.
+    pub fn note(&mut self, fact: Fact, exists: bool) {
+        match fact {
+            Fact::Pod { account, name, asks } => {
+                let (pods, asks) =
+                    (&mut self.all.entry(account.clone()).or_default().pods, asks.filter(|_| exists));
+                let asks: Option<Box<[Ask]>> = asks.map(Box::from_iter);
+                // Most of a pod's updates are to its status.
+                if pods.get(&name) != asks.as_ref() {
+                    self.touched.insert((Priority::Urgent, account.clone()));
+                }
+                match asks {
+                    Some(asks) => pods.insert(name, asks),
+                    None => pods.remove(&name),
+                };
+                self.tidy(&account);
+            }
+            Fact::SecretLayer { namespace, name, stack } => {
+                let layers = self.layers.entry(namespace.clone()).or_default();
+                let before = if exists { layers.insert(name, stack.clone()) } else { layers.remove(&name) };
+                if layers.is_empty() {
+                    self.layers.remove(&namespace);
+                }
+                if before != exists.then_some(stack) {
+                    self.touch_namespace(&namespace);
+                }
+            }
+            Fact::Rbac(part, account, stored) => {
+                *self.all.entry(account.clone()).or_default().part(part) = exists.then_some(stored);
+                self.tidy(&account);
+                self.touched.insert((Priority::Routine, account));
+            }
+        }
+    }
+
+    /// Forgets what a list is about to replace, in one namespace or in all.
+    pub fn forget(&mut self, topic: Topic, namespace: Option<&String>) {
+        let is_covered = |other: &String| namespace.is_none_or(|namespace| namespace == other);
+        let covered = self.all.iter_mut().filter(|(account, _)| is_covered(&account.namespace));
+        match topic {
+            Topic::Pods => covered.for_each(|(_, known)| known.pods.clear()),
+            Topic::Rbac(part) => covered.for_each(|(_, known)| *known.part(part) = None),
+            Topic::SecretLayers => self.layers.retain(|other, _| !is_covered(other)),
+        }
+    }
+
+    pub fn touch_namespace(&mut self, namespace: &str) {
+        let first = Account { namespace: namespace.to_owned(), name: String::new() };
+        let here = self
+            .all
+            .range(first..)
+            .map(|(account, _)| account)
+            .take_while(|account| account.namespace == namespace);
+        self.touched.extend(here.map(|account| (Priority::Urgent, account.clone())));
+    }
+
+    pub fn touch_all(&mut self) {
+        self.touched.extend(self.all.keys().map(|account| (Priority::Routine, account.clone())));
+    }
+
+    /// Drops an account of which nothing is left.
+    pub fn tidy(&mut self, account: &Account) {
+        let is_blank =
+            |known: &Known| known.pods.is_empty() && known.role.is_none() && known.binding.is_none();
+        if self.all.get(account).is_some_and(is_blank) {
+            self.all.remove(account);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! When a leader writes an account's Role: at once if it is to allow more, and after the grace period if pods ask for less.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use laminate_model::{Backoff, Problem, Reason};
+use laminate_sidecar::grant::{Ask, Grant};
+
+use super::accounts::{Known, Priority};
+use super::cache::Cache;
+use super::{Effect, Settings};
+use crate::grants::{self, Account, Layers};
+use crate::role::Stored;
+
+/// After this long without a write, an account's next one does not count as a repeat.
+const CALM: Duration = Duration::from_secs(60);
+
+/// All that only a leader has of grants.
+#[derive(Debug, Default)]
+pub(super) struct Granting {
+    accounts: BTreeMap<Account, Progress>,
+    in_flight: BTreeSet<Account>,
+    timers: BTreeSet<(Instant, Account)>,
+}
+
+#[derive(Debug, Default)]
+struct Progress {
+    /// What the Role is to answer, each with when it lapses if no pod asks for it any more.
+    asks: BTreeMap<Ask, Option<Instant>>,
+    last: Option<Attempt>,
+    problem: Option<Box<Problem>>,
+}
+
+#[derive(Debug)]
+struct Attempt {
+    grant: Grant,
+    /// When the same may be written again, be that after a failure or after someone's meddling.
+    not_before: Instant,
+    repeats: Backoff,
+}
+
+impl Progress {
+    /// Returns when an ask lapses next. While there is no pod at all, none begins to.
+    fn follow(&mut self, known: &Known, grace: Duration, now: Instant) -> Option<Instant> {
+        if !known.pods.is_empty() {
+            self.asks.values_mut().for_each(|lapses| *lapses = lapses.or(Some(now + grace)));
+        }
+        self.asks.extend(known.pods.values().flatten().map(|ask| (ask.clone(), None)));
+        self.asks.retain(|_, lapses| lapses.is_none_or(|lapses| now < lapses));
+        self.asks.values().flatten().min().copied()
+    }
+
+    /// Counts a write of `grant`, unless that has to wait; then it returns until when.
+    fn attempt(&mut self, grant: &Grant, now: Instant) -> Option<Instant> {
+        match self.last.as_mut().filter(|last| last.grant == *grant && now < last.not_before + CALM) {
+            Some(last) if now < last.not_before => return Some(last.not_before),
+            Some(last) => last.not_before = now + last.repeats.next(0),
+            None => {
+                self.last =
+                    Some(Attempt { grant: grant.clone(), not_before: now, repeats: Backoff::default() })
+            }
+        }
+        None
+    }
+}
+
+impl Granting {
+    /// Starts as many writes as there is room for.
+    pub fn dispatch(
+        &mut self,
+        cache: &mut Cache,
+        settings: &Settings,
+        now: Instant,
+        effects: &mut Vec<Effect>,
+    ) {
+        let due = self.timers.extract_if(.., |(due, _)| *due <= now);
+        cache.accounts.touched.extend(due.map(|(_, account)| (Priority::Routine, account)));
+        while self.in_flight.len() < settings.concurrency {
+            let Some((_, account)) = cache.accounts.touched.pop_first() else { return };
+            let Some(grant) = self.due(&account, cache, settings, now) else { continue };
+            // Taken as done, since the answer usually comes before the watch tells. Whatever the watch tells overrules it.
+            if let Some(known) = cache.accounts.all.get_mut(&account) {
+                known.role = Some(Stored { grant: grant.clone(), is_intact: true });
+                known.binding = Some(Stored { grant: Grant::default(), is_intact: true });
+            }
+            self.in_flight.insert(account.clone());
+            effects.push(Effect::Grant(account, grant));
+        }
+    }
+
+    /// What to write for `account` now, if anything. A list's end brings every account round again.
+    fn due(
+        &mut self,
+        account: &Account,
+        cache: &mut Cache,
+        settings: &Settings,
+        now: Instant,
+    ) -> Option<Grant> {
+        if self.in_flight.contains(account) || !cache.can_grant_in(&account.namespace) {
+            return None;
+        }
+        cache.accounts.tidy(account);
+        let known =
+            cache.accounts.all.get(account).filter(|known| !known.pods.is_empty() || known.role.is_some());
+        let namespace = cache.inventory.namespaces.get(&account.namespace).filter(|namespace| {
+            !namespace.terminating
+                && settings.grants.as_ref().is_some_and(|served| served.matches(&namespace.labels))
+        });
+        let Some((known, namespace)) = known.zip(namespace) else {
+            self.accounts.remove(account);
+            return None;
+        };
+        let stored = known.role.as_ref().map(|role| &role.grant);
+        // A new leader learns from the Role what pods that have gone asked for.
+        let progress = self.accounts.entry(account.clone()).or_insert_with(|| Progress {
+            asks: stored.into_iter().flat_map(Grant::asks).map(|ask| (ask, None)).collect(),
+            ..Progress::default()
+        });
+        let lapses = progress.follow(known, settings.grace, now);
+        self.timers.extend(lapses.map(|due| (due, account.clone())));
+
+        let before = progress.last.as_ref().map(|last| &last.grant).or(stored);
+        let policies = grants::policies(&account.namespace, namespace, &cache.publications, before);
+        let layers = cache.accounts.layers.get(&account.namespace);
+        let grant = grants::grant(progress.asks.keys(), layers.unwrap_or(&Layers::new()), &policies);
+        let is_intact = |part: &Option<Stored>| part.as_ref().is_some_and(|stored| stored.is_intact);
+        if stored == Some(&grant) && is_intact(&known.role) && is_intact(&known.binding) {
+            progress.problem = None;
+            return None;
+        }
+        let wait = progress.attempt(&grant, now);
+        self.timers.extend(wait.map(|due| (due, account.clone())));
+        wait.is_none().then_some(grant)
+    }
+
+    pub fn finish(&mut self, account: Account, outcome: Result<(), Box<Problem>>, cache: &mut Cache) {
+        self.in_flight.remove(&account);
+        if let Some((problem, known)) = outcome.as_ref().err().zip(cache.accounts.all.get_mut(&account)) {
+            known.binding = None;
+            // Then no Role of ours is there to keep current once the pods have gone.
+            known.role.take_if(|_| [Reason::Clash, Reason::MissingOwner].contains(&problem.reason));
+        }
+        self.accounts
+            .get_mut(&account)
+            .into_iter()
+            .for_each(|progress| progress.problem = outcome.clone().err());
+        cache.accounts.touched.insert((Priority::Routine, account));
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.timers.first().map(|(due, _)| *due)
+    }
+
+    /// Why Roles could not be written.
+    pub fn problems(&self) -> impl Iterator<Item = Problem> {
+        self.accounts.values().filter_map(|progress| progress.problem.as_deref().cloned()).take(100)
+    }
+}

@@ -1,0 +1,92 @@
+//! An account's Role and RoleBinding: as the publisher writes them, and as it reads them back.
+
+use laminate_model::kubernetes::json::{items, string};
+use laminate_model::kubernetes::rbac::{self, FOLLOW, Rule};
+use laminate_model::{annotation, label};
+use laminate_sidecar::grant::{Grant, ROLE_PREFIX};
+use serde_json::{Value, json};
+
+use super::grants::Account;
+
+/// Listing one object by its name shows as much as getting it.
+const READ: &[&str] = &["get", "list", "watch"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Role,
+    RoleBinding,
+}
+
+/// One of the two, as it was found.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Stored {
+    /// Empty for a binding.
+    pub grant: Grant,
+    /// Whether it is as the publisher would write it for that grant.
+    pub is_intact: bool,
+}
+
+impl Part {
+    pub const BOTH: [Self; 2] = [Self::Role, Self::RoleBinding];
+
+    pub fn resource(self) -> &'static str {
+        if self == Self::Role { "roles" } else { "rolebindings" }
+    }
+
+    /// `uid` is the account's, which owns both.
+    pub fn manifest(self, account: &Account, uid: &str, grant: &Grant, instance: &str) -> Value {
+        let name = name(account);
+        let mut metadata = json!({
+            "name": name,
+            "namespace": account.namespace,
+            "labels": {label::PUBLISHER: instance},
+            "ownerReferences": [{"apiVersion": "v1", "kind": "ServiceAccount", "name": account.name, "uid": uid}],
+        });
+        if self == Self::RoleBinding {
+            return rbac::binding(&metadata, &account.name, Some(&account.namespace));
+        }
+        metadata["annotations"] = json!({annotation::GRANT: json!(grant).to_string()});
+        let rules = [
+            Some(Rule::all("", "configmaps", FOLLOW)),
+            Some(Rule::all("", "events", &["create"])),
+            Rule::named(rbac::GROUP, "roles", READ, [&*name]),
+            Rule::named("", "secrets", READ, grant.readable()),
+        ];
+        rbac::role(&metadata, &Vec::from_iter(rules.into_iter().flatten()))
+    }
+
+    /// `None` if `found` is not named after an account.
+    pub fn read(self, found: &Value, instance: &str) -> Option<(Account, Stored)> {
+        let metadata = &found["metadata"];
+        let name = string(&metadata["name"]).strip_prefix(ROLE_PREFIX)?.to_owned();
+        let account = Account { namespace: string(&metadata["namespace"]).to_owned(), name };
+        let mut grant: Grant =
+            serde_json::from_str(string(&metadata["annotations"][annotation::GRANT])).unwrap_or_default();
+        // Anyone who may write Roles can write the annotation, but only rules for what they may read themselves.
+        let of_secrets = items(&found["rules"]).iter().filter(|rule| {
+            rule["resources"] == json!(["secrets"])
+                && rule["apiGroups"] == json!([""])
+                && rule["verbs"] == json!(READ)
+        });
+        let ruled: Vec<&str> =
+            of_secrets.flat_map(|rule| items(&rule["resourceNames"])).map(string).collect();
+        grant.secrets.retain(|name| ruled.contains(&name.as_str()));
+        let uid = string(&metadata["ownerReferences"][0]["uid"]);
+        let is_intact = is_same(found, &self.manifest(&account, uid, &grant, instance));
+        Some((account, Stored { grant, is_intact }))
+    }
+}
+
+pub fn name(account: &Account) -> String {
+    format!("{ROLE_PREFIX}{}", account.name)
+}
+
+/// Whether `found` needs no write to be `wanted`. Others' labels and annotations do not count.
+pub fn is_same(found: &Value, wanted: &Value) -> bool {
+    let essence = |object: &Value| {
+        let metadata = &object["metadata"];
+        let marks = [&metadata["labels"][label::PUBLISHER], &metadata["annotations"][annotation::GRANT]];
+        json!([marks, metadata["ownerReferences"], object["rules"], object["subjects"], object["roleRef"]])
+    };
+    essence(found) == essence(wanted)
+}

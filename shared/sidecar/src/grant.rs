@@ -1,0 +1,114 @@
+//! What an agent asks the publisher for, and what the Role that the publisher keeps says in return.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Display};
+
+use laminate_model::kubernetes::Metadata;
+use laminate_model::{Escaped, Kind, annotation};
+use serde::{Deserialize, Serialize};
+
+use crate::spec::AgentSpec;
+
+/// The name of a service account's Role, and of its RoleBinding, is this and then the account's.
+pub const ROLE_PREFIX: &str = "laminate-account-";
+
+/// One thing that an agent needs of its account's Role.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Ask {
+    /// To be told this stack's policies.
+    Stack(String),
+    /// To read the Secret layers of this stack, whichever they are.
+    SecretLayers(String),
+    /// To read this Secret.
+    Secret(String),
+}
+
+/// The Role's annotation `laminate.dev/grant`, as JSON. Fields may be added; none changes or goes.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Grant {
+    pub stacks: BTreeMap<String, StackGrant>,
+    /// Those that pods name themselves.
+    pub secrets: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StackGrant {
+    /// `None` if no pod asks for them.
+    pub secrets: Option<SecretLayers>,
+    /// Those that the namespace should have by now.
+    pub policies: BTreeSet<Policy>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum SecretLayers {
+    Named(BTreeSet<String>),
+    /// How many there are. Past the limit, none is granted.
+    TooMany(usize),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Policy {
+    pub kind: Kind,
+    /// That of its replica.
+    pub name: String,
+    /// `NAMESPACE/NAME`.
+    pub source: String,
+}
+
+impl Ask {
+    /// Nothing, unless the agent has `--granted`.
+    pub fn all_of(spec: &AgentSpec) -> BTreeSet<Self> {
+        if !spec.granted {
+            return BTreeSet::new();
+        }
+        let stacks = || spec.wants.stacks.iter().cloned();
+        let layers = stacks().filter(|_| spec.takes_granted_secrets()).map(Self::SecretLayers);
+        let named = spec.named().into_iter().filter(|(kind, _)| *kind == Kind::Secret);
+        let named = named.map(|(_, name)| Self::Secret(name.to_owned()));
+        stacks().map(Self::Stack).chain(layers).chain(named).collect()
+    }
+}
+
+impl Display for Ask {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stack(stack) => write!(f, "the stack {}", Escaped(stack)),
+            Self::SecretLayers(stack) => write!(f, "the Secret layers of the stack {}", Escaped(stack)),
+            Self::Secret(name) => write!(f, "the Secret {}", Escaped(name)),
+        }
+    }
+}
+
+impl Grant {
+    /// `None` if the Role has no such annotation, or that cannot be read.
+    pub fn of_role(metadata: &Metadata) -> Option<Self> {
+        serde_json::from_str(metadata.annotations.get(annotation::GRANT)?).ok()
+    }
+
+    /// What it is the answer to.
+    pub fn asks(&self) -> BTreeSet<Ask> {
+        let layers = self.stacks.iter().filter(|(_, granted)| granted.secrets.is_some());
+        let layers = layers.map(|(stack, _)| Ask::SecretLayers(stack.clone()));
+        let named = self.secrets.iter().cloned().map(Ask::Secret);
+        self.stacks.keys().cloned().map(Ask::Stack).chain(layers).chain(named).collect()
+    }
+
+    /// Every Secret that the Role lets its account read.
+    pub fn readable(&self) -> impl Iterator<Item = &str> {
+        let layers = self.stacks.values().flat_map(StackGrant::secret_names);
+        layers.chain(self.secrets.iter().map(String::as_str))
+    }
+}
+
+impl StackGrant {
+    pub fn secret_names(&self) -> impl Iterator<Item = &str> {
+        let named = self.secrets.iter().filter_map(|layers| match layers {
+            SecretLayers::Named(names) => Some(names),
+            SecretLayers::TooMany(_) => None,
+        });
+        named.flatten().map(String::as_str)
+    }
+}
