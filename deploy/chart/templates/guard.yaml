@@ -100,6 +100,8 @@ spec:
     {{- end }}
 ---
 {{ include "laminate.guardBinding" (list . "layers" $unguarded) }}
+{{- /* With grants off, an administrator must be able to delete the Roles that are left. */}}
+{{- if .Values.publisher.grants }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -132,6 +134,7 @@ spec:
         it follows the account's pods, so change those, or grant more under another name
 ---
 {{ include "laminate.guardBinding" (list . "grants" list) }}
+{{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

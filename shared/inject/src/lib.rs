@@ -27,7 +27,8 @@ pub use filter::{Output, filter};
 pub use granted::asked_by;
 use laminate_merge::layer::Secrets;
 use laminate_model::kubernetes::{Resources, Template, json};
-use laminate_model::{Kind, ObjectId, Problem, Reason, label, template as key};
+use laminate_model::{Kind, ObjectId, Problem, Reason, label};
+use laminate_sidecar::grant::CHOOSE_SECRETS;
 use serde_json::Value;
 
 use self::fit::Stage;
@@ -118,11 +119,7 @@ fn inject_at(stage: Stage, object: &Value, options: &Options) -> Result<Injectio
         |agent: &Sidecar| agent.spec.extra.selector.is_some() && !agent.spec.has_chosen_secrets;
     if options.granted && plan.agents.iter().any(selects_secrets) {
         let message = "its selector takes Secrets too, and the publisher grants those by name alone";
-        let remedy = format!(
-            "write {0}: none or their names, or write {0}: all and apply what `laminate rbac --granted` prints",
-            key::SECRETS
-        );
-        warnings.push(template.problem(Reason::NotGranted, message, remedy).into_warning());
+        warnings.push(template.problem(Reason::NotGranted, message, CHOOSE_SECRETS).into_warning());
     }
     Ok(Injection { changed: (spec != *template.spec()).then(|| template.with_spec(spec)), warnings })
 }

@@ -97,7 +97,7 @@ fn roles_of(template: &Template, request: Request<'_>) -> Result<Option<Roles>, 
 fn unchosen_secrets(template: &Template, spec: &AgentSpec) -> Problem {
     let message = "it does not say which Secrets its agent reads, and a Role for that would read every one";
     let setting = if has_agent(template) { "the agent's --secrets" } else { key::SECRETS };
-    let mut remedy = format!("set {setting} to their names, to none, or to all");
+    let mut remedy = format!("set {setting} to their names, its policies among them, or to all, or to none");
     if spec.extra.selector.is_none() {
         remedy +=
             "; or let the publisher grant its Secret layers by name, with --granted here and in the agent";
@@ -169,7 +169,8 @@ mod tests {
 
     #[test]
     fn a_template_that_does_not_say_which_secrets_gets_the_choices() {
-        let choices = "set laminate.dev/secrets to their names, to none, or to all";
+        let choices =
+            "set laminate.dev/secrets to their names, its policies among them, or to all, or to none";
         assert!(rules(&[], false).starts_with(choices) && rules(&[], false).contains("--granted"));
         assert!(rules(&[("secrets.a", "none")], false).starts_with(choices));
         assert_eq!(rules(&[("selector", "team")], true), choices);

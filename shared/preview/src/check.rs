@@ -8,8 +8,9 @@ use laminate_merge::generation::Generation;
 use laminate_merge::layer::Layer;
 use laminate_model::kubernetes::manifest::Finding;
 use laminate_model::{
-    Escaped, Gap, Kind, Lookup, ObjectId, Phase, Place, Problem, Reason, Severity, label, text,
+    Escaped, Gap, Kind, Lookup, ObjectId, Phase, Place, Problem, Reason, Severity, label, limit, text,
 };
+use laminate_sidecar::grant::CHOOSE_SECRETS;
 use serde::Serialize;
 
 use super::index::LayerIndex;
@@ -151,6 +152,18 @@ fn lacking_for_actions(
     lacking.map(warning).collect()
 }
 
+/// A warning, since grants may be off, or the workload may have a Role of its own.
+fn beyond_grants(consumer: &Consumer, index: &LayerIndex<'_>) -> Option<Problem> {
+    let message = if consumer.extra.selector.is_some() {
+        "its selector takes Secrets too, and the publisher grants those by name alone".to_owned()
+    } else if index.secret_layers(consumer) > limit::GRANTED_SECRETS {
+        format!("its Secret layers are past the limit of {} that are granted by name", limit::GRANTED_SECRETS)
+    } else {
+        return None;
+    };
+    consumer.expects_grants.then(|| Problem::warning(Reason::NotGranted, message, CHOOSE_SECRETS))
+}
+
 impl Findings {
     fn add(&mut self, mut finding: Finding, met_by: Option<&AgentId>) {
         // An agent only warns of it, so as not to stop for a selector that it has always accepted.
@@ -185,7 +198,9 @@ impl Findings {
         let owner = workload.and_then(|workload| workload.controller.clone()).unwrap_or_else(|| id.clone());
         let of_account = self.secrets.entry((id.namespace.clone(), consumer.account.clone())).or_default();
         of_account.entry(owner).or_default().extend(secrets.cloned());
-        for problem in outcome.problems.into_iter().chain(for_actions).chain(unmet) {
+        for problem in
+            outcome.problems.into_iter().chain(for_actions).chain(unmet).chain(beyond_grants(consumer, index))
+        {
             let mut finding = cluster.locate(problem);
             // A missing layer has no line of its own.
             if finding.problem.places.is_empty() {

@@ -24,6 +24,7 @@ pub(super) struct LayerIndex<'a> {
 #[derive(Default)]
 struct Layers<'a> {
     all: Vec<&'a ObjectId>,
+    secrets: usize,
     /// Those whose `pods` selector demands a label, by that label, and the others.
     by_label: BTreeMap<Label, Vec<&'a ObjectId>>,
     others: Vec<&'a ObjectId>,
@@ -45,6 +46,7 @@ impl<'a> LayerIndex<'a> {
             let held = layers.held.entry(id.kind).or_default();
             *held = held.and(LayerMemory::of([(candidate.bytes, id)]));
             layers.all.push(id);
+            layers.secrets += usize::from(id.kind == Kind::Secret);
             // Of the labels that it demands, take the one that the fewest layers so far are filed under.
             let filed = |key: &str, value: &String| {
                 layers.by_label.get(&(key.to_owned(), value.clone())).map_or(0, Vec::len)
@@ -70,6 +72,12 @@ impl<'a> LayerIndex<'a> {
             secret_policies.entry(&id.namespace).or_default().extend(policy);
         }
         Self { gaps: &snapshot.gaps, by_id, stacks, secret_policies }
+    }
+
+    /// How many Secret layers the stacks of `consumer` have, whichever pods they select.
+    pub fn secret_layers(&self, consumer: &Consumer) -> usize {
+        let stacks = consumer.ask(|request| self.stacks(request));
+        stacks.iter().map(|layers| layers.secrets).sum()
     }
 
     /// The policies in `namespace` that are Secrets, of whichever stack.

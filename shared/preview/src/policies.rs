@@ -43,19 +43,22 @@ fn error(policy: &Layer, message: &str, remedy: &str) -> Problem {
 ///
 /// The files are merged with and without those layers, so it does not matter how they change the setting.
 pub(super) fn outweighed(layers: &[Layer]) -> Vec<Problem> {
-    let is_published = |layer: &Layer| source_of(&layer.object).is_some();
     let mut problems = Vec::new();
-    for policy in layers.iter().filter(|layer| layer.weight.is_policy() && is_published(layer)) {
-        let (stronger, others): (Vec<Layer>, Vec<Layer>) =
-            layers.iter().cloned().partition(|layer| layer.weight < policy.weight && !is_published(layer));
+    let is_published = |layer: &&Layer| layer.weight.is_policy() && source_of(&layer.object).is_some();
+    for policy in layers.iter().filter(is_published) {
+        // Someone's edited copy of the replica still has its marks.
+        let is_local = |layer: &Layer| {
+            source_of(&layer.object).is_none_or(|source| Some(source) == source_of(&policy.object))
+        };
+        let outweighs = |layer: &Layer| layer.weight < policy.weight && is_local(layer);
+        if !layers.iter().any(outweighs) {
+            continue;
+        }
+        let (stronger, others): (Vec<Layer>, Vec<Layer>) = layers.iter().cloned().partition(outweighs);
         let merge = |layers: &[Layer]| {
             laminate_merge::generate(layers, Limits::default(), &Generation::default()).ok()
         };
-        let Some((meant, actual)) =
-            (!stronger.is_empty()).then(|| merge(&others).zip(merge(layers))).flatten()
-        else {
-            continue;
-        };
+        let Some((meant, actual)) = merge(&others).zip(merge(layers)) else { continue };
         for (path, file) in meant.files.iter().filter(|(_, file)| file.layers.contains(policy.id())) {
             let Some(actual) = actual.files.get(path) else { continue };
             let Some(setting) = first_lost(policy, file, actual) else { continue };

@@ -74,6 +74,8 @@ pub struct Consumer {
     pub(super) copies: usize,
     pub(super) isolate: bool,
     pub(super) account: String,
+    /// Whether it counts on the publisher to grant its Secret layers, as one that has yet to be injected does by default.
+    pub(super) expects_grants: bool,
     /// What its template asks for that not every release knows.
     pub(super) needs: Vec<&'static str>,
 }
@@ -101,6 +103,7 @@ impl Consumer {
             copies: 0,
             isolate: false,
             account: String::new(),
+            expects_grants: false,
             needs: Vec::new(),
         }
     }
@@ -247,6 +250,8 @@ impl Workload {
         let needs: Vec<&str> = TEMPLATE_FEATURES.into_iter().filter(is_asked).collect();
         let consumers = agents.into_iter().map(|agent| Consumer {
             isolate: agent.spec.isolate,
+            expects_grants: !agent.spec.has_chosen_secrets
+                && (agent.spec.granted || !laminate_inject::has_agent(&template)),
             copies: agent.spec.copies(),
             ca_files: agent.spec.merged_ca_files(),
             sub_path_mounts: agent.sub_path_mounts(&template),

@@ -12,6 +12,10 @@ use crate::spec::AgentSpec;
 /// The name of a service account's Role, and of its RoleBinding, is this and then the account's.
 pub const ROLE_PREFIX: &str = "laminate-account-";
 
+/// The remedy where an agent's Secret layers cannot be granted by name.
+pub const CHOOSE_SECRETS: &str = "set `secrets` to the names of those that it needs, its policies among them; \
+    or write `secrets: all`, and apply what `laminate rbac --granted` prints; or, if no layer is a Secret, `secrets: none`";
+
 /// One thing that an agent needs of its account's Role.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ask {

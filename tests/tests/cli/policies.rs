@@ -85,6 +85,19 @@ fn two_workloads_of_one_account_that_take_different_secrets_are_a_warning() {
 }
 
 #[test]
+fn secrets_that_cannot_be_granted_by_name_are_a_warning_until_the_template_chooses() {
+    let keys =
+        Vec::from_iter((0..65).map(|n| secret_layer(&format!("s{n}"), "web").file(&format!("key{n}"), "1")));
+    let with = |count: usize, settings: &[(&str, &str)]| {
+        let web = deployment("web", &[&[("stack", "web")], settings].concat());
+        let keys = keys[..count].iter().map(|key| key as &dyn std::fmt::Display);
+        checked(&Vec::from_iter(keys.chain([&web as &dyn std::fmt::Display]))).0
+    };
+    assert_eq!([with(65, &[]), with(1, &[("selector", "team")])], ["not-granted null"; 2]);
+    assert_eq!([with(64, &[]), with(65, &[("selector", "team"), ("secrets", "all")])], [""; 2]);
+}
+
+#[test]
 fn status_does_not_wait_for_a_policy_that_is_not_in_force() {
     let cluster = cluster!();
     let (source, ns) = (cluster.namespace(), cluster.namespace());
@@ -110,7 +123,15 @@ fn status_does_not_wait_for_a_policy_that_is_not_in_force() {
     refusal("web", "did not make");
     ns.delete("Secret", "policy");
     let _publisher = start_publisher(&source);
-    eventually("the replica", || ns.get("Secret", "policy"));
+    let replica = eventually("the replica", || ns.get("Secret", "policy"));
     refusal("web", "outweighs");
+    ns.delete("ConfigMap", "local");
+    let mut copy = Value::from(secret("copy").file("app.yaml", "a: 2"));
+    ["labels", "annotations"]
+        .iter()
+        .for_each(|marks| copy["metadata"][marks] = replica["metadata"][marks].clone());
+    copy["metadata"]["annotations"]["laminate.dev/weight"] = "-11".into();
+    ns.create(copy);
+    refusal("web", "/copy");
     refusal("closed", "shuts it out");
 }

@@ -55,6 +55,7 @@ fn a_single_file_is_checked_as_it_will_be_and_is_never_called_current_when_it_is
     let mut pod =
         labelled_pod("web", "trap exit TERM; until [ -e /run/stop ]; do sleep 0.2; done; rm /run/stop");
     pod["metadata"]["annotations"]["laminate.dev/adopt"] = "config".into();
+    pod["metadata"]["annotations"]["laminate.dev/secrets"] = "all".into();
     pod["metadata"]["annotations"]["laminate.dev/check"] = "grep -x b.=.[0-9] /etc/app.ini".into();
     pod["spec"]["restartPolicy"] = "Always".into();
     pod["spec"]["volumes"] = json!([{"name": "config", "configMap": {"name": "chart"}}, {"name": "run", "emptyDir": {}}, {"name": "keys", "secret": {"secretName": "keys"}}]);

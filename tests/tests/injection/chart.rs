@@ -132,7 +132,9 @@ fn the_webhook_and_grants_are_on_by_default_and_so_is_the_guard_where_kubernetes
     }
     for publisher in [json!({"grants": false}), json!({"enabled": false})] {
         let objects = rendered("laminate", "platform", &json!({"publisher": publisher}));
-        assert!(!json!(objects).to_string().contains("--grant"));
+        let manifests = json!(objects).to_string();
+        assert!(!manifests.contains("--grant"));
+        assert_eq!(manifests.contains("laminate-account-"), publisher["grants"] != false);
     }
 }
 

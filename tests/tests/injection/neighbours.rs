@@ -140,7 +140,7 @@ fn the_commands_work_on_a_template_that_follows_a_mesh_proxy_and_has_no_user_yet
     let mut template = quiet_pod();
     template["metadata"]["annotations"]["laminate.dev/after"] = "istio-proxy".into();
     template["metadata"]["annotations"]["laminate.dev/reload-signal"] = "HUP:sh".into();
-    let workload = json!({
+    let mut workload = json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
         "metadata": {"name": "web", "namespace": namespace.name()},
@@ -150,6 +150,7 @@ fn the_commands_work_on_a_template_that_follows_a_mesh_proxy_and_has_no_user_yet
             "template": {"metadata": template["metadata"], "spec": template["spec"]},
         },
     });
+    workload["spec"]["template"]["metadata"]["annotations"]["laminate.dev/secrets"] = "all".into();
     let base =
         |text: &str| layer("base", "web").namespace(namespace.name()).file("app.yaml", text).to_string();
     let manifests = format!("---\n{workload}\n---\n{}", base("a: 1"));

@@ -184,7 +184,7 @@ pub fn report(
         let mut reasons = errors(&problems);
         let leaving = publishing.withdrawn.contains(&object.id);
         reasons.extend(leaving.then(|| {
-            "nothing publishes it here any more; the publisher removes it after its grace period".to_owned()
+            "nothing publishes it here any more; the publisher removes it after its grace period, unless someone else wrote it".to_owned()
         }));
         reasons.extend(
             (ready < total).then(|| format!("{} of its pods may lack its current version", total - ready)),

@@ -63,6 +63,10 @@ impl Topic {
 }
 
 impl Known {
+    fn is_blank(&self) -> bool {
+        self.pods.is_empty() && self.role.is_none() && self.binding.is_none()
+    }
+
     fn part(&mut self, part: Part) -> &mut Option<Stored> {
         if part == Part::Role { &mut self.role } else { &mut self.binding }
     }
@@ -113,6 +117,8 @@ impl Accounts {
             Topic::Rbac(part) => covered.for_each(|(_, known)| *known.part(part) = None),
             Topic::SecretLayers => self.layers.retain(|other, _| !is_covered(other)),
         }
+        let blank = self.all.extract_if(.., |_, known| known.is_blank());
+        self.touched.extend(blank.map(|(account, _)| (Priority::Routine, account)));
     }
 
     pub fn touch_namespace(&mut self, namespace: &str) {
@@ -131,9 +137,7 @@ impl Accounts {
 
     /// Drops an account of which nothing is left.
     pub fn tidy(&mut self, account: &Account) {
-        let is_blank =
-            |known: &Known| known.pods.is_empty() && known.role.is_none() && known.binding.is_none();
-        if self.all.get(account).is_some_and(is_blank) {
+        if self.all.get(account).is_some_and(Known::is_blank) {
             self.all.remove(account);
         }
     }

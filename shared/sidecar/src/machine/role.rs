@@ -6,7 +6,7 @@ use laminate_merge::layer::Candidate;
 use laminate_model::kubernetes::Update;
 use laminate_model::{Escaped, Kind, Need, ObjectId, Problem, Reason, label, limit};
 
-use crate::grant::{Ask, Grant, Policy, ROLE_PREFIX, SecretLayers, StackGrant};
+use crate::grant::{Ask, CHOOSE_SECRETS, Grant, Policy, ROLE_PREFIX, SecretLayers, StackGrant};
 use crate::spec::AgentSpec;
 
 #[derive(Debug)]
@@ -54,13 +54,13 @@ impl<'a> Role<'a> {
             State::Listing => return None,
             // The right to see the Role comes with the Role.
             State::Failed(problem) if problem.need == Some(Need::Permission) => {
-                return Some(not_granted(&problem.message));
+                return Some(not_granted("a Role"));
             }
             State::Failed(problem) => return Some(Problem::clone(problem)),
             State::Known(grant) => grant,
         };
         if let Some(ask) = Ask::all_of(self.spec).difference(&grant.asks()).next() {
-            return Some(not_granted(&format!("its Role, {ROLE_PREFIX}ACCOUNT, does not list {ask}")));
+            return Some(not_granted(&ask.to_string()));
         }
         let count = |(_, granted): (&str, &StackGrant)| match granted.secrets {
             Some(SecretLayers::TooMany(count)) => count,
@@ -70,11 +70,7 @@ impl<'a> Role<'a> {
         (self.spec.takes_granted_secrets() && count > most).then(|| {
             let message =
                 format!("its {count} Secret layers are past the limit of {most} that are granted by name");
-            Problem::error(
-                Reason::Limit,
-                message,
-                "write `secrets: all`, and apply what `laminate rbac --granted` prints",
-            )
+            Problem::error(Reason::Limit, message, CHOOSE_SECRETS)
         })
     }
 
@@ -111,15 +107,15 @@ impl<'a> Role<'a> {
     }
 }
 
-fn not_granted(cause: &str) -> Problem {
+fn not_granted(what: &str) -> Problem {
     let remedy = format!(
-        "the publisher does that for a pod labelled {}: see that it runs, with grants on for this namespace, \
-         and read its log; this is retried",
+        "see that the pod has the label {}, that the publisher runs with grants on for this namespace, \
+         and that nobody else has made the account's {ROLE_PREFIX}… Role; this is retried",
         label::INJECT
     );
     Problem::error(
         Reason::NotGranted,
-        format!("waiting for the publisher to grant this service account: {cause}"),
+        format!("waiting for the publisher to grant this pod's service account {what}"),
         remedy,
     )
 }

@@ -9,6 +9,7 @@ use laminate_model::kubernetes::Update;
 use laminate_model::{Kind, Need, Problem, label};
 
 use super::meter::{Held, Meter};
+use crate::grant::CHOOSE_SECRETS;
 use crate::spec::AgentSpec;
 use crate::status::{LayerStatus, StreamStatus};
 
@@ -192,7 +193,9 @@ impl Watches {
             )
         };
         let too_large = self.has_dropped().then(sizes).and_then(|sizes| sizes.beyond(self.meter.budget));
-        self.all.values().filter_map(|watch| watch.failure.as_deref().cloned()).chain(too_large)
+        let failures: BTreeSet<&Problem> =
+            self.all.values().filter_map(|watch| watch.failure.as_deref()).collect();
+        failures.into_iter().cloned().chain(too_large)
     }
 
     pub(super) fn status(&self) -> Vec<StreamStatus> {
@@ -222,10 +225,7 @@ impl Watches {
 fn remedy_for_refusal(subject: &Subject, granted: bool) -> String {
     let lists_secrets = subject.kind == Kind::Secret && subject.name.is_none();
     let remedy = match (granted, lists_secrets) {
-        (true, true) => {
-            "the publisher grants Secrets by name alone, so write `secrets: none` or their names, or write \
-             `secrets: all` and apply what `laminate rbac --granted` prints"
-        }
+        (true, true) => CHOOSE_SECRETS,
         (true, false) => "see that the publisher runs, and that the Role's binding is there",
         (false, _) => {
             "apply the Role that `laminate rbac` prints for this workload, or have the publisher keep one, by --granted"
