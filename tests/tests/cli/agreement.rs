@@ -60,6 +60,7 @@ fn layers_with_no_workload_are_held_to_the_default_agents_limit_or_to_the_one_gi
 fn rbac_grants_eviction_and_events_in_the_pods_own_namespace() {
     let args = [
         "--namespace=layers",
+        "--secrets=all",
         "--pod-name=web",
         "--pod-uid=1",
         "--pod-labels=/l",
@@ -85,7 +86,7 @@ fn rbac_grants_eviction_and_events_in_the_pods_own_namespace() {
 
 #[test]
 fn rbac_warns_that_it_cannot_see_what_env_from_sets() {
-    let pod = pod_with(&[], json!({"envFrom": [{"configMapRef": {"name": "settings"}}]}));
+    let pod = pod_with(&["--secrets=none"], json!({"envFrom": [{"configMapRef": {"name": "settings"}}]}));
     assert!(offline("rbac -f -").run_with_input(pod.to_string()).success().stderr.contains("envFrom"));
 }
 
